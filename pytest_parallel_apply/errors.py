@@ -1,0 +1,45 @@
+"""Every exception that this package raises on purpose.
+
+Error
+ +- UsageError       a bad option, build or argument
+ +- WorkloadError    a workload that cannot be loaded or replicated
+ +- RecordError      a results file that cannot be read or merged
+ +- ServerError      a server or a client program failed
+ |   +- QueryError   ... in one statement
+ +- InvalidDrain     apply failed, hung, or left the wrong rows
+ +- CheckFailed      a gate or the oracle said no (also an AssertionError)
+"""
+
+
+class Error(Exception):
+    """The base of this package's exceptions. The message is written for the user."""
+
+
+class UsageError(Error):
+    pass
+
+
+class WorkloadError(Error):
+    pass
+
+
+class RecordError(Error):
+    pass
+
+
+class ServerError(Error):
+    pass
+
+
+class QueryError(ServerError):
+    def __init__(self, node: str, cause: str, query: str) -> None:
+        super().__init__(f"{node}: {cause}\n  in: {' '.join(query.split())[:300]}")
+        self.cause = cause
+
+
+class InvalidDrain(Error):
+    pass
+
+
+class CheckFailed(Error, AssertionError):
+    pass
