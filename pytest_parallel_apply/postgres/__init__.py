@@ -1,0 +1,1 @@
+"""Installs, clusters and their processes. Nothing here knows what is being measured."""

@@ -1,0 +1,162 @@
+"""A build: binaries plus their settings."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from ..errors import UsageError
+from ..parsing import Assignment, choice, integer, nearest
+from ..record import BuildFacts
+from ..settings import Settings
+from . import install, release
+from .install import Install
+from .runner import Runner
+
+_OUR_SETTINGS = {
+    "max_parallel_apply_workers_per_subscription": "use --pa-workers",
+    "max_sync_workers_per_subscription": "use --pa-sync-workers",
+    "debug_logical_replication_streaming": "use --pa-force-streaming",
+    **dict.fromkeys(
+        ("listen_addresses", "port", "unix_socket_directories", "unix_socket_permissions"),
+        "the servers listen only on private sockets",
+    ),
+    **dict.fromkeys(
+        ("log_destination", "logging_collector", "log_line_prefix", "lc_messages"),
+        "the log is how errors are found",
+    ),
+    **dict.fromkeys(
+        ("data_directory", "config_file", "hba_file", "wal_level", "restart_after_crash"),
+        "the measurement depends on it",
+    ),
+}
+_OUR_OPTIONS = ("connect", "create_slot", "slot_name", "enabled", "copy_data", "disable_on_error")
+_BOOLEAN = ("on", "off", "true", "false")
+# The options of CREATE SUBSCRIPTION in the releases: the first version that has each, its values.
+_OPTIONS = {
+    "binary": (15, _BOOLEAN),
+    "two_phase": (15, _BOOLEAN),
+    "streaming": (15, (*_BOOLEAN, "parallel")),
+    "synchronous_commit": (15, (*_BOOLEAN, "local", "remote_write", "remote_apply")),
+    "origin": (16, ("any", "none")),
+    "password_required": (16, _BOOLEAN),
+    "run_as_owner": (16, _BOOLEAN),
+    "failover": (17, _BOOLEAN),
+}
+
+
+@dataclass(frozen=True)
+class Build:
+    label: str
+    where: str
+    subscriber: Install
+    publisher: Install
+    commit: str = ""
+    publisher_settings: Mapping[str, str] = field(default_factory=dict)
+    subscriber_settings: Mapping[str, str] = field(default_factory=dict)
+    subscription: Mapping[str, str] = field(default_factory=dict)
+
+    def amended(self, settings: Iterable[Assignment], options: Iterable[Assignment]) -> "Build":
+        """This build with those of the assignments that are meant for it, checked."""
+        settings = [a for a in settings if a.label in (None, self.label)]
+        options = [a for a in options if a.label in (None, self.label)]
+        for setting in settings:
+            if setting.name in _OUR_SETTINGS:
+                raise UsageError(f"{setting.name} cannot be set: {_OUR_SETTINGS[setting.name]}")
+        for option in options:
+            self._check_option(option)
+        publisher = {a.name: a.value for a in settings if a.node != "sub"}
+        subscriber = {a.name: a.value for a in settings if a.node != "pub"}
+        self.publisher.check_settings(publisher)
+        self.subscriber.check_settings(subscriber)
+        return replace(
+            self,
+            publisher_settings={**self.publisher_settings, **publisher},
+            subscriber_settings={**self.subscriber_settings, **subscriber},
+            subscription={**self.subscription, **{a.name: a.value for a in options}},
+        )
+
+    def _check_option(self, option: Assignment) -> None:
+        if option.name in _OUR_OPTIONS:
+            raise UsageError(f"the subscription option {option.name} is the drain's own")
+        known = {name: v for name, (since, v) in _OPTIONS.items() if since <= self.subscriber.major}
+        hint = nearest(option.name, known, cutoff=0.8)
+        if option.name in known:
+            try:
+                choice(option.value, known[option.name])
+            except UsageError as error:
+                raise UsageError(f"subscription option {option.name}: {error}") from None
+        elif hint or (self.subscriber.released and self.subscriber.major <= 18):
+            # A development version may have options that we have never heard of.
+            raise UsageError(
+                f"PostgreSQL {self.subscriber.version} has no subscription option "
+                f"{option.name}{hint}"
+            )
+
+    @property
+    def has_parallel_apply(self) -> bool:
+        return min(self.publisher.major, self.subscriber.major) >= 16
+
+    def limits(self, workers: int) -> tuple[dict[str, int], dict[str, int]]:
+        """The least that the publisher and the subscriber must allow, for `workers`."""
+        slots = 2 * workers + 8  # a finished sync's slot and origin outlive its worker
+        origins = "max_replication_slots"
+        if self.subscriber.major >= 18:
+            origins = "max_active_replication_origins"
+        publisher = {"max_wal_senders": slots, "max_replication_slots": slots}
+        subscriber = {
+            "max_logical_replication_workers": workers + 4,
+            "max_worker_processes": workers + 8,
+            origins: slots,
+        }
+        pairs = ((publisher, self.publisher_settings), (subscriber, self.subscriber_settings))
+        for needed, chosen in pairs:
+            for name in needed.keys() & chosen.keys():
+                if integer(chosen[name], 0, 2**31) < needed[name]:
+                    raise UsageError(
+                        f"{name}={chosen[name]} is too low for {workers} workers: "
+                        f"leave it out, or give at least {needed[name]}"
+                    )
+        return publisher, subscriber
+
+    def facts(self) -> BuildFacts:
+        return BuildFacts(
+            label=self.label,
+            version=self.subscriber.version,
+            where=self.where,
+            commit=self.commit,
+            configure=self.subscriber.configure,
+            assertions=self.subscriber.assertions or self.publisher.assertions,
+            optimised=self.subscriber.optimised,
+            publisher_version=self.publisher.version,
+        )
+
+
+def resolve(settings: Settings, runner: Runner) -> list[Build]:
+    """The builds that the settings name, the baseline first. No server is started."""
+    places = [where for _, where in settings.bin] + list(filter(None, [settings.publisher]))
+    installs = {where: install.find(where, runner) for where in dict.fromkeys(places)}
+    labels = [label or _default_label(where, installs[where]) for label, where in settings.bin]
+    if settings.calibrate:
+        labels[1] = f"{labels[0]} again"
+    for label in labels:
+        if labels.count(label) > 1:
+            raise UsageError(f"two builds have the label {label!r}: write --pa-bin=LABEL=WHERE")
+    commits = {}
+    for text in settings.commit:
+        label, _, commit = text.partition("=") if "=" in text else (labels[-1], "", text)
+        commits[label] = commit
+    for named in (*commits, *(a.label for a in (*settings.set, *settings.subscription))):
+        if named is not None and named not in labels:
+            raise UsageError(f"no build has the label {named!r}{nearest(named, labels)}")
+    builds = []
+    for label, (_, where) in zip(labels, settings.bin, strict=True):
+        publisher = installs[settings.publisher or where]
+        build = Build(label, where, installs[where], publisher, commits.get(label, ""))
+        builds.append(build.amended(settings.set, settings.subscription))
+        builds[-1].limits(settings.most_workers)
+    if settings.calibrate:
+        builds[1] = replace(builds[0], label=labels[1])
+    return builds
+
+
+def _default_label(where: str, found: Install) -> str:
+    return where.lower() if release.is_release(where) else found.bindir.parent.name or "postgres"

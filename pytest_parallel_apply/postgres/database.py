@@ -1,0 +1,113 @@
+"""A session on one database of one of our clusters."""
+
+import os
+import select
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+import psycopg
+from psycopg import sql
+
+from ..errors import QueryError
+
+Query = str | sql.SQL | sql.Composed
+
+
+def compose(template: str, /, **parts: object) -> sql.Composed:
+    """Fill `{name}`s in: a str as an identifier, a tuple as a qualified one, SQL as it is."""
+
+    def wrap(part: object) -> object:
+        if isinstance(part, tuple):
+            return sql.Identifier(*part)
+        return sql.Identifier(part) if isinstance(part, str) else part
+
+    return sql.SQL(template).format(**{name: wrap(part) for name, part in parts.items()})
+
+
+@contextmanager
+def _without_libpq_environment() -> Iterator[None]:
+    """Not every PG* variable can be overridden in a connection string."""
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("PG")}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+class Database:
+    """An autocommit connection whose errors name the node and carry the query."""
+
+    def __init__(self, node: str, conninfo: str) -> None:
+        self._node = node
+        self.conninfo = conninfo
+        self._notified: set[str] = set()
+        with self._translated("connect"), _without_libpq_environment():
+            self.connection = psycopg.connect(
+                conninfo, autocommit=True, prepare_threshold=None, connect_timeout=60
+            )
+
+    @contextmanager
+    def _translated(self, query: Query) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            text = query if isinstance(query, str) else query.as_string()
+            raise QueryError(self._node, str(error).strip(), text) from None
+
+    def execute(self, query: Query, params: Sequence[object] | None = None) -> list[Any]:
+        """Run SQL, and return the rows of its last statement."""
+        with self._translated(query):
+            cursor = self.connection.execute(query, params)
+            while cursor.nextset():
+                pass
+            return cursor.fetchall() if cursor.description else []
+
+    def value(self, query: Query, params: Sequence[object] | None = None) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.execute(query, params)
+        return rows[0][0] if rows else None
+
+    def stream(self, query: Query) -> Iterator[Any]:
+        """The rows of a query, a batch at a time. It needs an open transaction."""
+        with self._translated(query), self.connection.cursor("pa_rows") as cursor:
+            cursor.itersize = 5000
+            yield from cursor.execute(query)
+
+    def begin(self, query: sql.Composed) -> None:
+        """Send a statement without waiting for it. `finish` does that."""
+        with self._translated(query):
+            self.connection.pgconn.send_query(query.as_bytes())
+            self.connection.pgconn.flush()
+
+    def finish(self) -> None:
+        with self._translated("a statement in the background"):
+            while result := self.connection.pgconn.get_result():
+                if result.error_message:
+                    raise psycopg.Error(result.error_message.decode(errors="replace"))
+
+    def listen(self, channel: str) -> None:
+        notified = self._notified  # the handler must not keep this object alive
+        self.connection.add_notify_handler(lambda notify: notified.add(notify.payload))
+        self.execute(compose("LISTEN {channel}", channel=channel))
+
+    def notified(self, payload: str, timeout: float) -> bool:
+        """Sleep until a notification arrives, at most `timeout` seconds. Has this one come?"""
+        if payload not in self._notified:
+            with self._translated("wait for a notification"):
+                poller = select.poll()
+                poller.register(self.connection.fileno(), select.POLLIN)
+                if poller.poll(max(0.0, timeout) * 1000):
+                    self.connection.pgconn.consume_input()
+                    while notify := self.connection.pgconn.notifies():
+                        self._notified.add(notify.extra.decode())
+        return payload in self._notified
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

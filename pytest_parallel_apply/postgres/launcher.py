@@ -1,0 +1,49 @@
+"""Run a PostgreSQL program under our conditions: `python -I -S launcher.py SPEC PROGRAM ARG...`.
+
+It drops root, pins CPUs, cleans the environment, leaves the terminal's process group and ties
+the program's life to ours. It runs as a script, so it imports only the standard library.
+"""
+
+import ctypes
+import json
+import os
+import signal
+import sys
+
+_PR_SET_PDEATHSIG = 1
+_DROPPED = ("PG", "LC_", "LANG", "TMPDIR")
+
+
+def main() -> None:
+    spec, command = json.loads(sys.argv[1]), sys.argv[2:]
+    os.setsid()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    if spec["cpus"]:
+        os.sched_setaffinity(0, spec["cpus"])
+    if spec["ids"]:
+        uid, gid, groups = spec["ids"]
+        os.setgroups(groups)
+        os.setgid(gid)
+        os.setuid(uid)
+    if spec["log"]:
+        log = os.open(spec["log"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+    for number in (signal.SIGQUIT, signal.SIGINT, signal.SIGPIPE):
+        signal.signal(number, signal.SIG_DFL)  # a shell's background job inherits them ignored
+    if sys.platform == "linux":
+        # A change of user clears the parent-death signal, so it is set last.
+        death = signal.SIGQUIT if spec["log"] else signal.SIGKILL
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(death), 0, 0, 0)
+    if os.getppid() != spec["parent"]:
+        sys.exit("the process that started this one is gone")
+    os.chdir("/")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(_DROPPED)}
+    try:
+        os.execve(command[0], command, env | spec["env"])
+    except OSError as error:
+        sys.exit(f"cannot run {command[0]}: {error.strerror}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""Who runs PostgreSQL's programs, on which CPUs and in what environment."""
+
+import json
+import os
+import pwd
+import stat
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import UsageError
+
+_LAUNCHER = Path(__file__).with_name("launcher.py")
+
+
+@dataclass(frozen=True)
+class Runner:
+    user: str | None = None  # set only when we are root
+    ids: tuple[int, int, tuple[int, ...]] | None = None
+    cpus: tuple[int, ...] = ()
+
+    @classmethod
+    def create(cls, user: str | None = None, cpus: Sequence[int] = ()) -> "Runner":
+        if cpus and not hasattr(os, "sched_setaffinity"):
+            raise UsageError("--pa-cpus needs Linux")
+        if missing := set(cpus) - set(usable_cpus()):
+            raise UsageError(f"--pa-cpus: CPU {min(missing)} is not one of {usable_cpus()}")
+        if user is None and os.geteuid() != 0:
+            return cls(cpus=tuple(cpus))
+        try:
+            entry = pwd.getpwnam(user or "nobody")
+        except KeyError:
+            raise UsageError(f"there is no user {user or 'nobody'!r}: set --pa-user") from None
+        if entry.pw_uid == 0:
+            raise UsageError("--pa-user: PostgreSQL does not run as root")
+        if entry.pw_uid == os.geteuid():
+            return cls(cpus=tuple(cpus))
+        if os.geteuid() != 0:
+            raise UsageError(f"--pa-user: only root can run the servers as {user}")
+        groups = tuple(os.getgrouplist(entry.pw_name, entry.pw_gid))
+        return cls(entry.pw_name, (entry.pw_uid, entry.pw_gid, groups), tuple(cpus))
+
+    def command(
+        self, argv: Sequence[str | Path], env: Mapping[str, str], log: Path | None = None
+    ) -> list[str]:
+        """The command line that runs `argv`. With a `log`, the program is taken for a server."""
+        spec = {
+            "ids": self.ids,
+            "cpus": self.cpus,
+            "parent": os.getpid(),
+            "log": log and str(log),
+            # A process title overwrites the environment, and roles are told apart by title.
+            "env": {**env, "LC_ALL": "C", "PA_TITLE_SPACE": " " * 128},
+        }
+        return [sys.executable, "-I", "-S", str(_LAUNCHER), json.dumps(spec), *map(str, argv)]
+
+    def run(
+        self, argv: Sequence[str | Path], env: Mapping[str, str]
+    ) -> subprocess.CompletedProcess[str]:
+        command = self.command(argv, env)
+        return subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
+
+    def give(self, path: Path) -> None:
+        """Make `path` the servers' own, with all that is below it."""
+        if self.ids:
+            for item in (path, *path.rglob("*")):
+                os.chown(item, *self.ids[:2], follow_symlinks=False)
+
+    def obstacle(self, path: Path) -> Path | None:
+        """The first folder on the way to `path` that the servers' user cannot enter."""
+        if not self.ids:
+            return None
+        uid, _, groups = self.ids
+        for folder in (*reversed(path.parents), path):
+            facts = folder.stat()
+            bit = stat.S_IXGRP if facts.st_gid in groups else stat.S_IXOTH
+            if not facts.st_mode & (stat.S_IXUSR if facts.st_uid == uid else bit):
+                return folder
+        return None
+
+    def require_reach(self, path: Path) -> None:
+        if folder := self.obstacle(path):
+            raise UsageError(
+                f"the servers run as {self.user}, who cannot enter {folder} on the way to {path}: "
+                f"run `chmod o+x {folder}`, use a place outside it, or set --pa-user"
+            )
+
+
+def usable_cpus() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))

@@ -1,0 +1,1 @@
+"""What the publisher commits. Workloads are text only; `measure` runs them."""
