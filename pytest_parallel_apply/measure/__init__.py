@@ -1,0 +1,1 @@
+"""From builds and workloads to samples and gates."""

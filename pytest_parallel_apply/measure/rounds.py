@@ -1,0 +1,126 @@
+"""Rounds of a cell, drawn on demand."""
+
+import math
+import random
+import time
+from collections.abc import Iterable
+from statistics import median, stdev
+
+from msgspec.structs import asdict, replace
+
+from .. import gate, verdicts
+from ..errors import UsageError
+from ..parsing import bounded
+from ..record import MAX_ROUNDS, Calibration, Method, Round, Sample
+from .trial import Arm, Trial
+
+
+class Rounds:
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+        self._drawn: list[dict[Arm, Sample]] = []
+        self._checked: set[Arm] = set()
+        self._explained: set[Arm] = set()
+        cell = trial.cell(Arm(trial.baseline, trial.workers))
+        self._random = random.Random(f"{trial.settings.seed} {cell.title}")
+
+    def draw(self, arms: Iterable[Arm], method: Method = "whole") -> None:
+        """Run each arm once, in seeded random order."""
+        trial, number = self.trial, len(self._drawn) + 1
+        order = sorted(set(arms))
+        self._random.shuffle(order)
+        trial.prepare(number)
+        trial.context.say(f"round {number}")
+        samples: dict[Arm, Sample] = {}
+        self._drawn.append(samples)
+        results = trial.run_sliced(order) if method == "sliced" else map(trial.run, order)
+        for arm, sample in zip(order, results, strict=True):
+            samples[arm] = replace(sample, round=number, machine=trial.lab.machine.name)
+            trial.context.record.samples.append(samples[arm])
+
+    def samples(self, arm: Arm, method: Method | None = "whole") -> list[Sample]:
+        return [r[arm] for r in self._drawn if arm in r and method in (None, r[arm].method)]
+
+    def draw_until(self, arms: list[Arm], count: int) -> None:
+        """Have `count` whole samples of each arm, as far as the time budget allows."""
+        while (have := min(len(self.samples(arm)) for arm in arms)) < count:
+            if have and not self.trial.context.budget.allows(urgent=False):
+                break
+            self.draw(arms)
+
+    def ratios(self, arm: Arm, reference: Arm, method: Method) -> list[Round]:
+        both = [r for r in self._drawn if arm in r and reference in r and r[arm].method == method]
+        return [self.trial.compare(r[arm], r[reference]) for r in both]
+
+    def is_checked(self, arm: Arm) -> bool:
+        """Whether the content that `arm` leaves has been compared with the publisher's."""
+        return arm in self._checked or any(not s.cut for s in self.samples(arm, None))
+
+    def check(self, arm: Arm) -> None:
+        if not self.is_checked(arm):
+            rate = median(sample.rate for sample in self.samples(arm, None))
+            if self.trial.check(arm, rate):
+                self._checked.add(arm)
+
+    def explain(self, arms: Iterable[Arm]) -> None:
+        context = self.trial.context
+        for arm in arms:
+            if arm not in self._explained and context.budget.allows(urgent=False):
+                context.say(f"finding where the time goes on {arm.build}")
+                self._explained.add(arm)
+                context.record.attributions += filter(None, [self.trial.explain(arm)])
+
+
+class Result:
+    """What `pa_drain` and `pa_tablesync` return. It measures when it is asked something."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self._rounds = Rounds(trial)
+
+    def measure(self, rounds: int = 3) -> list[Sample]:
+        """Whole samples of each build in this cell, at least `rounds` of each, with no gate."""
+        arms = self._arms()
+        with self._trial.lab.guard():
+            self._rounds.draw_until(arms, bounded(rounds, 1, MAX_ROUNDS, "rounds"))
+        return [sample for arm in arms for sample in self._rounds.samples(arm)]
+
+    def explain(self) -> None:
+        """Add to the reports where each build's time goes in this cell."""
+        with self._trial.lab.guard():
+            self._rounds.explain(self._arms())
+
+    def calibrate(self, seconds: float) -> float | None:
+        """Compare the first two builds, which should be alike, for `seconds`.
+
+        Returns the smallest slowdown beyond a tolerance that a gate catches in that time.
+        """
+        trial, rounds = self._trial, self._rounds
+        if len(trial.builds) < 2:
+            raise UsageError("calibrating takes two builds; --pa-calibrate supplies the second")
+        first, second = self._arms()[:2]
+        method: Method = "sliced" if trial.can_slice else "whole"
+        began = time.monotonic()
+        drawn: list[Round] = []
+        with trial.lab.guard():
+            while len(drawn) < 2 or (
+                time.monotonic() - began < seconds and len(drawn) < MAX_ROUNDS
+            ):
+                if method == "sliced" and verdicts.idles(drawn):
+                    method = "whole"
+                rounds.draw([first, second], method)
+                drawn = rounds.ratios(second, first, method)
+        ratios = [round_.ratio for round_ in drawn]
+        found = Calibration(
+            **asdict(trial.cell(first)),
+            seconds=time.monotonic() - began,
+            rounds=len(ratios),
+            method=method,
+            deviation=stdev(map(math.log, ratios)),
+            resolution=gate.resolution(ratios, trial.settings.seed),
+        )
+        trial.context.record.calibrations.append(found)
+        return found.resolution
+
+    def _arms(self) -> list[Arm]:
+        return [Arm(label, self._trial.workers) for label in self._trial.builds]
