@@ -1,0 +1,19 @@
+"""The pytest entry point. Without a build it only declares options and fixtures that skip."""
+
+import pytest
+
+from . import options
+from .fixtures import _pa_context, pa_drain, pa_oracle, pa_pair, pa_tablesync
+
+__all__ = ["_pa_context", "pa_drain", "pa_oracle", "pa_pair", "pa_tablesync"]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.declare(parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if options.asked_for(config):
+        from .start import start
+
+        start(config)

@@ -1,0 +1,91 @@
+"""Collecting the built-in suite under the ids `pa/test_*.py`, and giving it its grid."""
+
+from collections.abc import Generator
+from importlib import import_module
+from types import ModuleType
+
+import pytest
+
+from ..parsing import nearest
+from ..settings import SCENARIOS
+from .plan import Plan
+
+_SUITE = "pytest_parallel_apply.suite"
+
+
+class BuiltInModule(pytest.Module):
+    """Its path is `<rootdir>/pa/...`, which need not exist: ids and `--lf` go by the path."""
+
+    def _getobj(self) -> ModuleType:
+        return import_module(f"{_SUITE}.{self.path.stem}")
+
+
+class Collection:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        session.config.args = self._plan.selection.paths
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if isinstance(collector, pytest.Session):
+            folder = collector.config.rootpath / "pa"
+            report.result += [
+                BuiltInModule.from_parent(collector, path=folder / f"test_{module}.py")
+                for module in self._plan.selection.modules
+            ]
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        """Keep the built-in tests that were given as arguments, if any were."""
+        ids = self._plan.selection.ids
+        built_in = [item for item in items if isinstance(item.parent, BuiltInModule)]
+        for wanted in ids:
+            if not any(_selects(wanted, item.nodeid) for item in built_in):
+                hint = nearest(wanted, (item.nodeid for item in built_in))
+                if not config.getoption("lf", False):
+                    raise pytest.UsageError(
+                        f"{wanted} is not in the grid of --pa-workloads and --pa-workers{hint}"
+                    )
+        unwanted = [i for i in built_in if ids and not any(_selects(w, i.nodeid) for w in ids)]
+        config.hook.pytest_deselected(items=unwanted)
+        items[:] = [item for item in items if item not in unwanted]
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        plan, settings = self._plan, self._plan.settings
+        if "pa_pair" in metafunc.fixturenames and settings.comparing:
+            labels = [build.label for build in plan.builds]
+            metafunc.parametrize("pa_pair", range(len(labels)), ids=labels, indirect=True)
+        if not isinstance(metafunc.definition.parent, BuiltInModule):
+            return
+        if "scenario" in metafunc.fixturenames:
+            metafunc.parametrize("scenario", SCENARIOS)
+        elif "busy" in metafunc.fixturenames:
+            syncs = [
+                pytest.param(
+                    load.busy, load.tables, load.rows, workers, id=f"{load.name}-w{workers}"
+                )
+                for load in plan.syncs
+                for workers in settings.sync_worker_counts
+            ]
+            metafunc.parametrize("busy, tables, rows, workers", syncs)
+        else:
+            cells = [(w, workers) for w in plan.workloads for workers in settings.drain_workers]
+            ids = [f"{workload.name}-w{workers}" for workload, workers in cells]
+            if settings.calibrate:
+                timed = [(*cell, settings.calibrate) for cell in cells]
+                metafunc.parametrize("workload, workers, seconds", timed, ids=ids)
+            else:
+                metafunc.parametrize("workload, workers", cells, ids=ids)
+
+
+def _selects(wanted: str, nodeid: str) -> bool:
+    return nodeid == wanted or nodeid.startswith((f"{wanted}/", f"{wanted}::", f"{wanted}["))

@@ -1,0 +1,96 @@
+"""The options and their ini twins. Every pytest run loads this, so it holds only the table."""
+
+from typing import Literal, NamedTuple
+
+import pytest
+
+
+class Option(NamedTuple):
+    name: str  # the field of Settings
+    metavar: str | None  # None for a flag
+    help: str
+    repeats: Literal["no", "replacing ini", "after ini"] = "no"
+
+    @property
+    def flag(self) -> str:
+        return f"--pa-{self.name.replace('_', '-')}"
+
+    @property
+    def key(self) -> str:
+        return f"pa_{self.name}"
+
+
+OPTIONS = (
+    Option(
+        "bin",
+        "[LABEL=]WHERE",
+        "a build: a bin folder, an install prefix, or pg15..pg18; the first is the baseline",
+        "replacing ini",
+    ),
+    Option("publisher", "WHERE", "the publisher of every build"),
+    Option("commit", "[LABEL=]TEXT", "a build's commit, for the reports", "replacing ini"),
+    Option("set", "[LABEL:][pub.|sub.]NAME=VALUE", "a server setting", "after ini"),
+    Option("subscription", "[LABEL:]NAME=VALUE", "a subscription option", "after ini"),
+    Option("profile", "quick|ci|full", "the grid and its sizes (default: quick)"),
+    Option(
+        "workloads",
+        "LIST",
+        "hot<H>, indep, indepK<K>, streamK<K>, tpcb, tpcb<scale> or a workload folder",
+        "replacing ini",
+    ),
+    Option("workers", "LIST", "parallel apply workers; 0 is the serial cell", "replacing ini"),
+    Option("min_speedup", "[PATTERN=]X", "floor on parallel/serial (default: 0.6)", "after ini"),
+    Option("tolerance", "[PATTERN=]X", "allowed slowdown of a build (default: 10%)", "after ini"),
+    Option("force_streaming", None, "stream every transaction in the parallel arms"),
+    Option("require_parallel", None, "fail where parallel workers did not do the work"),
+    Option("strict", None, "fail inconclusive gates"),
+    Option("durable", None, "fsync on, synchronous commit in the subscription, data on disk"),
+    Option("suite", None, "run the built-in tests beside the project's own"),
+    Option("explain", None, "show where the time goes in every cell"),
+    Option("perf", None, "as --pa-explain, with the hottest functions; needs --pa-out"),
+    Option("sync_workers", "LIST", "table sync: sync workers", "replacing ini"),
+    Option("sync_busy", "LIST", "table sync: inserts per busy transaction", "replacing ini"),
+    Option("sync_tables", "LIST", "table sync: tables (default: 100)", "replacing ini"),
+    Option("sync_rows", "LIST", "table sync: rows per table (default: 0)", "replacing ini"),
+    Option("sync_time", "TIME", "table sync: cut it after this long"),
+    Option("crashes", "N", "oracle: immediate stops in the scenario `crash`"),
+    Option("calibrate", "TIME", "run a build against itself and print what can be resolved"),
+    Option("time_budget", "TIME", "the time for the whole run"),
+    Option("rounds", "N", "draw exactly this many rounds"),
+    Option("max_rounds", "N", "call a gate inconclusive after this many (default: 30)"),
+    Option("transactions", "N", "a fixed size for every backlog"),
+    Option("drain_time", "TIME", "size backlogs so that the fastest arm lasts this long"),
+    Option("cut", "X", "cut an arm after X times the serial time (default: 3; 0: never)"),
+    Option("hang_time", "TIME", "call it a hang after this long without progress (default: 30)"),
+    Option("whole_drains", None, "compare builds without time slices"),
+    Option("seed", "N", "the seed of workloads and orders (default: random)"),
+    Option("out", "DIR", "write results.json, the reports and the server logs here"),
+    Option("work_dir", "DIR", "where the clusters live (default: tmpfs if there is room)"),
+    Option("keep", None, "leave the stopped clusters behind"),
+    Option("user", "NAME", "as root, the user that runs the servers (default: nobody)"),
+    Option("cpus", "LIST", "the CPUs for the servers, such as 0-3,8"),
+)
+
+
+def declare(parser: pytest.Parser) -> None:
+    group = parser.getgroup("parallel-apply", "logical replication performance tests")
+    for option in OPTIONS:
+        text = option.help.replace("%", "%%")
+        if option.metavar:
+            group.addoption(
+                option.flag, dest=option.key, action="append", metavar=option.metavar, help=text
+            )
+            parser.addini(option.key, f"as {option.flag}", type="linelist")
+        else:
+            group.addoption(option.flag, dest=option.key, action="store_true", help=text)
+            parser.addini(option.key, f"as {option.flag}", type="bool", default=False)
+
+
+def asked_for(config: pytest.Config) -> bool:
+    """Whether this run names a build."""
+    if config.getoption("help") or config.getoption("version"):
+        return False
+    try:
+        return bool(config.getoption("pa_bin") or config.getini("pa_bin"))
+    except TypeError as error:
+        raise pytest.UsageError(str(error)) from None

@@ -1,0 +1,80 @@
+"""Live progress: a line after each test and, on a terminal, what is being done right now."""
+
+import sys
+import time
+from collections.abc import Generator
+from contextlib import nullcontext
+from typing import Any
+
+import pytest
+
+from ..record import Record
+from ..report import wording
+from .recorder import findings
+
+_WAITING = "waiting for another run on this machine to finish its test"
+
+
+class Progress:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._began = time.monotonic()
+        self._done = 0
+        self._said_waiting = False
+        self.total = 0
+
+    @property
+    def _terminal(self) -> Any:
+        """pytest's reporter, unless this run is to be quiet or is an xdist worker."""
+        quiet = self._config.getoption("verbose", 0) < 0 or hasattr(self._config, "workerinput")
+        return None if quiet else self._config.pluginmanager.get_plugin("terminalreporter")
+
+    def _uncaptured(self) -> Any:
+        capture: Any = self._config.pluginmanager.get_plugin("capturemanager")
+        return capture.global_and_fixture_disabled() if capture else nullcontext()
+
+    def _position(self) -> str:
+        position = f"{self._done}/{self.total}"
+        if not 0 < self._done < self.total:
+            return position
+        left = (time.monotonic() - self._began) / self._done * (self.total - self._done)
+        return f"{position}, about {wording.duration(left)} left"
+
+    def show(self, text: str) -> None:
+        """Shown after the cursor, which stays where pytest left it."""
+        if self._terminal and self._terminal.isatty:
+            line = f" {text} ({self._position()})" if text else ""
+            with self._uncaptured():
+                # Save the cursor, turn wrapping off, clear the line's rest, and undo the first two.
+                print(f"\x1b7\x1b[?7l\x1b[K{line}\x1b[?7h\x1b8", end="", flush=True)
+
+    def waiting(self) -> None:
+        if not self._said_waiting:
+            self._said_waiting = True
+            with self._uncaptured():
+                print(f"\n{_WAITING}", file=sys.stderr, flush=True)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        self.total = len(ids)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
+        found = findings(report) if report.when != "teardown" else None
+        if found:
+            self.show("")
+        yield
+        if found and self._terminal:
+            self._done += 1
+            name = "" if self._terminal.verbosity else report.nodeid.rpartition("::")[2]
+            self._terminal.write(
+                f" {' '.join(filter(None, [name, _gist(found)]))} ({self._position()})"
+            )
+            if self._done < self.total:  # after the last test, pytest ends the line
+                self._terminal.line("")
+                self._terminal.currentfspath = None
+
+
+def _gist(found: Record) -> str:
+    gates = [gate for gate in found.gates if gate.ratio]
+    return ", ".join(f"{wording.ratio(g.ratio or 0)} {wording.verdict(g)}" for g in gates)

@@ -1,0 +1,162 @@
+"""From the command line and the ini file to Settings, and back to a command line."""
+
+import os
+import random
+import shlex
+from collections.abc import Callable, Collection
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .. import parsing, settings
+from ..errors import UsageError
+from ..parsing import integer, integers
+from ..postgres.release import is_release
+from ..record import MAX_ROUNDS, unique
+from ..settings import Settings
+from ..workloads.names import is_builtin
+from .options import OPTIONS, Option
+
+_TAKE_PATHS = ("--pa-bin", "--pa-publisher", "--pa-workloads", "--pa-out", "--pa-work-dir")
+
+
+def _path(base: Path, text: str) -> Path:
+    if not text.strip():
+        raise UsageError("the path is empty")
+    return base / os.path.expanduser(text)
+
+
+def _where(base: Path, text: str) -> str:
+    return text.strip() if is_release(text.strip()) else str(_path(base, text))
+
+
+def _build(base: Path, text: str) -> tuple[str, str]:
+    label, equals, where = text.partition("=")
+    if not equals or os.path.exists(_path(base, text)):
+        label, where = "", text
+    if not label.isprintable() or len(label) > 100:
+        raise UsageError("a label must be printable, and at most 100 characters")
+    return label.strip(), _where(base, where)
+
+
+def _workloads(base: Path, text: str) -> tuple[str, ...]:
+    def located(name: str) -> str:
+        folder = not is_builtin(name) and ("/" in name or os.path.isdir(_path(base, name)))
+        return str(_path(base, name)) if folder else name
+
+    whole = os.path.isdir(_path(base, text))  # a folder may have a comma in its path
+    return tuple(map(located, [text] if whole else parsing.items(text)))
+
+
+def _cut(text: str) -> float:
+    if 0 < (value := parsing.factor(text)) < 2:
+        raise UsageError(f"{text} would cut arms that are not slow: give 2 or more, or 0")
+    return value
+
+
+_WITH_BASE: dict[str, Callable[[Path, str], Any]] = {
+    "bin": _build,
+    "publisher": _where,
+    "workloads": _workloads,
+    "out": _path,
+    "work_dir": _path,
+}
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "commit": str.strip,
+    "user": str.strip,
+    "set": parsing.assignment,
+    "subscription": parsing.assignment,
+    "profile": lambda text: settings.PROFILES[parsing.choice(text, list(settings.PROFILES))],
+    "min_speedup": parsing.floor,
+    "tolerance": parsing.tolerance,
+    "workers": partial(integers, low=0, high=settings.MAX_WORKERS),
+    "sync_workers": partial(integers, low=1, high=settings.MAX_WORKERS),
+    "sync_busy": partial(integers, low=0, high=settings.MAX_BUSY),
+    "sync_tables": partial(integers, low=1, high=settings.MAX_TABLES),
+    "sync_rows": partial(integers, low=0, high=settings.MAX_TABLE_ROWS),
+    "crashes": partial(integer, low=1, high=1000),
+    "rounds": partial(integer, low=1, high=MAX_ROUNDS),
+    "max_rounds": partial(integer, low=1, high=MAX_ROUNDS),
+    "transactions": partial(integer, low=1, high=settings.MAX_TRANSACTIONS),
+    "seed": partial(integer, low=0, high=2**32),
+    "cut": _cut,
+    "cpus": parsing.cpus,
+    **dict.fromkeys(
+        ("sync_time", "calibrate", "time_budget", "drain_time", "hang_time"), parsing.duration
+    ),
+}
+
+
+def read(config: pytest.Config) -> Settings:
+    _refuse_detached_paths(config)
+    values = {o.name: value for o in OPTIONS if (value := _value(config, o)) is not None}
+    shared_seed = getattr(config, "workerinput", {}).get("pa_seed")
+    values.setdefault(
+        "seed", random.SystemRandom().randrange(100_000) if shared_seed is None else shared_seed
+    )
+    if len(values["bin"]) > settings.MAX_BUILDS:
+        raise UsageError(f"--pa-bin: the limit is {settings.MAX_BUILDS} builds")
+    if "calibrate" in values:
+        if len(values["bin"]) > 1:
+            raise UsageError("--pa-calibrate runs one build against itself: give one --pa-bin")
+        values["bin"] *= 2
+    if values.get("perf") and "out" not in values:
+        raise UsageError("--pa-perf needs --pa-out, to keep its data in")
+    return Settings(**values)
+
+
+def _value(config: pytest.Config, option: Option) -> Any:
+    try:
+        in_file = config.getini(option.key)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{option.key}: {error}") from None
+    typed = config.getoption(option.key)
+    if not option.metavar:
+        return bool(typed or in_file)
+    here = config.invocation_params.dir
+    sources = [(option.flag, here, text) for text in typed or []]
+    if not typed or option.repeats == "after ini":
+        home = config.inipath.parent if config.inipath else here
+        sources[:0] = [(option.key, home, str(text)) for text in in_file]
+    found = []
+    for name, base, text in sources:
+        try:
+            with_base = _WITH_BASE.get(option.name)
+            found.append(with_base(base, text) if with_base else _PARSERS[option.name](text))
+        except UsageError as error:
+            raise UsageError(f"{name}={text}: {error}") from None
+    if not found or option.repeats == "no":
+        return found[-1] if found else None
+    return tuple(unique(x for xs in found for x in xs) if option.metavar == "LIST" else found)
+
+
+def _refuse_detached_paths(config: pytest.Config) -> None:
+    """pytest takes the DIR of `--pa-bin DIR` for a test path, and looks for its ini file there."""
+    words = [
+        *shlex.split(os.environ.get("PYTEST_ADDOPTS", "")),
+        *map(str, config.invocation_params.args),
+    ]
+    for flag, value in pairwise(words):
+        if flag in _TAKE_PATHS and os.path.exists(config.invocation_params.dir / value):
+            raise UsageError(
+                f"write {flag}={value}, with `=`: after a space, pytest takes the path for its "
+                "rootdir and may drop the project's configuration"
+            )
+
+
+def typed_options(config: pytest.Config, seed: int, without: Collection[str] = ()) -> list[str]:
+    """The options that repeat this run, wherever they were given, with the seed."""
+    words = []
+    for option in OPTIONS:
+        typed = config.getoption(option.key)
+        if option.name in ("seed", *without):
+            continue
+        if not option.metavar:
+            words += [option.flag] * bool(typed or config.getini(option.key))
+            continue
+        in_file = config.getini(option.key) if not typed or option.repeats == "after ini" else []
+        words += [f"{option.flag}={text}" for text in (*in_file, *(typed or []))]
+    return [*words, f"--pa-seed={seed}"]

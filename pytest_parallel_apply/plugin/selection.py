@@ -1,0 +1,91 @@
+"""Which tests run: the project's own, the built-in ones, or both."""
+
+import ast
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pytest
+
+from ..settings import Settings
+from .fixtures import NAMES
+
+_MODULES = ("drain", "tablesync", "oracle")
+_BUILT_IN_ID = re.compile(r"(?:\.{1,2}/)*(pa(?:/|/test_\w+\.py(?:::.*)?)?)")
+
+
+@dataclass(frozen=True)
+class Selection:
+    own_tests: bool
+    paths: list[str]  # what pytest itself collects
+    modules: tuple[str, ...]  # the built-in suite's, without `test_`
+    ids: list[str]  # built-in ids given as arguments
+
+    def may_run(self, module: str) -> bool:
+        return module in self.modules
+
+
+def select(config: pytest.Config, settings: Settings) -> Selection:
+    given = config.args if config.args_source == pytest.Config.ArgsSource.ARGS else []
+    ids, paths = [], []
+    for argument in given:
+        built_in = _BUILT_IN_ID.fullmatch(argument)
+        if built_in and not (config.invocation_params.dir / argument.partition("::")[0]).exists():
+            ids.append(built_in[1].rstrip("/"))
+        else:
+            paths.append(argument)
+    if settings.calibrate:
+        return Selection(False, [], ("calibrate",), ids)
+    if not given and any(map(_uses_fixtures, _test_files(config))):
+        paths = config.args
+    modules: tuple[str, ...] = ()
+    if ids:
+        named = [m for m in _MODULES if any(i == "pa" or f"test_{m}.py" in i for i in ids)]
+        modules = tuple(named)
+    elif settings.suite or not paths:
+        modules = _modules(config, settings)
+    return Selection(bool(paths), paths, modules, ids)
+
+
+def _modules(config: pytest.Config, settings: Settings) -> tuple[str, ...]:
+    """Naming the workloads or the table syncs narrows the suite to what was named."""
+    syncs = (
+        settings.sync_workers or settings.sync_busy or settings.sync_tables or settings.sync_rows
+    )
+    if config.getoption("keyword") or not (settings.workloads or syncs):
+        return _MODULES
+    named = (settings.workloads, syncs, settings.crashes)
+    return tuple(module for module, asked in zip(_MODULES, named, strict=True) if asked)
+
+
+def _test_files(config: pytest.Config) -> Iterator[Path]:
+    patterns = [*config.getini("python_files"), "conftest.py"]
+    closed = config.getini("norecursedirs")
+    for start in config.args:
+        if Path(start).is_file():
+            yield Path(start)
+        for folder, subfolders, files in os.walk(start):
+            subfolders[:] = [
+                name
+                for name in subfolders
+                if not any(fnmatch(name, pattern) for pattern in closed)
+                and not os.path.exists(Path(folder, name, "pyvenv.cfg"))
+                and not os.path.exists(Path(folder, name, "conda-meta"))
+            ]
+            yield from (Path(folder, f) for f in files if any(fnmatch(f, p) for p in patterns))
+
+
+def _uses_fixtures(path: Path) -> bool:
+    """Found by reading, because importing a stranger's tests could fail or do anything."""
+    try:
+        source = path.read_bytes()
+        if not any(name.encode() in source for name in NAMES):
+            return False
+        return any(isinstance(n, ast.arg) and n.arg in NAMES for n in ast.walk(ast.parse(source)))
+    except SyntaxError:
+        return True  # pytest will report it
+    except OSError:
+        return False

@@ -1,0 +1,28 @@
+"""Switching the plugin on."""
+
+import pytest
+
+from ..errors import Error
+from . import plan
+from .collection import Collection
+from .fixtures import RUNNER
+from .progress import Progress
+from .recorder import Recorder
+from .runner import Runner
+from .signals import Signals
+
+
+def start(config: pytest.Config) -> None:
+    """Under pytest-xdist, tests run in the workers and only the controller keeps the record."""
+    signals = Signals()
+    try:
+        planned = plan.make(config)
+        progress = Progress(config)
+        plugins = [signals, Collection(planned)]
+        if not hasattr(config, "workerinput"):
+            plugins += [Recorder(config, planned), progress]
+    except Error as error:
+        raise pytest.UsageError(str(error)) from None
+    config.pluginmanager.register(Runner(config, planned, progress, signals), RUNNER)
+    for plugin in plugins:
+        config.pluginmanager.register(plugin)

@@ -1,0 +1,1 @@
+"""Reports. Each is drawn from a record alone."""

@@ -1,0 +1,81 @@
+"""The record for other programs: the samples as CSV, and the gates as JUnit XML."""
+
+import csv
+import io
+import re
+from xml.etree import ElementTree
+
+from msgspec.structs import astuple
+
+from ..record import Gate, Record, Sample
+from ..verdicts import fails
+from . import wording
+
+
+def samples_csv(record: Record) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(Sample.__struct_fields__)
+    writer.writerows(map(_inert, astuple(sample)) for sample in record.samples)
+    return text.getvalue()
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet would run a label such as `=1+1`."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@")) else value
+
+
+def properties(gate: Gate) -> list[tuple[str, str]]:
+    """A gate's figures as the properties of a JUnit test case."""
+    figures = {
+        "verdict": gate.verdict,
+        "threshold": gate.threshold,
+        "ratio": gate.ratio,
+        "low": gate.low,
+        "high": gate.high,
+        "rounds": len(gate.ratios),
+        "method": gate.method,
+    }
+    return [
+        (
+            f"{gate.kind}.{gate.build}.{name}",
+            f"{value:.4g}" if isinstance(value, float) else str(value),
+        )
+        for name, value in figures.items()
+        if value is not None
+    ]
+
+
+def junit(record: Record) -> str:
+    """One test case per gate, per oracle run, and per test that broke or was not run."""
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name="pytest-parallel-apply")
+
+    def add(test: str, name: str, verdict: str, text: str, figures: list[tuple[str, str]]) -> None:
+        case = ElementTree.SubElement(suite, "testcase", classname=test, name=name)
+        if figures:
+            listed = ElementTree.SubElement(case, "properties")
+            for key, value in figures:
+                ElementTree.SubElement(listed, "property", name=key, value=value)
+        if verdict != "pass":
+            tag = {"fail": "failure", "error": "error"}.get(verdict, "skipped")
+            message = f"{verdict}: {text.partition(chr(10))[0]}"
+            ElementTree.SubElement(case, tag, type=verdict, message=message).text = text
+
+    for gate in record.gates:
+        failed = fails(gate, record.strict)
+        text = wording.failure(gate, record) if failed else wording.statement(gate)
+        name = f"{gate.kind} of {gate.build} in {gate.title}"
+        add(gate.test, name, "fail" if failed else gate.verdict, text, properties(gate))
+    for run in record.oracles:
+        add(run.test, f"oracle {run.scenario} on {run.build}", run.verdict, run.reason, [])
+    for test in record.tests:
+        if test.outcome in ("error", "not run"):
+            add(test.test, test.test.rpartition("::")[2], test.outcome, test.message, [])
+    suite.set("tests", str(len(suite)))
+    for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(total, str(len(suite.findall(f"*/{tag}"))))
+    suite.set("time", f"{record.wall_seconds:.1f}")
+    ElementTree.indent(root)
+    text = ElementTree.tostring(root, "unicode")
+    return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "?", text) + "\n"

@@ -1,0 +1,84 @@
+"""`mail.txt`: plain ASCII in 72 columns, for pgsql-hackers."""
+
+import shlex
+import unicodedata
+from dataclasses import replace
+
+from ..record import Record
+from . import conditions, plain, tables, wording
+
+WIDTH = 72
+
+
+def render(record: Record) -> str:
+    lines = plain.paragraph(f"Logical replication benchmark. {wording.headline(record)}.", WIDTH)
+
+    def section(title: str, body: list[str]) -> None:
+        if body:
+            lines.extend(["", title, "-" * len(title), *"\n".join(body).rstrip().split("\n")])
+
+    def bullets(texts: list[str]) -> list[str]:
+        return plain.bullets(list(map(_ascii, texts)), WIDTH)
+
+    for title, texts in conditions.sections(record).items():
+        section(title, bullets(texts))
+    section("Results", _tables(tables.results(record)) + bullets(wording.findings(record)))
+    section("Failures", bullets(wording.problems(record)))
+    section("Attribution", _tables(tables.attributions(record)))
+    section("Caveats", bullets(wording.caveats(record)))
+    section("To repeat", [line for command in record.commands for line in _command(command)])
+    return "\n".join(lines) + "\n"
+
+
+def _tables(every: list[tables.Table]) -> list[str]:
+    lines = []
+    for table in every:
+        header, *rows = [list(map(_ascii, row)) for row in (table.header, *table.rows)]
+        lines += plain.table(
+            replace(table, title=_ascii(table.title), header=header, rows=rows), WIDTH
+        )
+    return lines
+
+
+def _ascii(text: str) -> str:
+    """Accents are dropped; what has no plain form is escaped."""
+    bare = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return bare.encode("ascii", "backslashreplace").decode()
+
+
+def _command(command: str) -> list[str]:
+    """Folded so that a shell still reads the same words."""
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return plain.paragraph(_ascii(command), WIDTH)
+    lines = [""]
+    for word in words:
+        first, *rest = _pieces(word)
+        if lines[-1] and len(lines[-1]) + len(first) + 3 > WIDTH:
+            lines[-1] += " \\"
+            lines.append(" ")
+        lines[-1] += f" {first}" if lines[-1] else first
+        for piece in rest:
+            lines[-1] += "\\"
+            lines.append(piece)
+    return lines
+
+
+def _pieces(word: str) -> list[str]:
+    """A word as quoted pieces that each fit a line, and that join up to it."""
+    pieces = [""]
+    for character in word:
+        if len(_quoted(pieces[-1] + character)) > WIDTH - 4:
+            pieces.append("")
+        pieces[-1] += character
+    return list(map(_quoted, pieces))
+
+
+def _quoted(text: str) -> str:
+    if text.isascii() and text.isprintable():
+        return shlex.quote(text)
+    plain_bytes = set(range(32, 127)) - set(b"'\\")
+    return (
+        "$'" + "".join(chr(b) if b in plain_bytes else f"\\x{b:02x}" for b in text.encode()) + "'"
+    )

@@ -1,0 +1,73 @@
+"""Work on saved records: judging them again, deriving floors, and merging them."""
+
+import glob
+import math
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from .errors import RecordError
+from .parsing import Threshold, lookup
+from .record import Record
+from .verdicts import judge
+
+
+def rejudged(
+    record: Record, floors: Sequence[Threshold], tolerances: Sequence[Threshold]
+) -> Record:
+    """`record` under other thresholds. A gate that no pattern matches keeps its own."""
+    gates = []
+    for gate in record.gates:
+        chosen = lookup(floors if gate.by_floor else tolerances, gate.id)
+        if chosen is not None:
+            gate = replace(gate, threshold=chosen if gate.by_floor else round(1 - chosen, 12))
+        if record.require_parallel and gate.unable:
+            gate = replace(gate, verdict="fail")
+        gates.append(judge(gate, record.require_parallel))
+    return replace(record, gates=gates)
+
+
+def floors(record: Record, margin: float) -> dict[str, float]:
+    """For each cell in which workers did the work: the low end of its interval, less the margin."""
+    found: dict[str, float] = {}
+    for gate in record.gates:
+        engaged = sum(r.standing != "full" for r in gate.whole) * 2 <= len(gate.whole)
+        if gate.by_floor and gate.low and engaged:
+            value = gate.low * (1 - margin)
+            scale = 10 ** max(2, 1 - math.floor(math.log10(value)))
+            pattern = glob.escape(gate.id)
+            found[pattern] = min(math.floor(value * scale) / scale, found.get(pattern, math.inf))
+    if not found:
+        raise RecordError("the record has no speedup gate in which parallel workers did the work")
+    return found
+
+
+def merged(records: Sequence[Record]) -> Record:
+    """One record from several jobs. Each gate keeps its own rounds and verdict."""
+    first = records[0]
+    total = Record(date=first.date, profile=first.profile, seed=first.seed)
+    baselines = {record.labels[0] for record in records if len(record.labels) > 1}
+    if len(baselines) > 1:
+        raise RecordError(f"the records have different baselines: {', '.join(sorted(baselines))}")
+    for number, record in enumerate(records):
+        if record in records[:number]:
+            raise RecordError("one record was given twice")
+        _check_builds(total, record)
+        total.absorb(record)
+        total.wall_seconds += record.wall_seconds
+        total.strict |= record.strict
+        total.require_parallel |= record.require_parallel
+        total.force_streaming |= record.force_streaming
+        if record.state != "finished":
+            total.state = "interrupted"
+    total.builds.sort(key=lambda build: build.label not in baselines)
+    return total
+
+
+def _check_builds(total: Record, record: Record) -> None:
+    known = {build.label: (build.version, build.commit) for build in total.builds}
+    for build in record.builds:
+        own = (build.version, build.commit)
+        if known.get(build.label, own) != own:
+            versions = " and ".join(" ".join(v).strip() for v in (known[build.label], own))
+            raise RecordError(f"the label {build.label!r} names two builds: {versions}")

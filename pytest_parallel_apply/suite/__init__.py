@@ -1,0 +1,1 @@
+"""The built-in tests. They use only the public names; the plugin supplies their parameters."""
