@@ -236,15 +236,14 @@ def loads(data: bytes | str, name: str = "the record") -> Record:
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         cut = not data.strip() or "truncated" in str(error)
         raise RecordError(f"{name} is {'cut off' if cut else 'not JSON'}: {error}") from None
-    if not isinstance(raw, dict) or not {"format", "gates", "samples"} <= raw.keys():
-        raise RecordError(f"{name} is not a results file of pytest-parallel-apply")
-    if isinstance(raw["format"], int) and raw["format"] > FORMAT:
+    version = raw.get("format") if isinstance(raw, dict) else None
+    if isinstance(version, int) and version > FORMAT:
         raise RecordError(
-            f"{name} has format {raw['format']}, newer than this release reads ({FORMAT}): "
+            f"{name} has format {version}, newer than this release reads ({FORMAT}): "
             "upgrade pytest-parallel-apply"
         )
-    if raw["format"] != FORMAT:
-        raise RecordError(f"{name} has the unknown format {raw['format']!r}")
+    if version != FORMAT or not {"gates", "samples"} <= raw.keys():
+        raise RecordError(f"{name} is not a results file of pytest-parallel-apply")
     try:
         return msgspec.convert(raw, Record)
     except msgspec.ValidationError as error:

@@ -11,52 +11,11 @@ from msgspec.structs import asdict
 from ..errors import InvalidDrain, ServerError
 from ..postgres import processes
 from ..postgres.database import Database
-from ..postgres.pair import Pair
 from ..postgres.processes import LEADER, WORKERS
 from ..record import Cell, Sample
 from . import content
 from .backlog import CHANNEL, START_LOCK, Backlog
-
-_WATCH_SECONDS = 1.0
-
-
-class Watchdog:
-    """Raises when a server reports an error, or when replication stands still for too long."""
-
-    def __init__(self, pair: Pair, patience: float) -> None:
-        self._pair = pair
-        self._patience = patience
-        self._progress: object = None
-        self._looked = self._moved = 0.0
-
-    def check_logs(self) -> None:
-        if trouble := self._pair.trouble():
-            raise InvalidDrain(f"replication failed; {trouble}")
-
-    def look(self, now: float) -> None:
-        """`now` counts the seconds that replication has had. Most calls return at once."""
-        if now - self._looked < _WATCH_SECONDS:
-            return
-        self._looked = now
-        self.check_logs()
-        progress = (
-            self._pair.publisher.admin.execute("SELECT sent_lsn FROM pg_stat_replication"),
-            self._pair.subscriber.admin.value("SELECT pg_current_wal_insert_lsn()"),
-        )
-        if progress != self._progress:
-            self._progress, self._moved = progress, now
-        elif now - self._moved >= self._patience:
-            raise InvalidDrain(self._hang())
-
-    def _hang(self) -> str:
-        lines = [f"apply hangs: no progress for {self._patience:g} s (--pa-hang-time)"]
-        roles = self._pair.roles()
-        for node in self._pair.nodes:
-            waits = """SELECT pid, coalesce(wait_event_type || '/' || wait_event, 'no wait event')
-                       FROM pg_stat_activity WHERE pid = ANY(%s)"""
-            lines += [f"{roles[p]} [{p}]: {w}" for p, w in node.admin.execute(waits, [list(roles)])]
-        lines.append(f"the log of {self._pair.subscriber.name} ends:")
-        return "\n  ".join(lines + self._pair.subscriber_log().splitlines()[-4:])
+from .watchdog import WATCH_SECONDS, Watchdog
 
 
 class Drain:
@@ -95,7 +54,7 @@ class Drain:
         options = {"create_slot": "false", "copy_data": "false"}
         pair.subscribe(self.target, self.name, self.backlog.database, self._forced, **options)
         warm_up = Watchdog(pair, self._patience)
-        while not self.target.notified("ready", _WATCH_SECONDS):
+        while not self.target.notified("ready", WATCH_SECONDS):
             warm_up.look(time.perf_counter() - began)
         self._startup = time.perf_counter() - began
         self._cpu_before = self.cpu = self._cpu_now()
@@ -137,7 +96,7 @@ class Drain:
         """Sleep until the end marker has been applied, at most `seconds`. Has it?"""
         until = self.seconds + seconds
         while not self.finished:
-            if self.target.notified("end", min(until - self.seconds, _WATCH_SECONDS)):
+            if self.target.notified("end", min(until - self.seconds, WATCH_SECONDS)):
                 self._stop()
                 break
             self._watchdog.look(self.seconds)

@@ -1,9 +1,11 @@
 """The correctness oracle: the same WAL into a serial and a parallel subscriber."""
 
+import math
 import random
 import re
 import time
 from dataclasses import replace
+from itertools import pairwise
 
 from ..errors import CheckFailed, InvalidDrain, UsageError
 from ..parsing import bounded, choice
@@ -14,14 +16,20 @@ from ..workloads.scenarios import INVARIANTS, SCENARIOS, TOTAL_BALANCE, Scenario
 from . import backlog, probe
 from .context import Context
 from .drain import Drain
+from .watchdog import describe_standstill
 
 _TRANSACTIONS_PER_CRASH = 300
+_CRAWL_FACTOR = 300
+_FLUSH = "SET synchronous_commit = on; SELECT pg_logical_emit_message(true, 'flush', '')"
 _RECOVERY = re.compile(r"automatic recovery in progress.*?(redo starts at \S+)", re.DOTALL)
 
 
-def consult(context: Context, name: str, workers: int, subscriber_sql: str) -> list[OracleRun]:
+def consult(
+    context: Context, name: str, workers: int | None, subscriber_sql: str
+) -> list[OracleRun]:
     """Run a scenario on every build. Raises after the last if any of them diverged."""
-    bounded(workers, 1, MAX_WORKERS, "workers")
+    if workers is not None:
+        bounded(workers, 1, MAX_WORKERS, "workers")
     try:
         scenario = SCENARIOS[choice(name, list(SCENARIOS))]
     except UsageError as error:
@@ -34,7 +42,7 @@ def consult(context: Context, name: str, workers: int, subscriber_sql: str) -> l
             test=context.test,
             build=build.label,
             scenario=scenario.name,
-            workers=workers,
+            workers=workers or 0,
             verdict="pass",
         )
         try:
@@ -60,11 +68,14 @@ def _examine(context: Context, build: Build, scenario: Scenario, run: OracleRun)
     plain = next(b for b in lab.builds if b.label == build.label)
     ability = probe.ability(lab, lab.pair(plain, run.workers))
     run.forced_streaming = ability == "streamed" or settings.force_streaming
+    # A release keeps only half its workers between transactions, and starting one takes long.
+    run.workers = run.workers or (2 * backlog.CLIENTS if ability == "streamed" else 4)
     crashes = (settings.crashes or settings.profile.crashes) if scenario.name == "crash" else 0
     size = settings.profile.oracle_transactions + crashes * _TRANSACTIONS_PER_CRASH
     context.say(f"recording {size:,} transactions on {build.label}")
     recorded = backlog.record(lab.pair(build, run.workers), scenario, size, 1, settings.seed)
     run.transactions = recorded.transactions
+    limit = math.inf
     for workers in (0, run.workers):
         arm = f"{workers} workers" if workers else "serial apply"
         context.say(f"checking {arm} on {build.label}")
@@ -73,7 +84,8 @@ def _examine(context: Context, build: Build, scenario: Scenario, run: OracleRun)
         points = sorted(random.Random(settings.seed).sample(candidates, crashes if workers else 0))
         try:
             with Drain(recorded, workers, run.forced_streaming, settings.hang_time) as drain:
-                _follow(drain, points, run)
+                _follow(drain, points, limit, run)
+                limit = max(settings.hang_time, _CRAWL_FACTOR * drain.seconds) + 2 * crashes
         except InvalidDrain as error:
             raise InvalidDrain(f"with {arm}, {error}") from None
     recorded.drop()
@@ -86,10 +98,21 @@ def _examine(context: Context, build: Build, scenario: Scenario, run: OracleRun)
         run.reason = f"apply ended after {len(run.recoveries)} of {crashes} crashes"
 
 
-def _follow(drain: Drain, crash_points: list[int], run: OracleRun) -> None:
+def _follow(drain: Drain, crash_points: list[int], limit: float, run: OracleRun) -> None:
+    # Halfway to each crash the WAL is flushed, so that recovery has both work to redo and to lose.
+    flush_points = [(a + b) // 2 for a, b in pairwise([0, *crash_points])]
     drain.start()
     while not drain.wait(0):
         applied = _check_invariants(drain, run)
+        if drain.seconds > limit:
+            done = f"{applied:,} of {drain.backlog.transactions:,} transactions"
+            slow = (
+                f"apply crawls, over {_CRAWL_FACTOR}x slower than serial: {done} in {limit:.0f} s"
+            )
+            raise InvalidDrain(describe_standstill(drain.pair, slow))
+        if crash_points and len(flush_points) == len(crash_points) and flush_points[0] <= applied:
+            flush_points.pop(0)
+            drain.target.execute(_FLUSH)
         if crash_points and crash_points[0] <= applied < drain.backlog.transactions:
             crash_points.pop(0)
             run.workers_started += drain.workers_started

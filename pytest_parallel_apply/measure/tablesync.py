@@ -18,8 +18,8 @@ from ..settings import MAX_WORKERS, Settings
 from ..workloads.names import SyncLoad
 from . import backlog, content
 from .context import Context
-from .drain import Watchdog
 from .trial import Arm, Trial
+from .watchdog import Watchdog
 
 _POLL_SECONDS = 0.01  # the catalog has no trigger to notify from
 _WAL_PER_SECOND = 16 << 20

@@ -78,10 +78,12 @@ def pa_tablesync(_pa_context: Context) -> Callable[..., Result]:
 
 @pytest.fixture
 def pa_oracle(_pa_context: Context) -> Callable[..., list[OracleRun]]:
-    """`pa_oracle(scenario, workers=4, subscriber_sql="")`: raises if any build diverges."""
+    """`pa_oracle(scenario, workers=None, subscriber_sql="")`: raises if any build diverges."""
     from ..measure.oracle import consult
 
-    def oracle(scenario: str, workers: int = 4, *, subscriber_sql: str = "") -> list[OracleRun]:
+    def oracle(
+        scenario: str, workers: int | None = None, *, subscriber_sql: str = ""
+    ) -> list[OracleRun]:
         return consult(_pa_context, scenario, workers, subscriber_sql)
 
     return oracle

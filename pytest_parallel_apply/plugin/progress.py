@@ -66,13 +66,19 @@ class Progress:
         yield
         if found and self._terminal:
             self._done += 1
-            name = "" if self._terminal.verbosity else report.nodeid.rpartition("::")[2]
-            self._terminal.write(
-                f" {' '.join(filter(None, [name, _gist(found)]))} ({self._position()})"
-            )
-            if self._done < self.total:  # after the last test, pytest ends the line
-                self._terminal.line("")
-                self._terminal.currentfspath = None
+            self._announce(report.nodeid.rpartition("::")[2], _gist(found))
+
+    def _announce(self, test: str, gist: str) -> None:
+        terminal, text = self._terminal, f"{gist} ({self._position()})".lstrip()
+        if terminal.verbosity > 0:
+            terminal.write_line(f"  {text}")
+            return
+        terminal.write(f" {test} {text}")
+        if self._done < self.total:  # after the last test, pytest ends the line
+            if terminal.currentfspath:
+                terminal.currentfspath = None  # so that the next test starts a new line
+            else:
+                terminal.line("")
 
 
 def _gist(found: Record) -> str:
