@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from .asserts import assert_no_regression as assert_no_regression
     from .asserts import assert_speedup as assert_speedup
     from .errors import Error as Error
-    from .measure.rounds import Result as Result
+    from .measure.manual import ManualPair as ManualPair
+    from .measure.result import Result as Result
+    from .record import Sample as Sample
     from .workloads.base import Workload as Workload
     from .workloads.builtin import Hot as Hot
     from .workloads.builtin import Indep as Indep
@@ -25,7 +27,9 @@ _HOMES = {
     "Folder": ".workloads.folder",
     "Hot": ".workloads.builtin",
     "Indep": ".workloads.builtin",
-    "Result": ".measure.rounds",
+    "ManualPair": ".measure.manual",
+    "Result": ".measure.result",
+    "Sample": ".record",
     "Stream": ".workloads.builtin",
     "Tpcb": ".workloads.builtin",
     "Workload": ".workloads.base",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from .errors import CheckFailed, UsageError
 
 if TYPE_CHECKING:
-    from .measure.rounds import Result
+    from .measure.result import Result
 
 
 def assert_speedup(result: Result, at_least: float | None = None) -> None:

@@ -57,7 +57,7 @@ def boundary(budget: float, max_rounds: int) -> tuple[int, ...]:
 
 
 def below(round_: Round, threshold: float) -> bool:
-    return round_.standing == "lost" or round_.ratio < threshold
+    return round_.standing in ("lost", "void") or round_.ratio < threshold
 
 
 def above(round_: Round, threshold: float) -> bool:
@@ -66,8 +66,8 @@ def above(round_: Round, threshold: float) -> bool:
 
 def decide(rounds: Sequence[Round], threshold: float, rule: Rule) -> Verdict | None:
     """The verdict at the first boundary that `rounds` reach, or None if more could still decide."""
-    first = rounds[:GROSS_ROUNDS]
-    if len(first) == GROSS_ROUNDS and all(below(r, threshold / GROSS_FACTOR) for r in first):
+    gross = [r.standing == "void" or r.ratio < threshold / GROSS_FACTOR for r in rounds]
+    if gross[:GROSS_ROUNDS] == [True] * GROSS_ROUNDS:
         return "fail"
     to_pass = boundary(PASS_BUDGET, rule.max_rounds)
     to_fail = boundary(rule.fail_budget, rule.max_rounds)

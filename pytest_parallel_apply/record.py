@@ -55,6 +55,7 @@ class Sample(Cell, kw_only=True):
     backlog: int | None = None
     cut: bool = False
     method: Method = "whole"
+    workers_started: int = 0
     worker_share: float = 0.0
     idle_share: float = 0.0
     startup_seconds: float = 0.0
@@ -74,10 +75,10 @@ class Sample(Cell, kw_only=True):
 
 
 class Round(Struct, frozen=True):
-    """One ratio. A `weak` one cannot count towards a pass; a `lost` one counts as a miss."""
+    """One ratio. `weak` cannot count towards a pass, `lost` is a miss, `void` a gross miss."""
 
     ratio: Positive
-    standing: Literal["full", "weak", "lost"] = "full"
+    standing: Literal["full", "weak", "lost", "void"] = "full"
     idle_share: float = 0.0
 
 
@@ -104,6 +105,18 @@ class Gate(Cell, kw_only=True):
     @property
     def by_floor(self) -> bool:
         return self.bar == "floor" if self.bar else self.kind == "speedup"
+
+    @property
+    def rounds(self) -> list[Round]:
+        """Those of the method that decided."""
+        return self.sliced if self.method == "sliced" else self.whole
+
+    @property
+    def engaged(self) -> bool:
+        """Whether most rounds could count towards a pass."""
+        return not self.rounds or 2 * sum(r.standing == "full" for r in self.rounds) > len(
+            self.rounds
+        )
 
 
 class Role(Struct):
@@ -203,7 +216,9 @@ class Record(Struct, kw_only=True):
         """Add the findings of one more test or run."""
         self.machines = list({m.name: m for m in self.machines + other.machines}.values())
         builds = {build.label: build for build in self.builds}
-        builds |= {b.label: b for b in other.builds if b.parallel or b.label not in builds}
+        for build in other.builds:
+            if build.parallel or build.label not in builds or not builds[build.label].parallel:
+                builds[build.label] = build
         self.builds = list(builds.values())
         self.workloads |= other.workloads
         self.commands = unique(self.commands + other.commands)

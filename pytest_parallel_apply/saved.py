@@ -24,15 +24,21 @@ def rejudged(
         if record.require_parallel and gate.unable:
             gate = replace(gate, verdict="fail")
         gates.append(judge(gate, record.require_parallel))
-    return replace(record, gates=gates)
+    exempt = record.labels[:1] if len(record.labels) > 1 else []
+    oracles = [
+        replace(run, verdict="fail")
+        if record.require_parallel and run.verdict == "skipped" and run.build not in exempt
+        else run
+        for run in record.oracles
+    ]
+    return replace(record, gates=gates, oracles=oracles)
 
 
 def floors(record: Record, margin: float) -> dict[str, float]:
     """For each cell in which workers did the work: the low end of its interval, less the margin."""
     found: dict[str, float] = {}
     for gate in record.gates:
-        engaged = sum(r.standing != "full" for r in gate.whole) * 2 <= len(gate.whole)
-        if gate.by_floor and gate.low and engaged:
+        if gate.by_floor and gate.low and gate.engaged:
             value = gate.low * (1 - margin)
             scale = 10 ** max(2, 1 - math.floor(math.log10(value)))
             pattern = glob.escape(gate.id)

@@ -16,8 +16,6 @@ MAX_TABLES = 10_000
 MAX_TABLE_ROWS = 1_000_000
 MAX_BUSY = 1_000_000
 
-SCENARIOS = ("fk", "two_phase", "unique", "mixed", "crash")
-
 
 @dataclass(frozen=True)
 class Profile:

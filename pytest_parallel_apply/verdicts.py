@@ -49,33 +49,32 @@ def judge(gate: Gate, require_parallel: bool) -> Gate:
     found, method = weigh(gate, sliced=bool(gate.sliced))
     if found is None and gate.sliced and not idles(gate.sliced):
         method = "sliced"
-    rounds = gate.sliced if method == "sliced" or not gate.whole else gate.whole
-    if not rounds:
+    gate = replace(gate, method=method if gate.whole or not gate.sliced else "sliced")
+    if not gate.rounds:
         return gate
-    verdict, reason = _explain(gate, found or "inconclusive", rounds, require_parallel)
-    ratios = [r.ratio for r in rounds]
+    verdict, reason = _explain(gate, found or "inconclusive", require_parallel)
+    ratios = [r.ratio for r in gate.rounds]
     ratio, low, high = estimate(ratios, gate.max_rounds)
     figures = {"ratios": ratios, "ratio": ratio, "low": low, "high": high}
-    return replace(gate, verdict=verdict, reason=reason, method=method, **figures)
+    return replace(gate, verdict=verdict, reason=reason, **figures)
 
 
-def _explain(
-    gate: Gate, verdict: Verdict, rounds: list[Round], require_parallel: bool
-) -> tuple[Verdict, str]:
+def _explain(gate: Gate, verdict: Verdict, require_parallel: bool) -> tuple[Verdict, str]:
+    rounds = gate.rounds
+
     def of_all(count: int) -> str:
         return f"in {count} of {len(rounds)} rounds"
 
     drain = gate.family == "drain"
-    lost = sum(r.standing == "lost" for r in rounds)
+    lost = sum(r.standing in ("lost", "void") for r in rounds)
     weak = sum(r.standing != "full" for r in rounds)
     misses = sum(below(r, gate.threshold) for r in rounds)
     cause = f"{NOT_ENGAGED if drain else 'the sync did not finish'} {of_all(weak)}"
-    mostly_weak = weak * 2 >= len(rounds)
     if verdict == "fail" and lost * 2 >= misses and gate.threshold:
         return "fail", f"{cause}, unlike on {gate.against_build}" if drain else cause
     if verdict == "fail" and gate.threshold:
         return "fail", f"below it {of_all(misses)}"
-    if mostly_weak and drain and require_parallel:
+    if not gate.engaged and drain and require_parallel:
         return "fail", cause
     if not gate.threshold:
         return "skipped", "the threshold is turned off"
@@ -83,7 +82,7 @@ def _explain(
         return "inconclusive", "every drain was cut short, so no content was checked"
     if verdict == "pass":
         return "pass", f"above it {of_all(len(rounds) - misses)}"
-    return "inconclusive", cause if mostly_weak else f"below it {of_all(misses)}"
+    return "inconclusive", f"below it {of_all(misses)}" + (f", and {cause}" if weak else "")
 
 
 def fails(gate: Gate, strict: bool) -> bool:
@@ -106,11 +105,26 @@ def exit_status(record: Record) -> int:
     return 0 if decided(record) else 5
 
 
+def suspects(record: Record) -> list[Gate]:
+    """Gates that missed their threshold in every round, but had too few rounds to fail."""
+    return [
+        gate
+        for gate in record.gates
+        if gate.verdict == "inconclusive"
+        and len(gate.rounds) >= GROSS_ROUNDS
+        and all(below(round_, gate.threshold) for round_ in gate.rounds)
+    ]
+
+
 def decided(record: Record) -> bool:
-    """Whether anything passed: a gate, the oracle, or a test with assertions of its own."""
-    gated = {gate.test for gate in record.gates}
-    return (
+    """Whether the run may be green: something passed, and no gate is a suspect.
+
+    The oracle says nothing of speed, so it does not make up for drains that all went undecided.
+    """
+    judged = {gate.test for gate in record.gates} | {run.test for run in record.oracles}
+    drains = any(gate.family == "drain" for gate in record.gates)
+    return not suspects(record) and (
         any(gate.verdict == "pass" for gate in record.gates)
-        or any(run.verdict == "pass" for run in record.oracles)
-        or any(test.outcome == "passed" and test.test not in gated for test in record.tests)
+        or (not drains and any(run.verdict == "pass" for run in record.oracles))
+        or any(test.outcome == "passed" and test.test not in judged for test in record.tests)
     )

@@ -14,7 +14,7 @@ _SHOWN_ROWS = 5
 
 
 @dataclass(frozen=True)
-class Table:
+class Relation:
     schema: str
     name: str
     columns: tuple[str, ...]  # the publisher's; the subscriber may have more
@@ -27,10 +27,10 @@ class Table:
         return self.name if self.schema == "public" else f"{self.schema}.{self.name}"
 
 
-Digests = Mapping[Table, tuple[int, int]]
+Digests = Mapping[Relation, tuple[int, int]]
 
 
-def tables(source: Database) -> list[Table]:
+def tables(source: Database) -> list[Relation]:
     """The tables that a publication of all tables covers."""
     rows = source.execute(
         """SELECT nspname, relname, array_agg(attname::text ORDER BY attnum)
@@ -42,7 +42,7 @@ def tables(source: Database) -> list[Table]:
            GROUP BY 1, 2 ORDER BY 1, 2""",
         [HARNESS_SCHEMA],
     )
-    return [Table(schema, name, tuple(columns)) for schema, name, columns in rows]
+    return [Relation(schema, name, tuple(columns)) for schema, name, columns in rows]
 
 
 def copy_rows(source: Database, target: Database, spool: Path) -> None:
@@ -61,13 +61,13 @@ def copy_rows(source: Database, target: Database, spool: Path) -> None:
     spool.unlink()
 
 
-def digests(session: Database, of: list[Table]) -> Digests:
+def digests(session: Database, of: list[Relation]) -> Digests:
     """A count and a sum of 64-bit row hashes. Unlike sums of values, errors do not cancel."""
     digest = "SELECT count(*), sum(hashtextextended(ROW({columns})::text, 0)) FROM ONLY {table}"
     return {table: tuple(session.execute(table.query(digest))[0]) for table in of}
 
 
-def divergence(source: Database, target: Database, of: list[Table]) -> str | None:
+def divergence(source: Database, target: Database, of: list[Relation]) -> str | None:
     """The first rows that differ in the first table that does, found row by row.
 
     `target` must be in the transaction whose snapshot is to be checked.
@@ -83,7 +83,7 @@ def divergence(source: Database, target: Database, of: list[Table]) -> str | Non
     return None
 
 
-def _differences(source: Database, target: Database, table: Table) -> Iterator[str]:
+def _differences(source: Database, target: Database, table: Relation) -> Iterator[str]:
     ordered = table.query('SELECT ROW({columns})::text COLLATE "C" FROM ONLY {table} ORDER BY 1')
     sent, applied = ((row for (row,) in node.stream(ordered)) for node in (source, target))
     left, right = next(sent, None), next(applied, None)

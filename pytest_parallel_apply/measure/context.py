@@ -16,7 +16,8 @@ class Budget:
     """The time left for the run, and for the tests that have not had their turn."""
 
     def __init__(self, seconds: float | None) -> None:
-        self._deadline = time.monotonic() + (seconds or math.inf)
+        self._seconds = seconds or math.inf
+        self._deadline = time.monotonic() + self._seconds
         self._costs: list[float] = []
         self.untried = 0
 
@@ -31,8 +32,8 @@ class Budget:
         """Urgent work may use any time left; the rest must leave enough for the untried tests."""
         if urgent or self.left == math.inf:
             return self.left > 0
-        each = fmean(self._costs) if self._costs else math.inf
-        return self.left > (each * self.untried if self.untried else 0)
+        each = fmean(self._costs) if self._costs else self._seconds / (self.untried + 1)
+        return self.left > each * self.untried
 
 
 @dataclass

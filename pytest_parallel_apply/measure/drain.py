@@ -156,7 +156,13 @@ class Drain:
             raise InvalidDrain("streaming was forced, but the publisher streamed nothing")
         if self._cut_at is not None:
             self.transactions = max(1, self.backlog.transactions_until(self._cut_at))
-            return
+        else:
+            self._check_rows()
+        # A change that finds no row is only logged, and a later change can cover its tracks.
+        if lost := re.search(r".*conflict=\w+_missing.*(\n.*)?", self.pair.subscriber_log()):
+            raise InvalidDrain(f"a change was lost on {self.pair.subscriber.name}:\n  {lost[0]}")
+
+    def _check_rows(self) -> None:
         expected = self.backlog.digests
         found = content.digests(self.target, list(expected))
         if wrong := [table for table in expected if found[table] != expected[table]]:
@@ -165,7 +171,7 @@ class Drain:
                 f"last transaction committed\n  {self.divergence(wrong) or wrong[0]}"
             )
 
-    def divergence(self, tables: list[content.Table]) -> str | None:
+    def divergence(self, tables: list[content.Relation]) -> str | None:
         with self.pair.publisher.connect(self.backlog.database) as source:
             return content.divergence(source, self.target, tables)
 
@@ -180,6 +186,7 @@ class Drain:
             transactions=self.transactions,
             backlog=self.backlog.transactions,
             cut=self.cut,
+            workers_started=self.workers_started,
             worker_share=self.worker_share,
             startup_seconds=self._startup,
             harness_cpu_seconds=self._own_cpu,

@@ -155,6 +155,11 @@ def _conclude(rounds: Rounds, question: Question, out_of_time: bool) -> Gate:
             count = 1 if question.unable else 5 if settings.profile.full else GROSS_ROUNDS
             shown = question.reference if question.unable else question.arm
             rounds.draw_until([shown], settings.rounds or count)
+        samples = rounds.samples(question.arm) if len(trial.builds) == 1 else []
+        cut = sum(sample.cut for sample in samples)
+        if trial.family == "tablesync" and 2 * cut > len(samples):
+            reason = f"the sync did not finish in {cut} of {len(samples)} rounds (--pa-sync-time)"
+            return replace(_evidence(rounds, question, "fail"), reason=reason)
         required = question.unable and settings.require_parallel
         return _evidence(rounds, question, "fail" if required else "skipped")
     gate = judge(_evidence(rounds, question), settings.require_parallel)

@@ -13,7 +13,7 @@ from typing import Literal
 
 from ..errors import InvalidDrain, ServerError
 from ..postgres import cluster, machine, workspace
-from ..postgres.build import Build
+from ..postgres.build import Build, Configuration
 from ..postgres.cluster import Cluster
 from ..postgres.install import Install
 from ..postgres.pair import Pair
@@ -52,7 +52,6 @@ class Lab:
         self._shelf = Shelf()
         self._seeds: dict[Path, Path] = {}
         self._pairs: dict[str, Pair] = {}
-        self._facts = {build.label: build.facts() for build in builds}
 
     def pair(self, build: Build, workers: int, extra: Mapping[str, str] | None = None) -> Pair:
         """The running pair of `build`, restarted if it had other settings or lower limits."""
@@ -60,17 +59,14 @@ class Lab:
             publisher = self._cluster(f"{build.label}'s publisher", build.publisher)
             subscriber = self._cluster(f"{build.label}'s subscriber", build.subscriber)
             self._pairs[build.label] = Pair(build, publisher, subscriber)
-        pair = self._pairs[build.label]
+        self._pairs[build.label].configure(build, self._configuration(build, workers, extra or {}))
+        return self._pairs[build.label]
+
+    def _configuration(self, build: Build, workers: int, extra: Mapping[str, str]) -> Configuration:
         workers = max(workers, self.settings.most_workers)
-        pair.configure(
-            build, workers, self._common(workers) | {**(extra or {})}, self.settings.durable
+        return build.configuration(
+            {**self._common(workers), **extra}, workers, self.settings.durable
         )
-        facts = self._facts[build.label]
-        if build in self.builds and not facts.subscription:
-            facts.publisher_settings = pair.publisher.settings
-            facts.subscriber_settings = pair.subscriber.settings
-            facts.subscription = pair.subscription
-        return pair
 
     def owns(self, pair: Pair) -> bool:
         """False once a fault has made the lab discard `pair`."""
@@ -106,9 +102,13 @@ class Lab:
         return {"shared_buffers": f"{max(SHARED_BUFFERS, min(40 << 30, share)) >> 20}MB"}
 
     def facts(self) -> list[BuildFacts]:
-        for label, facts in self._facts.items():
-            facts.parallel = self.abilities.get(label)
-        return list(self._facts.values())
+        every = []
+        for build in self.builds:
+            facts, used = build.facts(), self._configuration(build, 0, {})
+            facts.publisher_settings, facts.subscriber_settings, facts.subscription = used
+            facts.parallel = self.abilities.get(build.label)
+            every.append(facts)
+        return every
 
     def shelf(self, key: object) -> Shelf:
         """The shelf for `key`. Only one is kept, because its slots hold WAL back."""

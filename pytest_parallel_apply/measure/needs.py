@@ -15,14 +15,17 @@ _ROWS_PER_SECOND = 300_000
 _BYTES_PER_CHANGE = 500  # the new row, its index entry and its WAL, on both nodes
 
 
-def estimate(settings: Settings, workloads: Sequence[Workload], syncs: Sequence[SyncLoad]) -> Needs:
-    """Workloads run one at a time, so the largest decides."""
+def estimate(
+    settings: Settings, workloads: Sequence[Workload], syncs: Sequence[SyncLoad], labs: int
+) -> Needs:
+    """Workloads run one at a time, so the largest decides. Each xdist worker has a lab."""
     largest = max(
         [0, *(_drain(settings, w) for w in workloads), *(_sync(settings, s) for s in syncs)]
     )
     files = _EMPTY_PAIR + largest + settings.most_workers * WORKER_QUEUE
     memory = SHARED_BUFFERS + settings.most_workers * (8 << 20)
-    return Needs(files * len(settings.bin), memory * len(settings.bin))
+    pairs = len(settings.bin) * labs
+    return Needs(files * pairs, memory * pairs)
 
 
 def _drain(settings: Settings, workload: Workload) -> int:

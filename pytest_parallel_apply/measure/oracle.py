@@ -121,6 +121,7 @@ def _follow(drain: Drain, crash_points: list[int], limit: float, run: OracleRun)
     run.workers_started += drain.workers_started
     if found := drain.divergence(list(drain.backlog.digests)):
         raise InvalidDrain(found)
+    drain.check()
     _check_invariants(drain, run)
     if drain.pair.subscription.get("two_phase") == "on":
         state = drain.target.value("SELECT subtwophasestate FROM pg_subscription")

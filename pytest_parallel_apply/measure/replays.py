@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from ..parsing import bounded
 from ..postgres.build import Build
-from ..postgres.pair import Pair
 from ..postgres.runner import usable_cpus
 from ..record import Attribution, Round, Sample
 from ..settings import MAX_TRANSACTIONS, MAX_WORKERS
@@ -38,19 +37,16 @@ class DrainTrial(Trial):
         self._fixed_size = self.settings.transactions or full_size
         self._most_workers = max(workers, self.settings.most_workers)
         self._wanted_size = 0
+        self._outgrown = 0
         self.can_slice = slices.available() and not (
             self.settings.durable or self.settings.whole_drains or _commits_wait(builds)
         )
-        context.record.workloads[self.name] = self._workload.description
-
-    def _pair(self, label: str) -> Pair:
         large = self.settings.profile.full and isinstance(self._workload, Tpcb)
-        extra = self.lab.large_buffers() if large else None
-        return self.lab.pair(self.builds[label], self.workers, extra)
+        self.describe(self._workload.description, self.lab.large_buffers() if large else {})
 
     def _record(self, label: str, size: int) -> Backlog:
         self.context.say(f"recording {size:,} transactions of {self.name} on {label}")
-        pair, seed = self._pair(label), self.settings.seed
+        pair, seed = self.pair(label), self.settings.seed
         return backlog.record(pair, self._workload, size, self._most_workers, seed)
 
     def _shelf(self) -> Shelf:
@@ -83,7 +79,7 @@ class DrainTrial(Trial):
 
     def _backlog(self, label: str) -> Backlog:
         shelf = self._shelf()
-        self._pair(label)
+        self.pair(label)
         if label not in shelf.backlogs:
             shelf.backlogs[label] = self._record(label, shelf.size)
         return shelf.backlogs[label]
@@ -103,6 +99,7 @@ class DrainTrial(Trial):
     def prepare(self, round_number: int) -> None:
         shelf = self._shelf()
         if self._wanted_size > shelf.size:
+            self._outgrown = max((b.transactions for b in shelf.backlogs.values()), default=0)
             shelf.drop()
             shelf.serial_seconds *= self._wanted_size / shelf.size
             shelf.size = self._wanted_size
@@ -115,7 +112,7 @@ class DrainTrial(Trial):
             shelf.drop()
         if renew if self.settings.comparing else round_number % (2 * _RENEW_EVERY) == 1:
             for label in self.builds:
-                self._pair(label).restart()
+                self.pair(label).restart()
 
     def _noted(self, arm: Arm, drain: Drain) -> Sample:
         sample = drain.sample(self.cell(arm))
@@ -123,7 +120,8 @@ class DrainTrial(Trial):
         if arm == Arm(self.baseline, 0):
             shelf.serial_seconds = sample.seconds
         too_short = sample.seconds < 0.6 * self.settings.drain_seconds
-        if too_short and not self._fixed_size:
+        # A workload can run out of rows to change, and then a larger backlog is no longer.
+        if too_short and not self._fixed_size and sample.transactions > 1.2 * self._outgrown:
             self._wanted_size = max(self._wanted_size, self._size_for(shelf.size, sample.seconds))
         return sample
 
@@ -150,10 +148,12 @@ class DrainTrial(Trial):
             return Round(ratio, "full", idle)
         # Half, so that two builds on either side of the bar do not count as a loss.
         lost = reference.worker_share >= max(ENGAGED_SHARE, 2 * sample.worker_share)
-        return Round(ratio, "lost" if lost else "weak", idle)
+        if not lost:
+            return Round(ratio, "weak", idle)
+        return Round(ratio, "lost" if sample.workers_started else "void", idle)
 
     def obstacle(self, label: str) -> str | None:
-        found = probe.ability(self.lab, self._pair(label), self.variant)
+        found = probe.ability(self.lab, self.pair(label), self.variant)
         if found == "none":
             return f"{label} applies nothing in parallel"
         if found == "all" or self.settings.force_streaming or self._backlog(label).streamed:
@@ -172,6 +172,7 @@ class DrainTrial(Trial):
         return True
 
     def explain(self, arm: Arm) -> Attribution:
+        self.context.say(f"finding where the time goes on {arm.build}")
         perf = self.settings.out if self.settings.perf else None
         with self._drain(self._backlog(arm.build), arm.workers) as drain:
             return waits.attribute(drain, self.cell(arm), 2 * self.settings.drain_seconds, perf)

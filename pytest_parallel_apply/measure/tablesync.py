@@ -61,28 +61,25 @@ class SyncTrial(Trial):
         super().__init__(context, load.name, workers, builds, variant)
         self._load = load
         self.reference_workers = min(self.settings.sync_worker_counts)
-        context.record.workloads[load.name] = load.description
-
-    def _pair(self, label: str) -> Pair:
         extra = self.lab.large_buffers() if self.settings.profile.full else {}
-        if self._load.tables > 2000:  # REFRESH PUBLICATION locks them all
+        if load.tables > 2000:  # REFRESH PUBLICATION locks them all
             extra["max_locks_per_transaction"] = "256"
-        return self.lab.pair(self.builds[label], self.workers, extra)
+        self.describe(load.description, extra)
 
     def prepare(self, round_number: int) -> None:
         self.lab.shelf(None)  # a backlog's slot would hold back all the WAL written here
         if round_number % 5 == 1 and round_number > 1:
             for label in self.builds:
-                self._pair(label).restart()
+                self.pair(label).restart()
 
     def compare(self, sample: Sample, reference: Sample) -> Round:
         ratio = sample.rate / reference.rate
         if sample.cut:
-            return Round(ratio, "weak" if reference.cut else "lost")
+            return Round(ratio, "weak" if reference.cut else "void")
         return Round(max(ratio, 1.0) if reference.cut else ratio)
 
     def run(self, arm: Arm) -> Sample:
-        pair = self._pair(arm.build)
+        pair = self.pair(arm.build)
         name = pair.new_name("sync")
         pair.subscriber.reload_with("max_sync_workers_per_subscription", arm.workers)
         for node in pair.nodes:

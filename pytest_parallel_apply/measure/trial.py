@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..postgres.build import Build
+from ..postgres.pair import Pair
 from ..record import Attribution, Cell, Family, Round, Sample
 from .context import Context
 
@@ -30,6 +31,16 @@ class Trial(ABC):
         self.builds = {build.label: build for build in builds}
         self.baseline = builds[0].label
         self.variant = variant
+        self._extra: dict[str, str] = {}
+
+    def describe(self, workload: str, extra: dict[str, str]) -> None:
+        """Say what the workload is, and which server settings it needs beyond the run's."""
+        self._extra = extra
+        settings = "".join(f" It runs with {name}={value}." for name, value in extra.items())
+        self.context.record.workloads[self.name] = workload + settings
+
+    def pair(self, label: str) -> Pair:
+        return self.lab.pair(self.builds[label], self.workers, self._extra)
 
     def cell(self, arm: Arm) -> Cell:
         return Cell(

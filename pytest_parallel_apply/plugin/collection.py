@@ -7,7 +7,7 @@ from types import ModuleType
 import pytest
 
 from ..parsing import nearest
-from ..settings import SCENARIOS
+from ..workloads.scenarios import SCENARIOS
 from .plan import Plan
 
 _SUITE = "pytest_parallel_apply.suite"
@@ -67,7 +67,7 @@ class Collection:
         if not isinstance(metafunc.definition.parent, BuiltInModule):
             return
         if "scenario" in metafunc.fixturenames:
-            metafunc.parametrize("scenario", SCENARIOS)
+            metafunc.parametrize("scenario", list(SCENARIOS))
         elif "busy" in metafunc.fixturenames:
             syncs = [
                 pytest.param(

@@ -12,20 +12,20 @@ from ..errors import UsageError
 if TYPE_CHECKING:
     from ..measure.context import Context
     from ..measure.manual import ManualPair
-    from ..measure.rounds import Result
+    from ..measure.result import Result
     from ..record import OracleRun
     from ..workloads.base import Workload
 
 NAMES = ("pa_drain", "pa_tablesync", "pa_oracle", "pa_pair")
-RUNNER = "parallel-apply-runner"
+EXECUTOR = "parallel-apply-executor"
 
 
 @pytest.fixture
 def _pa_context(request: pytest.FixtureRequest) -> Iterator[Context]:
-    runner = request.config.pluginmanager.get_plugin(RUNNER)
-    if runner is None:
+    executor = request.config.pluginmanager.get_plugin(EXECUTOR)
+    if executor is None:
         pytest.skip("needs a PostgreSQL build: give --pa-bin")
-    with runner.context(request) as context:
+    with executor.context(request) as context:
         yield context
 
 
@@ -33,7 +33,7 @@ def _pa_context(request: pytest.FixtureRequest) -> Iterator[Context]:
 def pa_drain(_pa_context: Context) -> Callable[..., Result]:
     """`pa_drain(workload, workers=4, settings={}, subscription={})`: a cell to assert on."""
     from ..measure.replays import DrainTrial
-    from ..measure.rounds import Result
+    from ..measure.result import Result
     from ..workloads import names
     from ..workloads.base import Workload
 
@@ -57,7 +57,7 @@ def pa_drain(_pa_context: Context) -> Callable[..., Result]:
 @pytest.fixture
 def pa_tablesync(_pa_context: Context) -> Callable[..., Result]:
     """`pa_tablesync(busy=1000, workers=4, tables=100, rows=0)`: a table sync to assert on."""
-    from ..measure.rounds import Result
+    from ..measure.result import Result
     from ..measure.tablesync import SyncTrial
     from ..workloads.names import SyncLoad
 

@@ -36,25 +36,40 @@ def make(config: pytest.Config) -> Plan:
     settings = reading.read(config)
     selection = select(config, settings)
     workloads, syncs = _workloads(settings), _syncs(settings)
-    typed = [
-        text for key in ("pa_min_speedup", "pa_tolerance") for text in config.getoption(key) or []
-    ]
-    known = [workload.name for workload in workloads]
+    doubtful = _check_patterns(config, settings, workloads, selection)
+    runner = Runner.create(settings.user, settings.cpus)
+    builds = build.resolve(settings, runner)
+    # The project's own tests may use any workload, so the profile's stand in for them.
+    drains = selection.own_tests or {"drain", "calibrate"} & set(selection.modules)
+    wanted = needs.estimate(
+        settings,
+        workloads if drains else [],
+        syncs if "tablesync" in selection.modules else [],
+        labs=config.getoption("numprocesses", None) or 1,
+    )
+    place = workspace.choose_place(settings.work_dir, wanted, runner, settings.durable)
+    return Plan(settings, selection, builds, workloads, syncs, place, doubtful)
+
+
+def _check_patterns(
+    config: pytest.Config, settings: Settings, workloads: list[Workload], selection: Selection
+) -> list[parsing.Threshold]:
+    """Refuse patterns that no cell could match. Returns those of which we cannot tell."""
+    typed = [t for key in ("pa_min_speedup", "pa_tolerance") for t in config.getoption(key) or []]
+    configured = [item for line in config.getini("pa_workloads") for item in str(line).split(",")]
+    known = [w.name for w in workloads] + [Path(item.strip()).name for item in configured]
     doubtful = []
     for threshold in (*settings.min_speedup, *settings.tolerance):
         # An ini file is shared with runs that have other workloads; a command line is not.
         shared = not any(text.strip().startswith(threshold.pattern) for text in typed)
-        if not names.check_pattern(threshold, known, shared or selection.own_tests):
+        try:
+            if not names.check_pattern(threshold, known, shared):
+                doubtful.append(threshold)
+        except UsageError:
+            if not selection.own_tests:  # theirs can have any name
+                raise
             doubtful.append(threshold)
-    runner = Runner.create(settings.user, settings.cpus)
-    builds = build.resolve(settings, runner)
-    wanted = needs.estimate(
-        settings,
-        workloads if selection.may_run("drain") else [],
-        syncs if selection.may_run("tablesync") else [],
-    )
-    place = workspace.choose_place(settings.work_dir, wanted, runner, settings.durable)
-    return Plan(settings, selection, builds, workloads, syncs, place, doubtful)
+    return doubtful
 
 
 def _workloads(settings: Settings) -> list[Workload]:

@@ -147,16 +147,19 @@ def _refuse_detached_paths(config: pytest.Config) -> None:
             )
 
 
-def typed_options(config: pytest.Config, seed: int, without: Collection[str] = ()) -> list[str]:
-    """The options that repeat this run, wherever they were given, with the seed."""
+def typed_options(
+    config: pytest.Config, seed: int, without: Collection[str], with_ini: bool = False
+) -> list[str]:
+    """The options that repeat this run. `with_ini` is for a reader who lacks the ini file."""
     words = []
     for option in OPTIONS:
         typed = config.getoption(option.key)
         if option.name in ("seed", *without):
             continue
         if not option.metavar:
-            words += [option.flag] * bool(typed or config.getini(option.key))
+            words += [option.flag] * bool(typed or (with_ini and config.getini(option.key)))
             continue
-        in_file = config.getini(option.key) if not typed or option.repeats == "after ini" else []
+        applies = with_ini and (not typed or option.repeats == "after ini")
+        in_file = config.getini(option.key) if applies else []
         words += [f"{option.flag}={text}" for text in (*in_file, *(typed or []))]
     return [*words, f"--pa-seed={seed}"]

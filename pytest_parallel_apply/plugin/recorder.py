@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import tempfile
 import time
 from datetime import UTC, datetime
 from typing import Any
@@ -14,14 +15,19 @@ from ..errors import UsageError
 from ..record import Outcome, Record, loads
 from ..report import files, terminal, wording
 from . import reading
-from .fixtures import NAMES, RUNNER
+from .fixtures import EXECUTOR, NAMES
 from .plan import Plan
 
 FINDINGS = "pa_findings"  # the attribute of a test report; as text, it also crosses xdist
+_LISTING_MODES = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "markers")
+
+
+def item_fixtures(item: pytest.Item) -> set[str]:
+    return set(getattr(item, "fixturenames", ())) & set(NAMES)
 
 
 def is_ours(item: pytest.Item) -> bool:
-    return any(name in getattr(item, "fixturenames", ()) for name in NAMES)
+    return bool(item_fixtures(item))
 
 
 def findings(report: pytest.TestReport) -> Record | None:
@@ -37,8 +43,12 @@ class Recorder:
         self._expected: list[str] = []
         self._reported: set[str] = set()
         self._write_error = ""
-        self._listing = config.getoption("collectonly")
-        words = reading.typed_options(config, settings.seed, ("out", "perf"))
+        self._listing = any(config.getoption(mode, False) for mode in _LISTING_MODES)
+        self._ran = False
+        words = reading.typed_options(config, settings.seed, ("out", "perf"), with_ini=True)
+        doubtful = tuple(f"{threshold.pattern}=" for threshold in plan.doubtful)
+        if not plan.selection.own_tests:  # typed, they would be refused
+            words = [word for word in words if not word.partition("=")[2].startswith(doubtful)]
         words += ["-k", config.getoption("keyword")] * bool(config.getoption("keyword"))
         words += config.args * (config.args_source == pytest.Config.ArgsSource.ARGS)
         self._record = Record(
@@ -54,8 +64,8 @@ class Recorder:
         )
         if settings.out and not self._listing:
             try:
-                files.write_record(self._record, settings.out)
-                files.remove_reports(settings.out)
+                settings.out.mkdir(parents=True, exist_ok=True)
+                tempfile.TemporaryFile(dir=settings.out).close()
             except OSError as error:
                 raise UsageError(f"--pa-out: cannot write to {settings.out}: {error}") from None
 
@@ -69,6 +79,14 @@ class Recorder:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._expected = [item.nodeid for item in session.items if is_ours(item)]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self) -> None:
+        """Only now are an earlier run's results replaced: a usage error leaves them alone."""
+        self._ran = not self._listing
+        if self._ran and self._plan.settings.out:
+            self._write()
+            files.remove_reports(self._plan.settings.out)
 
     def pytest_report_header(self) -> list[str]:
         plan = self._plan
@@ -104,11 +122,11 @@ class Recorder:
             self._record.tests.append(Outcome(report.nodeid, "error", report.longreprtext[-2000:]))
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        if self._listing:
+        if not self._ran:
             return
         record, codes = self._record, pytest.ExitCode
-        runner: Any = self._config.pluginmanager.get_plugin(RUNNER)
-        for partial in runner.unfinished(getattr(session, "items", [])):
+        executor: Any = self._config.pluginmanager.get_plugin(EXECUTOR)
+        for partial in executor.unfinished(getattr(session, "items", [])):
             record.absorb(partial)
         ended = exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED)
         record.state = "finished" if ended else "interrupted"
@@ -136,8 +154,8 @@ class Recorder:
             except OSError as error:
                 self._write_error = f"cannot write to {out}: {error.strerror}; what it held is kept"
 
-    def pytest_terminal_summary(self, terminalreporter: Any, exitstatus: int) -> None:
-        if self._listing or exitstatus == pytest.ExitCode.USAGE_ERROR:
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if not self._ran:
             return
         settings = self._plan.settings
         terminalreporter.section("parallel apply")

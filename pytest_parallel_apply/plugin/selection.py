@@ -14,6 +14,8 @@ from ..settings import Settings
 from .fixtures import NAMES
 
 _MODULES = ("drain", "tablesync", "oracle")
+_PACKAGE = "pytest_parallel_apply"
+_FOREIGN = ("pyvenv.cfg", "conda-meta", _PACKAGE)  # an environment, or a checkout of this plugin
 _BUILT_IN_ID = re.compile(r"(?:\.{1,2}/)*(pa(?:/|/test_\w+\.py(?:::.*)?)?)")
 
 
@@ -23,9 +25,6 @@ class Selection:
     paths: list[str]  # what pytest itself collects
     modules: tuple[str, ...]  # the built-in suite's, without `test_`
     ids: list[str]  # built-in ids given as arguments
-
-    def may_run(self, module: str) -> bool:
-        return module in self.modules
 
 
 def select(config: pytest.Config, settings: Settings) -> Selection:
@@ -72,8 +71,8 @@ def _test_files(config: pytest.Config) -> Iterator[Path]:
                 name
                 for name in subfolders
                 if not any(fnmatch(name, pattern) for pattern in closed)
-                and not os.path.exists(Path(folder, name, "pyvenv.cfg"))
-                and not os.path.exists(Path(folder, name, "conda-meta"))
+                and name not in ("site-packages", "dist-packages", _PACKAGE)
+                and not any(os.path.exists(Path(folder, name, sign)) for sign in _FOREIGN)
             ]
             yield from (Path(folder, f) for f in files if any(fnmatch(f, p) for p in patterns))
 

@@ -5,10 +5,10 @@ import pytest
 from ..errors import Error
 from . import plan
 from .collection import Collection
-from .fixtures import RUNNER
+from .executor import Executor
+from .fixtures import EXECUTOR
 from .progress import Progress
 from .recorder import Recorder
-from .runner import Runner
 from .signals import Signals
 
 
@@ -23,6 +23,6 @@ def start(config: pytest.Config) -> None:
             plugins += [Recorder(config, planned), progress]
     except Error as error:
         raise pytest.UsageError(str(error)) from None
-    config.pluginmanager.register(Runner(config, planned, progress, signals), RUNNER)
+    config.pluginmanager.register(Executor(config, planned, progress, signals), EXECUTOR)
     for plugin in plugins:
         config.pluginmanager.register(plugin)

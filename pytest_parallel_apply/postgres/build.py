@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from ..errors import UsageError
 from ..parsing import Assignment, choice, integer, nearest
@@ -43,6 +44,12 @@ _OPTIONS = {
 }
 
 
+class Configuration(NamedTuple):
+    publisher: dict[str, str]
+    subscriber: dict[str, str]
+    subscription: dict[str, str]
+
+
 @dataclass(frozen=True)
 class Build:
     label: str
@@ -61,6 +68,7 @@ class Build:
         for setting in settings:
             if setting.name in _OUR_SETTINGS:
                 raise UsageError(f"{setting.name} cannot be set: {_OUR_SETTINGS[setting.name]}")
+            _refuse_misspelt_target(setting.name, self.label)
         for option in options:
             self._check_option(option)
         publisher = {a.name: a.value for a in settings if a.node != "sub"}
@@ -117,6 +125,21 @@ class Build:
                     )
         return publisher, subscriber
 
+    def configuration(
+        self, common: Mapping[str, str], workers: int, durable: bool
+    ) -> Configuration:
+        """The run's `common` settings, limits that allow `workers`, and then the build's own."""
+        publisher, subscriber = ({k: str(v) for k, v in n.items()} for n in self.limits(workers))
+        subscription = {
+            "streaming": "parallel" if self.has_parallel_apply else "on",
+            "synchronous_commit": "on" if durable else "off",
+        }
+        return Configuration(
+            {**common, "wal_level": "logical", **publisher, **self.publisher_settings},
+            {**common, **subscriber, **self.subscriber_settings},
+            {**subscription, **self.subscription},
+        )
+
     def facts(self) -> BuildFacts:
         return BuildFacts(
             label=self.label,
@@ -128,6 +151,16 @@ class Build:
             optimised=self.subscriber.optimised,
             publisher_version=self.publisher.version,
         )
+
+
+def _refuse_misspelt_target(name: str, label: str) -> None:
+    """The server takes any dotted name for an extension's setting, and would ignore it."""
+    prefix, dot, rest = name.partition(".")
+    if dot and prefix == label.lower():
+        raise UsageError(f"{name}: did you mean {label}:{rest}?")
+    for node in ("publisher", "subscriber"):
+        if dot and nearest(prefix, [node, node[:3]], cutoff=0.75):
+            raise UsageError(f"{name}: did you mean {node[:3]}.{rest}?")
 
 
 def resolve(settings: Settings, runner: Runner) -> list[Build]:

@@ -2,12 +2,11 @@
 
 import itertools
 import time
-from collections.abc import Mapping
 
 from psycopg import sql
 
 from ..errors import InvalidDrain
-from .build import Build
+from .build import Build, Configuration
 from .cluster import Cluster
 from .database import Database, compose
 
@@ -26,21 +25,12 @@ class Pair:
         self._offsets = (0, 0)
         self._has_role = False
 
-    def configure(
-        self, build: Build, workers: int, common: Mapping[str, str], durable: bool
-    ) -> None:
-        """Run as `build` says, with limits that allow `workers`."""
+    def configure(self, build: Build, configuration: Configuration) -> None:
+        """Start the nodes, or restart those whose settings change."""
         self.build = build
-        publisher, subscriber = ({k: str(v) for k, v in n.items()} for n in build.limits(workers))
-        self.publisher.configure(
-            {**common, "wal_level": "logical", **publisher, **build.publisher_settings}
-        )
-        self.subscriber.configure({**common, **subscriber, **build.subscriber_settings})
-        self.subscription = {
-            "streaming": "parallel" if build.has_parallel_apply else "on",
-            "synchronous_commit": "on" if durable else "off",
-            **build.subscription,
-        }
+        self.publisher.configure(configuration.publisher)
+        self.subscriber.configure(configuration.subscriber)
+        self.subscription = configuration.subscription
         if build.publisher.major >= 16 and not self._has_role:
             # On a role, because older minor releases ignore `options` in a subscription.
             force = """CREATE ROLE {role} SUPERUSER LOGIN;

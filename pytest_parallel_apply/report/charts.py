@@ -79,9 +79,9 @@ def _chart(title: str, axis: str, data: dict[str, list[tuple[int, Speedup]]]) ->
     parity = to_y(1)
     crossings = [
         round(a.x + (b.x - a.x) * (a.y - parity) / (a.y - b.y), 1)
-        for points in series.values()
-        for a, b in pairwise(points)
-        if a.y >= parity > b.y
+        for name, points in series.items()
+        for (a, b), (_, after) in zip(pairwise(points), data[name][1:], strict=True)
+        if a.y >= parity > b.y and after.engaged
     ]
     x_ticks = [(to_x(x), str(x)) for x in xs]
     y_ticks = [(to_y(v), f"{v:g}x") for v in _y_ticks(low, high)]
@@ -116,7 +116,7 @@ def heat_maps(figures: Figures) -> dict[str, tuple[list[int], dict[str, list[Til
         found = figures.speedup(build, row, workers)
         if not found:
             return None
-        strength = min(60, round(12 + 16 * abs(math.log2(found.ratio))))
+        strength = min(45, round(10 + 12 * abs(math.log2(found.ratio))))
         verdict = wording.verdict(found.gate) if found.gate else ""
         return Tile(wording.ratio(found.ratio), verdict, found.ratio < 1, strength)
 

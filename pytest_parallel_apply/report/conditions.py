@@ -4,7 +4,7 @@ from ..record import BuildFacts, Record, unique
 from . import wording
 
 _ABILITIES = {
-    "all": "It applies all transactions in parallel.",
+    "all": "It can apply small transactions in parallel too.",
     "streamed": "It applies only streamed transactions in parallel.",
     "none": "It applies nothing in parallel.",
     None: "",

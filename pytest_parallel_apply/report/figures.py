@@ -99,8 +99,7 @@ class Figures:
         """A gate's ratio or, where there is none, the ratio of the median rates."""
         gate = self.gate("speedup", build, row, workers)
         if gate and gate.ratio:
-            weak = sum(round_.standing != "full" for round_ in gate.whole)
-            return Speedup(gate.ratio, gate, weak * 2 <= len(gate.whole))
+            return Speedup(gate.ratio, gate, gate.engaged)
         fewest = 0 if row.family == "drain" else min(self._workers[row])
         rate, serial = self.rate(build, row, workers), self.rate(build, row, fewest)
         return Speedup(rate / serial, None, True) if rate and serial and workers > fewest else None

@@ -29,8 +29,8 @@ def results(record: Record) -> list[Table]:
     tables = []
     families: tuple[Family, ...] = ("drain", "tablesync")
     for family in families:
-        tables += [_speedups(figures, family, build) for build in figures.labels]
         tables.append(_comparison(figures, family))
+        tables += [_speedups(figures, family, build) for build in figures.labels]
     tables += [_seconds(figures, r) for r in figures.rows("drain") if r.workload.startswith("tpcb")]
     return [table for table in (*tables, _sync_grid(figures), _oracles(record)) if table.rows]
 

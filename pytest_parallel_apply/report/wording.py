@@ -3,8 +3,8 @@
 import math
 from collections import Counter, defaultdict
 
-from ..record import ASLEEP, Attribution, Calibration, Cell, Gate, Record, Role, unique
-from ..verdicts import exit_status, fails
+from ..record import ASLEEP, RUNNING, Attribution, Calibration, Cell, Gate, Record, Role, unique
+from ..verdicts import exit_status, fails, suspects
 from .figures import Figures, Row
 
 
@@ -100,7 +100,8 @@ def failure(gate: Gate, record: Record) -> str:
 
 
 def _main_findings(found: Attribution, suffix: str) -> list[str]:
-    roles = [role for role in found.roles if role.name != "walsender" or len(found.roles) < 3]
+    """The walsender is named when it is the one that cannot keep up."""
+    roles = [r for r in found.roles if r.name != "walsender" or r.states.get(RUNNING, 0) > 0.8]
     return [f"{role.name}{suffix}: {states(role)}" for role in roles]
 
 
@@ -125,6 +126,8 @@ def problems(record: Record) -> list[str]:
 
 def headline(record: Record) -> str:
     word = {0: "Passed", 1: "Failed", 2: "Incomplete", 5: "Nothing was decided"}
+    if suspects(record):
+        word[5] = "Undecided"
     outcomes = Counter(test.outcome for test in record.tests)
     parts = []
     for name, verdicts in (
@@ -163,7 +166,8 @@ def _crossovers(figures: Figures) -> list[str]:
 def _calibration(found: Calibration) -> str:
     resolves = "no regression can be resolved; give it more time"
     if found.resolution:
-        resolves = f"a regression {found.resolution:.1%} beyond the tolerance fails 9 times in 10"
+        beyond = f"{found.resolution:.1%} beyond the tolerance"
+        resolves = f"a regression {beyond} fails a lone gate 9 times in 10"
     return (
         f"{found.title}, {found.build} against itself: in {duration(found.seconds)} "
         f"({found.rounds} {found.method} rounds, standard deviation of the log ratio "
@@ -177,6 +181,11 @@ def caveats(record: Record) -> list[str]:
     if record.state != "finished":
         notes.append("the run did not finish; these are the results up to then")
     notes += build_warnings(record)
+    notes += [
+        f"{gate.title} on {gate.build} missed its threshold in all {len(gate.rounds)} rounds, "
+        "which are too few to fail it; the run cannot pass"
+        for gate in suspects(record)
+    ]
     if crowded := _crowding(record, list(record.samples)):
         notes.append(f"{crowded}; speedups would be higher with more")
     if record.force_streaming:
@@ -193,14 +202,16 @@ def caveats(record: Record) -> list[str]:
             grouped[f'{sample.build} logged "{sample.remark}"'].append(sample.title)
     for gate in record.gates:
         if gate.verdict in ("skipped", "inconclusive"):
-            grouped[f"{gate.verdict}: {gate.reason or 'no reason recorded'}"].append(gate.title)
+            where = f"{gate.title} on {gate.build}" if len(record.builds) > 2 else gate.title
+            reason = gate.reason.replace("below it", "below the threshold") or "no reason recorded"
+            grouped[f"{gate.verdict}: {reason}"].append(where)
     for run in record.oracles:
         if run.verdict in ("skipped", "inconclusive"):
             grouped[f"{run.verdict} on {run.build}: {run.reason}"].append(f"oracle {run.scenario}")
     for test in record.tests:
         if test.outcome == "not run":
             grouped[f"not run: {test.message}"].append(test.test.rpartition("::")[2])
-    notes += [f"{what} ({', '.join(unique(where))})" for what, where in grouped.items()]
+    notes += [f"{what} ({', '.join(unique(cells))})" for what, cells in grouped.items()]
     return unique(
         notes + [note for found in record.attributions for note in found.notes] + record.notes
     )

@@ -75,7 +75,7 @@ class Indep(Workload):
     @property
     def description(self) -> str:
         what = (
-            f"Each transaction updates {self.k:,} adjacent row(s) that no other touches."
+            f"Each transaction updates K={self.k:,} adjacent rows that no other touches."
             if self.k
             else "One row per transaction: half update a row that no other touches, half insert."
         )

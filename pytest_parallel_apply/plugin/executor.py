@@ -19,14 +19,14 @@ from . import benchmark, reading
 from .collection import BuiltInModule
 from .plan import Plan
 from .progress import Progress
-from .recorder import FINDINGS, is_ours
+from .recorder import FINDINGS, is_ours, item_fixtures
 from .signals import Signals
 
 _CONTEXT = pytest.StashKey[Context]()
 _NO_TIME = "the time budget ran out"
 
 
-class Runner:
+class Executor:
     def __init__(
         self, config: pytest.Config, plan: Plan, progress: Progress, signals: Signals
     ) -> None:
@@ -41,9 +41,7 @@ class Runner:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         ours = [item for item in session.items if is_ours(item)]
-        gated = [
-            i for i in ours if {"pa_drain", "pa_tablesync"} & set(getattr(i, "fixturenames", ()))
-        ]
+        gated = [i for i in ours if {"pa_drain", "pa_tablesync"} & item_fixtures(i)]
         settings, builds = self._plan.settings, len(self._plan.builds)
         both_kinds = builds > 1 and (settings.min_speedup or self._plan.selection.own_tests)
         self._gates = max(1, len(gated) * max(1, builds - 1) * (2 if both_kinds else 1))
@@ -94,6 +92,9 @@ class Runner:
         record = item.stash[_CONTEXT].record
         found = [(gate.verdict, wording.statement(gate)) for gate in record.gates]
         found += [(r.verdict, f"{r.scenario} on {r.build}: {r.reason}") for r in record.oracles]
+        measured = record.samples or record.attributions or "pa_pair" in item_fixtures(item)
+        if not found and not measured:
+            pytest.skip("nothing was measured: a result measures only when it is asserted on")
         if undecided := [text for verdict, text in found if verdict == "inconclusive"]:
             pytest.skip(f"inconclusive: {'; '.join(undecided)}")
         if found and all(verdict == "skipped" for verdict, _ in found):
