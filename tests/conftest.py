@@ -1,0 +1,63 @@
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from pytest_parallel_apply import record
+from pytest_parallel_apply.postgres import release
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def release_cache():
+    """pytester moves HOME, so the place of the downloads is fixed first."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTEST_PARALLEL_APPLY_CACHE", str(release.cache_folder()))
+        yield
+
+
+@pytest.fixture(scope="session")
+def pg18(release_cache):
+    """The install prefix."""
+    return release.fetch("pg18")
+
+
+@pytest.fixture
+def open_folder():
+    """A folder that the servers' user can enter, which pytest's own are not."""
+    folder = Path(tempfile.mkdtemp(dir="/tmp"))
+    folder.chmod(0o755)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def run(pytester, pg18, monkeypatch):
+    """Run pytest as a user would, with short drains. The result has the saved `.record`."""
+    monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # it costs a second a run
+
+    def run(*args, status):
+        out = pytester.path / "out"
+        shutil.rmtree(out, ignore_errors=True)
+        defaults = [f"--pa-out={out}", "--pa-seed=7", "--pa-drain-time=0.1"]
+        command = [sys.executable, "-m", "pytest", "-p", "no:hypothesispytest"]
+        result = pytester.run(*command, *defaults, *map(os.fspath, args), timeout=240)
+        assert result.ret in (status if isinstance(status, tuple) else [status])
+        result.record = record.load(out) if out.exists() else None
+        result.text = f"{result.stdout}\n{result.stderr}"
+        return result
+
+    return run
+
+
+@pytest.fixture
+def saved():
+    """A real comparison of three builds, with failures, as format 1 saved it."""
+    return record.load(Path(__file__).parent / "data" / "results-format-1.json")

@@ -1,0 +1,87 @@
+from pathlib import Path
+
+import psutil
+import pytest
+
+from pytest_parallel_apply.postgres.workspace import PREFIX
+
+# Every defect is a replica trigger that the setting plant.defect switches on.
+_TRIGGER = """
+CREATE FUNCTION plant() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    CASE current_setting('plant.defect', true)
+    WHEN 'worker_sleep' THEN
+        IF (SELECT backend_type FROM pg_stat_get_activity(pg_backend_pid())) ~ 'parallel' THEN
+            PERFORM pg_sleep(0.001);
+        END IF;
+    WHEN 'burn' THEN PERFORM count(*) FROM generate_series(1, 3000);
+    WHEN 'naps' THEN IF NEW.id % 150 = 0 THEN PERFORM pg_sleep(0.02); END IF;
+    WHEN 'silent_sleep' THEN COPY (SELECT WHERE false) TO PROGRAM 'sleep 0.02';
+    WHEN 'error' THEN IF NEW.id = 700 THEN RAISE unique_violation USING MESSAGE = 'planted'; END IF;
+    WHEN 'hang' THEN IF NEW.id = 700 THEN PERFORM pg_sleep(600); END IF;
+    WHEN 'crash' THEN
+        IF NEW.id = 700 THEN
+            EXECUTE format('COPY (SELECT) TO PROGRAM ''kill -9 %s''', pg_backend_pid());
+        END IF;
+    WHEN 'cancelling' THEN NEW.n := NEW.n + CASE NEW.id WHEN 5 THEN 1 WHEN 6 THEN -1 ELSE 0 END;
+    WHEN 'slow_and_wrong' THEN
+        IF (SELECT backend_type FROM pg_stat_get_activity(pg_backend_pid())) ~ 'parallel' THEN
+            PERFORM pg_sleep(0.001);
+            NEW.n := 0;
+        END IF;
+    WHEN 'drop' THEN IF NEW.id = 9 THEN RETURN NULL; END IF;
+    ELSE NULL;
+    END CASE;
+    RETURN NEW;
+END $$;
+CREATE TRIGGER plant BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION plant();
+ALTER TABLE t ENABLE REPLICA TRIGGER plant;
+"""
+
+
+@pytest.fixture
+def folder(pytester):
+    """Write a workload folder, and return the option that runs it."""
+
+    def folder(name="planted", **files):
+        defaults = {
+            "schema_sql": "CREATE TABLE t (id bigserial PRIMARY KEY, n int);",
+            "add_pgbench": "INSERT INTO t (n) VALUES (1);",
+        }
+        path = pytester.mkdir(name)
+        for key, text in (defaults | files).items():
+            (path / key.replace("_", ".")).write_bytes(text.encode())
+        return f"--pa-workloads={path}"
+
+    return folder
+
+
+@pytest.fixture
+def planted(folder):
+    return folder(subscriber_sql=_TRIGGER)
+
+
+def _traces():
+    found = set()
+    for process in psutil.process_iter(["name", "status", "cwd", "cmdline"]):
+        facts = process.info
+        program = facts["name"] in ("postgres", "pgbench", "psql", "initdb")
+        if (
+            program
+            and facts["status"] != "zombie"
+            and PREFIX in f"{facts['cwd']} {facts['cmdline']}"
+        ):
+            found.add(f"process {process.pid}")
+    for place in ("/dev/shm", "/tmp"):
+        found |= {f"folder {path}" for path in Path(place).glob(f"{PREFIX}*")}
+    found |= {f"segment {path}" for path in Path("/dev/shm").glob("PostgreSQL.*")}
+    segments = Path("/proc/sysvipc/shm").read_text().splitlines()[1:]
+    return found | {f"segment {line.split()[1]}" for line in segments}
+
+
+@pytest.fixture(autouse=True)
+def leftovers():
+    """What servers have left since the test began. Every test must end with none."""
+    before = _traces()
+    yield lambda: _traces() - before
+    assert not _traces() - before

@@ -1,0 +1,160 @@
+"""One build against its floors."""
+
+import json
+import re
+from itertools import pairwise
+from xml.etree import ElementTree
+
+import pytest
+
+from pytest_parallel_apply.cli import main
+
+FORCED = ["--pa-bin=pg18", "--pa-force-streaming", "--pa-workers=8"]
+
+
+def test_a_good_build_passes_where_it_can_apply_in_parallel(run, pytester):
+    result = run(
+        *(
+            "--pa-bin=pg18",
+            "--pa-workloads=HOT10, indep,indepk100,tpcb,streamK1000,",
+            "--pa-workers=8",
+        ),
+        *(
+            "--pa-min-speedup=0.15x",
+            "--pa-max-rounds=8",
+            "--benchmark-json=b.json",
+            "--junitxml=j.xml",
+        ),
+        status=0,
+    )
+    verdicts = {gate.workload: gate.verdict for gate in result.record.gates}
+    skipped = dict.fromkeys(["hot10", "indep", "indepK100", "tpcb"], "skipped")
+    assert verdicts == {**skipped, "streamK1000": "pass"}
+    assert "applies only streamed transactions in parallel" in result.text
+    assert re.search(r"\(1/5, about \d+ s left\)", result.text)
+    assert all(
+        s.worker_share > 0.1 if s.workers else not s.worker_share for s in result.record.samples
+    )
+    assert main(["judge", "out"]) == 0
+    assert (pytester.path / "out/logs/pg18-subscriber.log").stat().st_size
+
+    entries = json.loads((pytester.path / "b.json").read_text())["benchmarks"]
+    (parallel,) = [entry for entry in entries if entry["params"]["workers"] == 8]
+    assert len(entries) == 6
+    assert parallel["stats"]["data"] == [1 / s.rate for s in result.record.samples if s.workers]
+    figures = ElementTree.parse(pytester.path / "j.xml").iter("property")
+    assert ("speedup.pg18.verdict", "pass") in [(p.get("name"), p.get("value")) for p in figures]
+
+
+def test_saved_benchmarks_can_be_compared(run):
+    options = ["--pa-bin=pg18", "--pa-workloads=hot10", "--pa-workers=0", "--pa-transactions=8"]
+    run(*options, "--benchmark-save=first", status=5)
+    result = run(*options, "--benchmark-compare", status=5)
+    result.stdout.fnmatch_lines_random(["*hot10-w0 (0001_first)*", "*hot10-w0 (NOW)*"])
+
+
+@pytest.mark.parametrize(("option", "status"), [("--pa-strict", 5), ("--pa-require-parallel", 1)])
+def test_a_cell_without_parallel_apply_never_passes(run, option, status):
+    cell = ["--pa-workloads=hot10", "--pa-workers=4", "--pa-transactions=80"]
+    result = run("--pa-bin=pg18", *cell, option, status=status)
+    assert "applies only streamed transactions in parallel" in result.text
+    assert main(["judge", "out"]) == status
+
+
+def test_a_sleep_in_the_workers_fails_in_three_cut_rounds(run, planted):
+    result = run(*FORCED, planted, "--pa-set=sub.plant.defect=worker_sleep", status=1)
+    result.stdout.fnmatch_lines(
+        [
+            "planted-w8 on pg18: parallel apply runs at 0.* of serial; the floor is 0.60x*3 of 3*",
+            "  serial * txn/s, 8 workers * txn/s",
+            "  parallel workers: *Timeout/PgSleep*",
+            "  rerun: pytest --pa-bin=pg18 *--pa-seed=7 *planted-w8*",
+        ]
+    )
+    slow = [sample for sample in result.record.samples if sample.workers]
+    assert all(sample.cut and sample.transactions < sample.backlog for sample in slow)
+    assert all(sample.rate < 4000 for sample in slow)
+
+
+def test_cut_drains_cannot_hide_wrong_rows(run, planted):
+    options = [*FORCED, planted, "--pa-min-speedup=0.0001", "--pa-max-rounds=5"]
+    result = run(*options, "--pa-set=plant.defect=slow_and_wrong", status=1)
+    assert all(sample.cut for sample in result.record.samples if sample.workers)
+    assert "wrong rows" in result.text
+
+
+@pytest.mark.parametrize(
+    ("defect", "words"),
+    [
+        ("error", "ERROR:  planted"),
+        ("crash", "terminated by signal 9"),
+        ("hang", "no progress for 1 s .*leader .*Timeout/PgSleep"),
+        ("cancelling", r"table t \(id, n\) differs.*only on the subscriber: \(5,2\)"),
+    ],
+)
+def test_a_fault_fails_its_test_and_the_next_still_runs(run, planted, defect, words):
+    options = ["--pa-bin=pg18", f"{planted},hot10", "--pa-workers=0", "--pa-rounds=1"]
+    options.append("--pa-transactions=800")
+    result = run(*options, "--pa-hang-time=1", f"--pa-set=plant.defect={defect}", status=1)
+    broken, later = result.record.tests
+    assert broken.outcome == "error"
+    assert re.search(words, broken.message, re.DOTALL)
+    assert (later.outcome, result.record.samples[-1].workload) == ("skipped", "hot10")
+
+
+def test_a_lost_change_is_found_even_if_its_tracks_are_covered(run, pytester, planted):
+    """The planted trigger drops one insert, and the delete that follows finds no row."""
+    script = "INSERT INTO t (n) VALUES (1) RETURNING id \\gset\nDELETE FROM t WHERE id = :id;"
+    (pytester.path / "planted/add.pgbench").write_text(script)
+    options = ["--pa-bin=pg18", planted, "--pa-workers=0", "--pa-transactions=40"]
+    assert "conflict=delete_missing" in run(*options, "--pa-set=plant.defect=drop", status=1).text
+
+
+def test_inconclusive_is_shown_and_fails_only_when_strict(run):
+    options = [*FORCED, "--pa-workloads=indepK100", "--pa-rounds=2", "--pa-min-speedup=0.01"]
+    options.append("--pa-transactions=40")
+    assert "1 inconclusive" in run(*options, status=5).stdout.lines[-1]
+    assert run(*options, "--pa-strict", status=1).record.gates[0].verdict == "inconclusive"
+
+
+def test_limits_follow_the_workers(run, pytester):
+    pytester.makepyfile("""
+        def test_it(pa_pair):
+            pa_pair.execute("CREATE TABLE t (n int)")
+            with pa_pair.backlog():
+                pa_pair.publisher.execute("INSERT INTO t VALUES (1)")
+            pa_pair.drain(workers=40)
+            show = lambda name: int(pa_pair.subscriber.value(f"SHOW {name}"))
+            assert show("max_parallel_apply_workers_per_subscription") == 40
+            assert show("max_worker_processes") > show("max_logical_replication_workers") > 40
+    """)
+    run("--pa-bin=pg18", status=0).assert_outcomes(passed=1)
+
+
+def test_what_does_not_fit_the_time_budget_is_listed(run):
+    result = run("--pa-bin=pg18", "--pa-time-budget=1s", status=5)
+    left_out = [test.test for test in result.record.tests if test.outcome == "not run"]
+    assert len(result.record.tests) == 20
+    assert "pa/test_oracle.py::test_oracle[crash]" in left_out
+    assert "not run: the time budget ran out" in result.text
+
+
+def test_xdist_gives_the_same_gates_and_takes_turns(run):
+    options = [
+        "--pa-bin=pg18",
+        "--pa-workloads=hot10,streamK1000",
+        "--pa-workers=2,4",
+        "--pa-rounds=2",
+    ]
+    options.append("--pa-transactions=8")
+    plain, shared = run(*options, status=5), run(*options, "-n2", status=5)
+
+    def gates(result):
+        return sorted((g.test, g.kind, g.build, g.verdict) for g in result.record.gates)
+
+    assert gates(shared) == gates(plain)
+    assert len(gates(plain)) == 4
+    assert "waiting for another run" in shared.text
+    spans = sorted((s.started, s.started + s.seconds) for s in shared.record.samples)
+    assert all(earlier[1] < later[0] for earlier, later in pairwise(spans))
+    assert {s.machine for s in shared.record.samples} == {shared.record.machines[0].name}

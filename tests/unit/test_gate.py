@@ -1,0 +1,111 @@
+import itertools
+import math
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_parallel_apply.gate import Rule, boundary, crossing_chance, decide, estimate, resolution
+from pytest_parallel_apply.record import Round
+
+ratios = st.lists(st.floats(0.001, 1000), min_size=1, max_size=30)
+
+
+def rounds(values, standing="full"):
+    return [Round(value, standing) for value in values]
+
+
+def play(draw, threshold, rule):
+    drawn = []
+    while not (verdict := decide(drawn, threshold, rule)):
+        drawn.append(Round(draw()))
+    return verdict
+
+
+def noisy(rng, true):
+    """8% noise, and one round in 20 off by up to 2x."""
+    return lambda: (
+        true * math.exp(rng.gauss(0, 0.08) + (rng.random() < 0.05) * rng.uniform(-0.7, 0.7))
+    )
+
+
+def test_boundaries_are_the_documented_ones():
+    to_pass, to_fail = boundary(0.05, 30), boundary(0.05 / 20, 30)
+    assert [to_pass.index(d) for d in (0, 1)] == [6, 10]
+    assert [to_fail.index(d) for d in (0, 1, 2)] == [11, 15, 18]
+
+
+def test_crossing_chance_agrees_with_counting_every_sequence():
+    allowed = boundary(0.05, 12)
+    crossed = sum(
+        any(sum(flips[:n]) <= allowed[n] for n in range(1, 13))
+        for flips in itertools.product((0, 1), repeat=12)
+    )
+    assert crossing_chance(allowed) == pytest.approx(crossed / 2**12)
+    assert 0.02 < crossed / 2**12 <= 0.05
+
+
+@pytest.mark.parametrize("gates", [1, 20])
+def test_false_failures_stay_within_the_budget_at_the_threshold(gates):
+    """The worst healthy case: the true ratio is the threshold itself."""
+    rng, trials, budget = random.Random(gates), 4000, 0.05 / gates
+    verdicts = [play(noisy(rng, 0.6), 0.6, Rule(budget)) for _ in range(trials)]
+
+    def allowed(share):
+        return trials * share + 2.5 * math.sqrt(trials * share)
+
+    assert 0 < verdicts.count("fail") <= allowed(budget)
+    assert 0 < verdicts.count("pass") <= allowed(0.05)
+
+
+def test_a_healthy_sweep_stays_green_and_a_slow_cell_does_not():
+    rng, rule = random.Random(3), Rule(0.05 / 20)
+    healthy = [play(noisy(rng, 0.66), 0.6, rule) for _ in range(2000)]
+    slow = [play(noisy(rng, 0.48), 0.6, rule) for _ in range(300)]
+    assert "fail" not in healthy
+    assert healthy.count("pass") > 1900
+    assert slow.count("fail") > 290
+    assert "pass" not in slow
+
+
+def test_a_gross_miss_fails_in_three_rounds():
+    assert decide(rounds([0.02] * 2), 0.6, Rule(0.001)) is None
+    assert decide(rounds([0.02] * 3), 0.6, Rule(0.001)) == "fail"
+    assert decide(rounds([0.02, 0.02, 0.21]), 0.6, Rule(0.001)) is None
+
+
+@given(ratios)
+def test_rounds_without_engagement_never_pass(values):
+    assert decide(rounds(values, "weak"), 0.6, Rule(0.01)) != "pass"
+
+
+def test_rounds_without_engagement_can_fail():
+    assert decide(rounds([0.5] * 12, "weak"), 0.6, Rule(0.01)) == "fail"
+    assert decide(rounds([2.0] * 3, "lost"), 0.6, Rule(0.01)) is None
+    assert decide(rounds([2.0] * 12, "lost"), 0.6, Rule(0.01)) == "fail"
+    assert decide(rounds([2.0] * 3, "void"), 0.6, Rule(0.01)) == "fail"
+
+
+@given(ratios, ratios)
+def test_a_verdict_stands_whatever_follows(first, later):
+    verdict = decide(rounds(first), 1.0, Rule(0.01))
+    assert verdict is None or decide(rounds(first + later), 1.0, Rule(0.01)) == verdict
+
+
+@given(st.lists(st.floats(0.001, 1000), min_size=30, max_size=30))
+def test_the_last_round_always_ends_it(values):
+    assert decide(rounds(values), 1.0, Rule(0.01)) is not None
+
+
+@given(ratios)
+def test_the_interval_holds_the_median(values):
+    middle, low, high = estimate(values, 30)
+    assert min(values) <= low <= middle <= high <= max(values)
+
+
+def test_resolution_follows_the_noise():
+    rng = random.Random(1)
+    quiet, loud = ([math.exp(rng.gauss(0, sd)) for _ in range(30)] for sd in (0.02, 0.2))
+    assert 0.005 < resolution(quiet, 1) < 0.04 < resolution(loud, 1)
+    assert resolution(quiet[:3], 1) is None

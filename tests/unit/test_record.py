@@ -1,0 +1,84 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_parallel_apply import record
+from pytest_parallel_apply.errors import RecordError
+from pytest_parallel_apply.record import Record, Sample, dumps, loads
+
+FORMAT_1 = Path(__file__).parents[1] / "data" / "results-format-1.json"
+
+samples = st.builds(
+    Sample,
+    build=st.text(),
+    workload=st.text(),
+    workers=st.integers(0, 256),
+    round=st.integers(1, 200),
+    seconds=st.floats(1e-6, 1e6),
+    transactions=st.integers(1, 10**8),
+)
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+def test_format_1_opens_whole():
+    """The file is what a release saved. Never write it again."""
+    opened = record.load(FORMAT_1)
+    assert all([opened.gates, opened.samples, opened.attributions, opened.oracles])
+    assert holds(json.loads(dumps(opened)), json.loads(FORMAT_1.read_text()))
+
+
+@given(st.lists(samples, max_size=4))
+def test_round_trip(some):
+    assert loads(dumps(Record(samples=some))) == Record(samples=some)
+
+
+@given(st.integers(0, 20_000))
+def test_a_file_cut_anywhere_says_so(length):
+    with pytest.raises(RecordError, match="is cut off"):
+        loads(FORMAT_1.read_bytes()[:length])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b"<html>", "is not JSON"),
+        (b"\xff\xfe", "is not JSON"),
+        (b"[]", "not a results file"),
+        (b'{"benchmarks": []}', "not a results file"),
+        (b'{"format": 2}', "format 2, newer .* upgrade"),
+        (b'{"format": 1, "gates": [{}], "samples": []}', r"damaged: .*gates\[0\]"),
+    ],
+)
+def test_other_files_name_the_cause(text, message):
+    with pytest.raises(RecordError, match=message):
+        loads(text)
+
+
+def test_a_file_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(record, "MAX_BYTES", 100)
+    with pytest.raises(RecordError, match="larger than the limit"):
+        record.load(FORMAT_1)
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
+    path = tmp_path / "results.json"
+    path.write_text("old")
+
+    def half(self, data):
+        self.write_text("ne")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", half)
+    with pytest.raises(OSError, match="No space"):
+        record.write_atomically(path, b"new")
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("results.json", "old")]

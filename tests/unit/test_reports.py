@@ -1,0 +1,160 @@
+import csv
+import io
+import json
+import os
+import shlex
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_parallel_apply.record import Record, Sample, dumps, loads
+from pytest_parallel_apply.report import exports, html, mail, markdown, terminal
+
+GOLDEN = Path(__file__).parents[1] / "golden"
+FORMS = {"terminal.txt": terminal.render, "mail.txt": mail.render, "summary.md": markdown.render}
+every_form = pytest.mark.parametrize("render", [*FORMS.values(), html.render])
+
+
+def sample(build, workload, workers, seconds, transactions, **more):
+    return Sample(
+        build=build, workload=workload, workers=workers, round=1, seconds=seconds,
+        transactions=transactions, **more,
+    )  # fmt: skip
+
+
+def relabelled(record, label):
+    return loads(dumps(record).replace(b'"v23"', json.dumps(label).encode()))
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_golden(saved, name):
+    """To accept a change, run with UPDATE_GOLDEN=1 and read the diff."""
+    text = FORMS[name](saved)
+    if os.environ.get("UPDATE_GOLDEN"):
+        (GOLDEN / name).write_text(text)
+    assert text == (GOLDEN / name).read_text()
+
+
+@every_form
+def test_manus_figures(render):
+    """Manu's rates for H=10, and rates in the published ratios for K, on pgsql-hackers."""
+    rates = {
+        ("v27", "hot10"): (231_461, 1_387),
+        ("v27", "indepK1"): (145_000, 1_392),
+        ("v27", "indepK100"): (4_000, 2_000),
+        ("v27", "indepK300"): (1_000, 1_220),
+        ("no sleep", "indepK1"): (145_000, 126_150),
+        ("no sleep", "indepK100"): (4_000, 8_520),
+    }
+    samples = [
+        sample(build, workload, workers, 300_000 / rate, 300_000)
+        for (build, workload), pair in rates.items()
+        for workers, rate in zip((0, 4), pair, strict=True)
+    ]
+    text = " ".join(render(Record(samples=samples)).split())
+    for figure in ("0.0060x", "0.0096x", "0.50x", "1.22x", "0.87x", "2.13x"):
+        assert figure in text
+    assert "v27 at 4 workers: parallel apply overtakes serial between K=100 and K=300" in text
+
+
+def test_kurodas_table():
+    seconds = {2: (336.03, 46.420), 4: (463.83, 42.994), 40: (844.06, 26.025)}
+    samples = [
+        sample(build, "tpcb200", workers, time, 800_000)
+        for workers, times in seconds.items()
+        for build, time in zip(("v27", "v28"), times, strict=True)
+    ]
+    rows = [line.split() for line in mail.render(Record(samples=samples)).splitlines()]
+    assert ["workers", "v27", "v28"] in rows
+    assert ["4", "463.83", "42.99"] in rows
+
+
+@pytest.mark.parametrize(
+    ("head", "patched", "published"),
+    [
+        ((3945, 1138, 1166, 1205), (3559, 886, 355, 490), "10% 22% 70% 59%"),
+        ((2363, 1357, 1354, 1355), (2077, 1358, 762, 756), "12% 0% 44% 44%"),
+        ((11898, 5855, 1868, 1631), (21905, 8254, 3531, 1626), "-84% -41% -89% 0%"),
+        ((21740, 7109, 3454, 1703), (21585, 10877, 4779, 2293), "1% -53% -38% -35%"),
+        ((36094, 18105, 8595, 3567), (36305, 18199, 8151, 3710), "-1% -1% 5% -4%"),
+        ((38077, 18406, 9426, 5559), (36763, 18027, 8896, 4166), "3% 2% 6% 25%"),
+    ],
+)
+def test_smiths_percentages(head, patched, published):
+    """Peter Smith's milliseconds, on pgsql-hackers."""
+    samples = [
+        sample(build, "busy10", workers, ms / 1000, 100, family="tablesync")
+        for build, times in (("HEAD", head), ("v24", patched))
+        for workers, ms in zip((2, 4, 8, 16), times, strict=True)
+    ]
+    assert f"improvement {published}" in " ".join(mail.render(Record(samples=samples)).split())
+
+
+@every_form
+def test_warnings_reach_every_report(saved, render):
+    saved.builds[1].assertions, saved.builds[1].optimised = True, False
+    saved.state = "interrupted"
+    text = " ".join(render(saved).split())
+    for warning in (
+        "has assertions enabled",
+        "without optimisation",
+        "builds differ",
+        "did not finish",
+    ):
+        assert warning in text
+
+
+@every_form
+def test_an_empty_record_is_not_green(render):
+    assert "Nothing was decided" in render(Record())
+
+
+def test_a_label_stays_text(saved):
+    label = "=<b>a|b'*x*"
+    record = relabelled(saved, label)
+    assert "<b>" not in html.render(record)
+    assert "=&lt;b&gt;a|b&#39;" in html.render(record)
+    assert r"=&lt;b&gt;a\|b'\*x\*" in markdown.render(record)
+    assert f"'{label}" in {
+        row["build"] for row in csv.DictReader(io.StringIO(exports.samples_csv(record)))
+    }
+    names = [
+        case.get("name") for case in ElementTree.fromstring(exports.junit(record)).iter("testcase")
+    ]
+    assert any(label in name for name in names)
+
+
+@pytest.mark.parametrize("label", ["é" * 100, "补丁 v2", "x" * 100])
+def test_mail_is_ascii_in_72_columns(saved, label):
+    text = mail.render(relabelled(saved, label))
+    assert text.isascii()
+    assert max(map(len, text.splitlines())) <= 72
+
+
+@given(st.lists(st.text(st.characters(min_codepoint=32, codec="utf-8"), max_size=150), max_size=4))
+def test_the_folded_command_is_the_same_to_a_shell(words):
+    text = mail.render(Record(commands=[shlex.join(["printf", r"%s\0", "first", *words])]))
+    command = text.partition("To repeat\n---------\n")[2]
+    assert max(map(len, command.splitlines())) <= 72
+    printed = subprocess.run(["bash", "-c", command], capture_output=True, check=True).stdout
+    assert printed.decode().split("\0")[1:-1] == words
+
+
+def test_junit_has_the_figures_and_shows_inconclusive_as_such(saved):
+    gate = next(gate for gate in saved.gates if gate.verdict == "pass")
+    gate.verdict = "inconclusive"
+    suite = ElementTree.fromstring(exports.junit(saved))[0]
+    case = next(c for c in suite if c.get("classname") == gate.test and gate.build in c.get("name"))
+    assert case.find("skipped").get("type") == "inconclusive"
+    figures = {p.get("name"): p.get("value") for p in case.iter("property")}
+    assert float(figures[f"{gate.kind}.{gate.build}.ratio"]) == pytest.approx(gate.ratio, rel=1e-3)
+    assert int(suite.get("failures")) == sum(g.verdict == "fail" for g in saved.gates) > 0
+
+
+def test_csv_has_every_sample(saved):
+    rows = list(csv.DictReader(io.StringIO(exports.samples_csv(saved))))
+    assert [float(row["seconds"]) for row in rows] == [s.seconds for s in saved.samples]
