@@ -1,0 +1,56 @@
+"""Running the plugin as a user would, for the benchmarks beside this file."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+
+def run(*options, watch_memory=False):
+    """The results.json of one run in an empty folder, with `status` and `elapsed` added.
+
+    With `watch_memory`, also the peaks in bytes: `own_memory` of the pytest process, and
+    `server_memory` of its servers, with shared pages counted once.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "pytest", "-q", "--pa-out=out", *options]
+        began = time.monotonic()
+        process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+        peaks = _watch(process) if watch_memory else {}
+        status = process.wait()
+        elapsed = time.monotonic() - began
+        if status not in (0, 1, 5):
+            sys.exit(f"pytest exited with {status}")
+        record = json.loads(Path(folder, "out", "results.json").read_text())
+    if broken := [test["message"] for test in record["tests"] if test["outcome"] == "error"]:
+        sys.exit(broken[0])
+    return record | peaks | {"status": status, "elapsed": elapsed}
+
+
+def _watch(process):
+    peaks = {"own_memory": 0, "server_memory": 0}
+    watched = psutil.Process(process.pid)
+    while process.poll() is None:
+        try:
+            own = watched.memory_info().rss
+            servers = sum(p.memory_full_info().pss for p in watched.children(recursive=True))
+            peaks["own_memory"] = max(peaks["own_memory"], own)
+            peaks["server_memory"] = max(peaks["server_memory"], servers)
+        except psutil.Error:
+            pass  # a process ended while it was being read
+        time.sleep(1)
+    return peaks
+
+
+def place(where):
+    """`--pa-bin`'s WHERE, made independent of the working folder."""
+    return str(Path(where).resolve()) if Path(where).exists() else where
+
+
+def report(name, figure, met):
+    print(f"{'ok    ' if met else 'MISSED'}  {name}: {figure}", flush=True)
+    return met
