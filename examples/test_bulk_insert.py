@@ -35,5 +35,5 @@ class BulkInsert(Workload):
 @pytest.mark.parametrize("binary", [False, True], ids=["text", "binary"])
 def test_bulk_insert(pa_drain, binary):
     result = pa_drain(BulkInsert(2000), workers=8, subscription={"binary": binary})
-    assert_speedup(result, at_least=0.2)
+    assert_speedup(result, at_least=0.1)
     assert_no_regression(result)

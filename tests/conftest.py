@@ -1,3 +1,5 @@
+"""A run of the plugin in this checkout loads this file too, so it needs no test extra."""
+
 import os
 import shutil
 import sys
@@ -5,13 +7,9 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
 
 from pytest_parallel_apply import record
 from pytest_parallel_apply.postgres import release
-
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
-settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)

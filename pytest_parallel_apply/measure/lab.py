@@ -97,9 +97,7 @@ class Lab:
         return common
 
     def large_buffers(self) -> dict[str, str]:
-        """For the mails that used a large server: their 40 GB, or what this machine can give."""
-        share = self.machine.memory_bytes // (8 * len(self.builds))
-        return {"shared_buffers": f"{max(SHARED_BUFFERS, min(40 << 30, share)) >> 20}MB"}
+        return {"shared_buffers": f"{large_buffer_bytes(len(self.builds)) >> 20}MB"}
 
     def facts(self) -> list[BuildFacts]:
         every = []
@@ -168,6 +166,11 @@ class Lab:
             self._discard_pairs()
         finally:
             self.workspace.close(self.settings.keep)
+
+
+def large_buffer_bytes(builds: int) -> int:
+    """For the mails that used a large server: their 40 GB, or what this machine can give."""
+    return max(SHARED_BUFFERS, min(40 << 30, machine.total_memory() // (8 * builds)))
 
 
 def file_name(text: str) -> str:

@@ -14,7 +14,7 @@ _SUITE = "pytest_parallel_apply.suite"
 
 
 class BuiltInModule(pytest.Module):
-    """Its path is `<rootdir>/pa/...`, which need not exist: ids and `--lf` go by the path."""
+    """Its path is `<rootdir>/pa/...`, which need not exist: a node's id comes from its path."""
 
     def _getobj(self) -> ModuleType:
         return import_module(f"{_SUITE}.{self.path.stem}")
@@ -39,6 +39,8 @@ class Collection:
                 BuiltInModule.from_parent(collector, path=folder / f"test_{module}.py")
                 for module in self._plan.selection.modules
             ]
+        elif isinstance(collector, BuiltInModule) and report.passed and not report.result:
+            report.result = list(collector.collect())  # --lf passes over files that do not exist
         return report
 
     @pytest.hookimpl(tryfirst=True)
@@ -51,10 +53,9 @@ class Collection:
         for wanted in ids:
             if not any(_selects(wanted, item.nodeid) for item in built_in):
                 hint = nearest(wanted, (item.nodeid for item in built_in))
-                if not config.getoption("lf", False):
-                    raise pytest.UsageError(
-                        f"{wanted} is not in the grid of --pa-workloads and --pa-workers{hint}"
-                    )
+                raise pytest.UsageError(
+                    f"{wanted} is not in the grid of --pa-workloads and --pa-workers{hint}"
+                )
         unwanted = [i for i in built_in if ids and not any(_selects(w, i.nodeid) for w in ids)]
         config.hook.pytest_deselected(items=unwanted)
         items[:] = [item for item in items if item not in unwanted]

@@ -1,9 +1,9 @@
 """Workloads and cells by name."""
 
+import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..errors import UsageError
 from ..parsing import Threshold, bounded, nearest
@@ -59,7 +59,7 @@ def parse(name: str) -> Workload:
             return _NUMBERED[family](int(name[len(family) :]))
         except UsageError as error:
             raise UsageError(f"{name}: {error}{nearest(name, _spellings(['1']))}") from None
-    if "/" in name or Path(name).is_dir():
+    if "/" in name or os.path.isdir(name):
         return Folder(name)
     hint = nearest(name, _spellings(re.findall(r"[0-9]+", name) or ["10"]))
     raise UsageError(

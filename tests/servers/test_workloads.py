@@ -53,24 +53,13 @@ def test_each_file_reaches_its_node(run, folder):
 
 def test_the_examples(run, pytester):
     shutil.copytree(ROOT / "examples", pytester.path, dirs_exist_ok=True)
-    result = run("--pa-bin=pg18", "--pa-suite", "--pa-workloads=orders", "--pa-workers=0", status=0)
+    folder = ["--pa-suite", "--pa-workloads=orders", "--pa-workers=0"]
+    result = run("--pa-bin=pg18", *folder, "--pa-max-rounds=8", "--pa-transactions=16", status=0)
     passed = [
         (gate.workload, gate.variant) for gate in result.record.gates if gate.verdict == "pass"
     ]
     assert passed == [("bulk2000", "binary=off"), ("bulk2000", "binary=on")]
     assert "orders" in {sample.workload for sample in result.record.samples}
-
-
-def test_the_python_in_the_docs(run, pytester):
-    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    blocks = [
-        b for page in pages for b in re.findall(r"```python\n(.*?)```", page.read_text(), re.S)
-    ]
-    for n, block in enumerate(blocks):
-        pytester.makepyfile(**{f"test_block{n}": block})
-    # Two rounds can neither pass nor fail a gate, so only a broken example is red.
-    result = run("--pa-bin=pg18", "--pa-rounds=2", "--pa-transactions=16", status=0)
-    assert len({test.test.partition("::")[0] for test in result.record.tests}) == len(blocks) > 3
 
 
 def test_a_setting_can_be_swept_and_a_skip_hides_no_later_gate(run, pytester):

@@ -1,0 +1,46 @@
+"""The examples in the manual."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from pytest_parallel_apply.plugin import plan, start  # noqa: F401 (C extensions load only once)
+from pytest_parallel_apply.plugin.options import OPTIONS
+
+ROOT = Path(__file__).parents[2]
+MANUAL = "\n".join(
+    page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+)
+
+
+def blocks(language):
+    return re.findall(f"```{language}\n(.*?)```", MANUAL, re.DOTALL)
+
+
+def test_the_python_runs(run, pytester):
+    for n, block in enumerate(blocks("python")):
+        pytester.makepyfile(**{f"test_block{n}": block})
+    # One round can neither pass nor fail a gate, so only a broken example is red.
+    result = run("--pa-bin=pg18", "--pa-rounds=1", "--pa-transactions=8", status=0)
+    files = {test.test.partition("::")[0] for test in result.record.tests}
+    assert len(files) == len(blocks("python")) > 3
+
+
+@pytest.mark.parametrize(
+    "command", re.findall(r"^pytest (--pa-.*)", MANUAL, re.MULTILINE), ids=lambda text: text[-40:]
+)
+def test_each_command_is_accepted_and_selects_tests(pytester, pg18, monkeypatch, command):
+    """With a release in place of each build, and whatever room a full-size run would need."""
+    monkeypatch.setattr(plan.workspace, "choose_place", lambda *_: pytester.path)
+    (ini,) = [block for block in blocks("ini") if block.startswith("[pytest]")]
+    pytester.makeini(ini)
+    command = re.sub(r"/builds/\w+|/usr/local/pgsql/bin", lambda _: shlex.quote(str(pg18)), command)
+    words = shlex.split(command, comments=True)
+    assert pytester.runpytest_inprocess("-p", "no:benchmark", "--collect-only", *words).ret == 0
+
+
+def test_the_options_page_has_every_option():
+    page = (ROOT / "docs/options.md").read_text()
+    assert set(re.findall(r"^\| `(--pa-[a-z-]+)", page, re.MULTILINE)) == {o.flag for o in OPTIONS}
