@@ -17,6 +17,9 @@ from . import content
 from .backlog import CHANNEL, START_LOCK, Backlog
 from .watchdog import WATCH_SECONDS, Watchdog
 
+# A change that finds no row is only logged, and a later change can cover its tracks.
+_LOST_CHANGE = re.compile(r".*conflict=\w+_(missing|deleted).*(\n.*)?")
+
 
 class Drain:
     """Entering runs the warm-up and holds apply at the start marker; `start` lets it go.
@@ -158,8 +161,7 @@ class Drain:
             self.transactions = max(1, self.backlog.transactions_until(self._cut_at))
         else:
             self._check_rows()
-        # A change that finds no row is only logged, and a later change can cover its tracks.
-        if lost := re.search(r".*conflict=\w+_missing.*(\n.*)?", self.pair.subscriber_log()):
+        if lost := _LOST_CHANGE.search(self.pair.subscriber_log()):
             raise InvalidDrain(f"a change was lost on {self.pair.subscriber.name}:\n  {lost[0]}")
 
     def _check_rows(self) -> None:
