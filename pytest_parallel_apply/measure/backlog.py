@@ -6,9 +6,11 @@ from psycopg import sql
 
 from ..errors import QueryError, WorkloadError
 from ..postgres import clients
+from ..postgres.cluster import Cluster
 from ..postgres.database import Database, compose
 from ..postgres.pair import PUBLICATION, Pair
 from ..workloads.base import Workload
+from ..workloads.builtin import Hot, Indep, Stream, Tpcb
 from . import content
 
 CLIENTS = 8
@@ -56,6 +58,10 @@ class Backlog:
         self.digests: content.Digests = {}
         self._start_lsn = "0/0"
 
+    @property
+    def source(self) -> Database:
+        return self.pair.publisher.session(self.database)
+
     def open(self, source: Database) -> None:
         with self.pair.subscriber.connect(self.template) as target:
             install_markers(source, target)
@@ -79,14 +85,13 @@ class Backlog:
 
     def _commits(self, until: str | None) -> tuple[int, int]:
         """How many transactions pgoutput sends after the start marker, and how many it streams."""
-        with self.pair.publisher.connect(self.database) as source:
-            rows = source.execute(
-                """SELECT count(*), count(*) FILTER (WHERE get_byte(data, 0) = ascii('c'))
-                   FROM pg_logical_slot_peek_binary_changes(%s, %s, NULL, 'proto_version', '2',
-                        'streaming', 'on', 'binary', 'false', 'publication_names', %s)
-                   WHERE lsn > %s AND get_byte(data, 0) IN (ascii('C'), ascii('c'))""",
-                [self.database, until, PUBLICATION, self._start_lsn],
-            )
+        rows = self.source.execute(
+            """SELECT count(*), count(*) FILTER (WHERE get_byte(data, 0) = ascii('c'))
+               FROM pg_logical_slot_peek_binary_changes(%s, %s, NULL, 'proto_version', '2',
+                    'streaming', 'on', 'binary', 'false', 'publication_names', %s)
+               WHERE lsn > %s AND get_byte(data, 0) IN (ascii('C'), ascii('c'))""",
+            [self.database, until, PUBLICATION, self._start_lsn],
+        )
         return rows[0][0], rows[0][1]
 
     def drop_slot(self) -> None:
@@ -111,14 +116,14 @@ def record(pair: Pair, workload: Workload, transactions: int, workers: int, seed
     warm = math.prod(warm_up)
     for node in pair.nodes:
         node.create_database(name)
-        clients.run_sql(node, name, workload.schema(), workload._source("schema"))
-    load = workload.load(warm + math.prod(main))
-    clients.run_sql(pair.publisher, name, load, workload._source("load"))
+        _run_sql(node, name, workload, "schema", workload.schema())
+    _run_sql(pair.publisher, name, workload, "load", workload.load(warm + math.prod(main)))
     scripts = {workload._source(key): text for key, text in workload.scripts().items()}
 
     def commit(shares: tuple[int, int], first: int) -> None:
         count, each = shares
-        options = [f"-Dpa_first={first}", f"-Dpa_clients={count}", *workload.pgbench_options()]
+        variables = {"pa_first": first, "pa_clients": count, "pa_warm_up": int(not first)}
+        options = [*(f"-D{k}={v}" for k, v in variables.items()), *workload.pgbench_options()]
         clients.commit(
             pair.publisher, name, scripts, options, clients=count, each=each, seed=seed + first
         )
@@ -127,9 +132,7 @@ def record(pair: Pair, workload: Workload, transactions: int, workers: int, seed
         _apply_settings(source, name, workload)
         with pair.subscriber.connect(name) as target:
             content.copy_rows(source, target, pair.publisher.folder / "rows.copy")
-        clients.run_sql(
-            pair.subscriber, name, workload.subscriber(), workload._source("subscriber")
-        )
+        _run_sql(pair.subscriber, name, workload, "subscriber", workload.subscriber())
         backlog.open(source)
         commit(warm_up, 0)
         backlog.end_warm_up(source)
@@ -141,6 +144,15 @@ def record(pair: Pair, workload: Workload, transactions: int, workers: int, seed
             "a script must insert, update or delete rows of a logged table"
         )
     return backlog
+
+
+def _run_sql(node: Cluster, database: str, workload: Workload, part: str, text: str) -> None:
+    """A user's SQL needs psql, for its commands and line numbers. Ours is quicker without."""
+    if type(workload) not in (Hot, Indep, Stream, Tpcb):
+        clients.run_sql(node, database, text, workload._source(part))
+    elif text:
+        with node.connect(database) as session:
+            session.execute(text)
 
 
 def _shares(transactions: int) -> tuple[int, int]:

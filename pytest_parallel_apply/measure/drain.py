@@ -47,9 +47,8 @@ class Drain:
         if pair.build.subscriber.major >= 16:
             pair.subscriber.reload_with("max_parallel_apply_workers_per_subscription", self.workers)
         pair.subscriber.create_database(self.name, self.backlog.template)
-        with pair.publisher.connect(self.backlog.database) as source:
-            copy = "SELECT pg_copy_logical_replication_slot(%s, %s)"
-            source.execute(copy, [self.backlog.database, self.name])
+        copy = "SELECT pg_copy_logical_replication_slot(%s, %s)"
+        self.backlog.source.execute(copy, [self.backlog.database, self.name])
         self.connect()
         self.target.execute("SELECT pg_advisory_lock(%s)", [START_LOCK])
         pair.mark_logs()
@@ -174,8 +173,7 @@ class Drain:
             )
 
     def divergence(self, tables: list[content.Relation]) -> str | None:
-        with self.pair.publisher.connect(self.backlog.database) as source:
-            return content.divergence(source, self.target, tables)
+        return content.divergence(self.backlog.source, self.target, tables)
 
     def sample(self, cell: Cell) -> Sample:
         """The checked result of a finished drain."""

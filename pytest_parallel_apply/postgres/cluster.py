@@ -49,7 +49,7 @@ class Cluster:
         self.settings: dict[str, str] = {}
         self._server = Server(install, self.folder, seed)
         self._sessions: WeakSet[Database] = WeakSet()
-        self._admin: Database | None = None
+        self._standing: dict[str, Database] = {}
         self._reloaded: dict[str, str] = {}
         try:
             self._server.setup()
@@ -86,7 +86,7 @@ class Cluster:
     def stop(self, mode: Literal["fast", "immediate"] = "fast") -> None:
         for session in list(self._sessions):
             session.close()
-        self._admin = None
+        self._standing.clear()
         self._server.terminate(signal.SIGINT if mode == "fast" else signal.SIGQUIT)
 
     def conninfo(self, dbname: str, user: str = "postgres") -> str:
@@ -97,17 +97,23 @@ class Cluster:
         self._sessions.add(session)
         return session
 
+    def session(self, dbname: str) -> Database:
+        """A shared session, open until the server stops or the database is dropped."""
+        if dbname not in self._standing:
+            self._standing[dbname] = self.connect(dbname)
+        return self._standing[dbname]
+
     @property
     def admin(self) -> Database:
-        """A session on `postgres` that stays open."""
-        self._admin = self._admin or self.connect("postgres")
-        return self._admin
+        return self.session("postgres")
 
     def create_database(self, name: str, template: str = "template0") -> None:
         create = "CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY"
         self.admin.execute(compose(create, name=name, template=template))
 
     def drop_database(self, name: str) -> None:
+        if name in self._standing:
+            self._standing.pop(name).close()
         # FORCE naps 100 ms if a backend of a session that we closed has not quite gone.
         busy = "SELECT count(*) FROM pg_stat_activity WHERE datname = %s"
         deadline = time.monotonic() + 0.1

@@ -64,8 +64,7 @@ class Pair:
         """Drop a subscription and its slot, and wait until its processes are gone."""
         target.execute("SELECT set_config('statement_timeout', %s, false)", [f"{patience:f}s"])
         target.execute(compose("DROP SUBSCRIPTION {name}", name=name))
-        prepared = "SELECT gid FROM pg_prepared_xacts WHERE database = current_database()"
-        for (gid,) in target.execute(prepared):
+        for (gid,) in self.subscriber.admin.execute("SELECT gid FROM pg_prepared_xacts"):
             target.execute(compose("ROLLBACK PREPARED {gid}", gid=sql.Literal(gid)))
         deadline = time.monotonic() + patience
         while left := self.roles():

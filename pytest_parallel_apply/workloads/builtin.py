@@ -63,6 +63,7 @@ class Indep(Workload):
 
     k: int | None = None
     rows: int = field(default=10_000, kw_only=True)
+    _WARM_UP_ROWS = 100  # per transaction; every drain applies the warm-up again
 
     def __post_init__(self) -> None:
         if self.k is not None:
@@ -95,9 +96,11 @@ class Indep(Workload):
 
     def scripts(self) -> Mapping[str, str]:
         k = self.rows_per_transaction
-        which = "id = :first" if k == 1 else f"id BETWEEN :first AND :first::bigint + {k - 1}"
+        which = "id = :first" if k == 1 else "id BETWEEN :first AND :last"
+        count = f"CASE WHEN :pa_warm_up THEN {min(k, self._WARM_UP_ROWS)} ELSE {k} END"
         update = (
             f"\\set first (:pa_first + :client_id) * {k} + 1\n"
+            f"\\set last :first + {count} - 1\n"
             "\\set pa_first :pa_first + :pa_clients\n"
             f"UPDATE rows SET version = version + 1 WHERE {which};"
         )
@@ -115,6 +118,7 @@ class Stream(Indep):
     """`streamK<K>`: `indepK<K>` with so little decoding memory that it is streamed."""
 
     k: int = 5000
+    _WARM_UP_ROWS = 1000  # still enough to be streamed
 
     @property
     def name(self) -> str:
