@@ -92,6 +92,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 
 def read(config: pytest.Config) -> Settings:
     _refuse_detached_paths(config)
+    _refuse_misspelt_keys(config)
     values = {o.name: value for o in OPTIONS if (value := _value(config, o)) is not None}
     shared_seed = getattr(config, "workerinput", {}).get("pa_seed")
     values.setdefault(
@@ -145,6 +146,14 @@ def _refuse_detached_paths(config: pytest.Config) -> None:
                 f"write {flag}={value}, with `=`: after a space, pytest takes the path for its "
                 "rootdir and may drop the project's configuration"
             )
+
+
+def _refuse_misspelt_keys(config: pytest.Config) -> None:
+    """pytest would only warn, and the run could pass without the floor that the key was to set."""
+    for key in sorted(config._get_unknown_ini_keys()):
+        hint = parsing.nearest(key, [option.key for option in OPTIONS], cutoff=0.75)
+        if hint and key.lower().lstrip("-").startswith(("pa_", "pa-")):
+            raise UsageError(f"the configuration has the unknown key {key}{hint}")
 
 
 def typed_options(

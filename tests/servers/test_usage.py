@@ -84,6 +84,12 @@ def test_too_little_memory_is_refused_with_the_size(refused, monkeypatch):
     assert "MB of memory and 100 MB is free" in refused("--pa-bin=pg18")
 
 
+@pytest.mark.parametrize("key", ["pa_min_speedups", "pa-min-speedup", "PA_MIN_SPEEDUP"])
+def test_a_misspelt_ini_key_is_refused(refused, pytester, key):
+    pytester.makeini(f"[pytest]\n{key} = 2")
+    assert f"{key}; did you mean pa_min_speedup?" in refused("--pa-bin=pg18")
+
+
 def test_a_usage_error_leaves_earlier_results_alone(refused, pytester):
     results = pytester.makefile(".json", results="earlier")
     assert "not in the grid" in refused("--pa-bin=pg18", "--pa-out=.", "pa/test_drain.py::nothing")
