@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shlex
 import shutil
 import sys
 from collections.abc import Sequence
@@ -90,6 +91,12 @@ def _judge(args: argparse.Namespace) -> int:
     for given, by_floor, name in ((floors, True, "floor"), (tolerances, False, "tolerance")):
         if given and not any(gate.by_floor == by_floor for gate in record.gates):
             raise UsageError(f"{args.results} has no gate that a {name} applies to")
+    words = [f"--pa-min-speedup={text}" for text in args.min_speedup]
+    words += [f"--pa-tolerance={text}" for text in args.tolerance]
+    words += ["--pa-strict"] * args.strict + ["--pa-require-parallel"] * args.require_parallel
+    if words:  # the last threshold that matches wins, so at its end they repeat this verdict
+        record.commands = [f"{command} {shlex.join(words)}" for command in record.commands]
+        record.notes.append(f"the saved rounds were judged again, with {shlex.join(words)}")
     record.strict |= args.strict
     record.require_parallel |= args.require_parallel
     return _conclude(saved.rejudged(record, floors, tolerances), args.out)

@@ -8,8 +8,18 @@ from msgspec.structs import replace
 
 from .errors import RecordError
 from .parsing import Threshold, lookup
-from .record import Record
+from .record import BuildFacts, Record
 from .verdicts import judge
+
+_FITTED = (
+    "dynamic_shared_memory_type",
+    "max_active_replication_origins",
+    "max_logical_replication_workers",
+    "max_replication_slots",
+    "max_wal_senders",
+    "max_wal_size",
+    "max_worker_processes",
+)
 
 
 def rejudged(
@@ -59,6 +69,8 @@ def merged(records: Sequence[Record]) -> Record:
         if record in records[:number]:
             raise RecordError("one record was given twice")
         _check_builds(total, record)
+        for other in records[:number]:
+            _check_streaming(other, record)
         total.absorb(record)
         total.wall_seconds += record.wall_seconds
         total.strict |= record.strict
@@ -70,10 +82,33 @@ def merged(records: Sequence[Record]) -> Record:
     return total
 
 
+def _check_streaming(one: Record, other: Record) -> None:
+    first, second = ({s.title for s in r.samples if s.workers} for r in (one, other))
+    if one.force_streaming != other.force_streaming and (shared := first & second):
+        raise RecordError(f"{min(shared)} was run both with and without --pa-force-streaming")
+
+
 def _check_builds(total: Record, record: Record) -> None:
-    known = {build.label: (build.version, build.commit) for build in total.builds}
+    known = {build.label: build for build in total.builds}
     for build in record.builds:
-        own = (build.version, build.commit)
-        if known.get(build.label, own) != own:
-            versions = " and ".join(" ".join(v).strip() for v in (known[build.label], own))
-            raise RecordError(f"the label {build.label!r} names two builds: {versions}")
+        earlier = known.get(build.label, build)
+        other, own = _traits(earlier), _traits(build)
+        # A job that was stopped before its first test knows only the settings that were typed.
+        complete = earlier.subscription and build.subscription
+        for name in {**other, **own} if complete else ("version", "commit"):
+            if other.get(name) != own.get(name):
+                both = " and ".join(traits.get(name) or "unset" for traits in (other, own))
+                raise RecordError(f"the label {build.label!r} names two builds: {name} {both}")
+
+
+def _traits(build: BuildFacts) -> dict[str, str]:
+    """What makes a build, but for the settings that we fit to each job's grid and machine."""
+    nodes = {"pub.": build.publisher_settings, "sub.": build.subscriber_settings}
+    return {
+        "version": build.version,
+        "commit": build.commit,
+        "publisher": build.publisher_version,
+        "assertions": "on" if build.assertions else "off",
+        **build.subscription,
+        **{n + k: v for n, found in nodes.items() for k, v in found.items() if k not in _FITTED},
+    }

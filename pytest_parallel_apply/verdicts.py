@@ -3,12 +3,13 @@
 A live run and `pytest-parallel-apply judge` both come through here.
 """
 
+from collections import defaultdict
 from statistics import fmean
 
 from msgspec.structs import replace
 
-from .gate import GROSS_ROUNDS, Rule, above, below, decide, estimate
-from .record import Gate, Method, Record, Round, Verdict
+from .gate import GROSS_FACTOR, GROSS_ROUNDS, Rule, above, below, decide, estimate
+from .record import Gate, Method, Record, Round, Sample, Verdict
 
 ENGAGED_SHARE = 0.1  # of the apply CPU time, spent in parallel workers
 CONTROL_ROUNDS = 3  # whole drains behind every sliced verdict
@@ -107,24 +108,37 @@ def exit_status(record: Record) -> int:
 
 def suspects(record: Record) -> list[Gate]:
     """Gates that missed their threshold in every round, but had too few rounds to fail."""
+
+    def is_suspect(gate: Gate) -> bool:
+        factor = GROSS_FACTOR if len(gate.rounds) < GROSS_ROUNDS else 1  # less would be noise
+        return all(below(round_, gate.threshold / factor) for round_ in gate.rounds)
+
+    return [g for g in record.gates if g.verdict == "inconclusive" and g.rounds and is_suspect(g)]
+
+
+def unengaged(record: Record) -> list[Sample]:
+    """A sample of each parallel arm that has no gate, and whose workers never did the work."""
+    spoken_for = {(gate.test, gate.title) for gate in record.gates}
+    arms: dict[tuple[str, str, str], list[Sample]] = defaultdict(list)
+    for s in record.samples:
+        if s.family == "drain" and s.workers and (s.test, s.title) not in spoken_for:
+            arms[s.test, s.title, s.build].append(s)
+    # A sample that was not timed by us, such as a figure from a mail, has no start and no share.
     return [
-        gate
-        for gate in record.gates
-        if gate.verdict == "inconclusive"
-        and len(gate.rounds) >= GROSS_ROUNDS
-        and all(below(round_, gate.threshold) for round_ in gate.rounds)
+        samples[0]
+        for samples in arms.values()
+        if all(s.started and s.worker_share < ENGAGED_SHARE for s in samples)
     ]
 
 
 def decided(record: Record) -> bool:
     """Whether the run may be green: something passed, and no gate is a suspect.
 
-    The oracle says nothing of speed, so it does not make up for drains that all went undecided.
+    Neither the oracle nor a test without a gate makes up for drain gates that all went undecided.
     """
     judged = {gate.test for gate in record.gates} | {run.test for run in record.oracles}
-    drains = any(gate.family == "drain" for gate in record.gates)
-    return not suspects(record) and (
-        any(gate.verdict == "pass" for gate in record.gates)
-        or (not drains and any(run.verdict == "pass" for run in record.oracles))
-        or any(test.outcome == "passed" and test.test not in judged for test in record.tests)
-    )
+    passes = [gate.verdict == "pass" for gate in record.gates]
+    if not any(gate.family == "drain" for gate in record.gates):
+        passes += [run.verdict == "pass" for run in record.oracles]
+        passes += [test.outcome == "passed" and test.test not in judged for test in record.tests]
+    return any(passes) and not suspects(record)

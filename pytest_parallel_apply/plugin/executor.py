@@ -9,12 +9,13 @@ from typing import Any
 
 import pytest
 
-from ..errors import CheckFailed, Error
+from ..errors import CheckFailed, Error, InvalidDrain
 from ..measure.context import Budget, Context
 from ..measure.lab import Lab
 from ..postgres import machine
 from ..record import Outcome, Record, dumps, unique
 from ..report import exports, wording
+from ..verdicts import NOT_ENGAGED, unengaged
 from . import benchmark, reading
 from .collection import BuiltInModule
 from .plan import Plan
@@ -90,6 +91,7 @@ class Executor:
         if _CONTEXT not in item.stash:
             return
         record = item.stash[_CONTEXT].record
+        self._require_parallel(record)
         found = [(gate.verdict, wording.statement(gate)) for gate in record.gates]
         found += [(r.verdict, f"{r.scenario} on {r.build}: {r.reason}") for r in record.oracles]
         measured = record.samples or record.attributions or "pa_pair" in item_fixtures(item)
@@ -99,6 +101,14 @@ class Executor:
             pytest.skip(f"inconclusive: {'; '.join(undecided)}")
         if found and all(verdict == "skipped" for verdict, _ in found):
             pytest.skip("; ".join(unique(text for _, text in found)))
+
+    def _require_parallel(self, record: Record) -> None:
+        """For the drains that no gate has looked at. As in gates, a baseline is exempt."""
+        settings = self._plan.settings
+        exempt = self._plan.builds[0].label if settings.comparing else None
+        idle = [f"{s.title} on {s.build}" for s in unengaged(record) if s.build != exempt]
+        if idle and settings.require_parallel:
+            raise InvalidDrain(f"{', '.join(idle)}: {NOT_ENGAGED} (--pa-require-parallel)")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

@@ -137,6 +137,10 @@ class Recorder:
             for threshold in self._plan.doubtful
             if not any(threshold.matches(gate.id) for gate in record.gates)
         ]
+        if self._config.getoption("pa_workloads") and not self._plan.selection.modules:
+            record.notes.append(
+                "--pa-workloads had no effect: it is for the built-in tests, which --pa-suite adds"
+            )
         self._write(reports=True)
         if exitstatus == codes.OK and not verdicts.decided(record):
             session.exitstatus = codes.NO_TESTS_COLLECTED

@@ -59,7 +59,8 @@ def commit(
         *options,
         node.conninfo(dbname),
     ]
-    env = {**node.install.env, "PGOPTIONS": "-c synchronous_commit=off"}
+    # Scripts that lock random rows deadlock often, and by default each time would cost a second.
+    env = {**node.install.env, "PGOPTIONS": "-c synchronous_commit=off -c deadlock_timeout=5ms"}
     answer = node.install.runner.run(command, env)
     if not answer.returncode:
         return

@@ -66,7 +66,7 @@ def _speedups(figures: Figures, family: Family, build: str) -> Table:
                     _figure(figures, build, row, workers),
                     wording.ratio(found.ratio) if found else "",
                     wording.interval(gate),
-                    f"{gate.threshold:.2f}" if gate and gate.ratio else "",
+                    wording.ratio(gate.threshold)[:-1] if gate and gate.ratio else "",
                     wording.verdict(gate) if gate else "",
                 ]
                 rows += [[row.title(), str(workers or "serial"), *cells]] * any(cells)

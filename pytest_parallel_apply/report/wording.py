@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 
 from ..record import ASLEEP, RUNNING, Attribution, Calibration, Cell, Gate, Record, Role, unique
-from ..verdicts import exit_status, fails, suspects
+from ..verdicts import NOT_ENGAGED, exit_status, fails, suspects, unengaged
 from .figures import Figures, Row
 
 
@@ -129,6 +129,10 @@ def headline(record: Record) -> str:
     if suspects(record):
         word[5] = "Undecided"
     outcomes = Counter(test.outcome for test in record.tests)
+    if outcomes["not run"] or any(
+        g.verdict == "inconclusive" and not g.ratio for g in record.gates
+    ):
+        word[0] = "Passed in part: not everything was measured"
     parts = []
     for name, verdicts in (
         ("gates", Counter(gate.verdict for gate in record.gates)),
@@ -182,8 +186,8 @@ def caveats(record: Record) -> list[str]:
         notes.append("the run did not finish; these are the results up to then")
     notes += build_warnings(record)
     notes += [
-        f"{gate.title} on {gate.build} missed its threshold in all {len(gate.rounds)} rounds, "
-        "which are too few to fail it; the run cannot pass"
+        f"{gate.title} on {gate.build} missed its threshold in every round, but cannot fail on "
+        f"{counted(len(gate.rounds), 'round')}; the run cannot pass"
         for gate in suspects(record)
     ]
     if crowded := _crowding(record, list(record.samples)):
@@ -200,6 +204,8 @@ def caveats(record: Record) -> list[str]:
     for sample in record.samples:
         if sample.remark:
             grouped[f'{sample.build} logged "{sample.remark}"'].append(sample.title)
+    for sample in unengaged(record):
+        grouped[f"{NOT_ENGAGED} on {sample.build}"].append(sample.title)
     for gate in record.gates:
         if gate.verdict in ("skipped", "inconclusive"):
             where = f"{gate.title} on {gate.build}" if len(record.builds) > 2 else gate.title

@@ -80,7 +80,7 @@ def check_pattern(threshold: Threshold, workloads: Iterable[str], others_exist: 
     pattern = threshold.pattern
     concrete = re.sub(r"\[(\d)[^]]*]", r"\1", pattern).replace("?", "1")
     numbers = {n[:9] for n in re.findall(r"[0-9]+", concrete)} | {"1", "4"}
-    numbers |= {f"1{n}" for n in numbers}
+    numbers = {str(int(lead + n)) for n in numbers for lead in ("", "1")}
     names = [*workloads, *_spellings(numbers)]
     names += [
         f"busy{busy}{tables}{rows}"

@@ -47,6 +47,7 @@ def _keep_modules():
         ("--pa-profile=quik", "did you mean quick?"),
         ("--pa-min-speedup=indpK*-w4=1", "no cell could match the pattern 'indpK*-w4'"),
         ("--pa-min-speedup=nosuch-w4=1", "no cell could match"),
+        ("--pa-min-speedup=hot10-w04=1", "no cell could match"),
         ("--pa-set=shared_bufers=1GB", "did you mean shared_buffers?"),
         ("--pa-set=work_mem=lots", 'invalid value for parameter "work_mem": "lots"'),
         ("--pa-set=pg81:work_mem=1MB", "no build has the label 'pg81'; did you mean pg18?"),
@@ -98,7 +99,9 @@ def test_a_usage_error_leaves_earlier_results_alone(refused, pytester):
 
 def test_a_test_that_measures_nothing_is_not_green(run, pytester):
     pytester.makepyfile("def test_it(pa_drain): pa_drain('hot10')")
-    assert "nothing was measured" in run("--pa-bin=pg18", "-rs", status=5).text
+    text = run("--pa-bin=pg18", "--pa-workloads=indep", "-rs", status=5).text
+    assert "nothing was measured" in text
+    assert "--pa-workloads had no effect" in text
 
 
 def test_a_build_after_a_space_is_refused(refused, pg18):

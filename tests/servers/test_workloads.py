@@ -89,6 +89,25 @@ def test_a_setting_can_be_swept_and_a_skip_hides_no_later_gate(run, pytester):
     assert [gate.verdict for gate in result.record.gates] == ["skipped", "fail"]
 
 
+def test_idle_workers_are_noticed_without_a_gate(run, pytester):
+    pytester.makepyfile("""
+        def test_small(pa_drain): pa_drain("hot10", 4).measure(1)
+        def test_streamed(pa_drain): pa_drain("streamK2000", 8).measure(2)
+    """)
+    result = run("--pa-bin=pg18", "--pa-require-parallel", "--pa-transactions=16", status=1)
+    assert [test.outcome for test in result.record.tests] == ["error", "passed"]
+    assert "parallel workers did not do the work on pg18 (hot10-w4)" in result.text
+
+
+def test_scripts_that_deadlock_are_retried(run, folder):
+    """At the server's default of a second a deadlock, this would outlast the test's limit."""
+    bump = "\\set id random(1, 5)\nUPDATE t SET n = n + 1 WHERE id = :id;\n"
+    load = "INSERT INTO t (n) SELECT generate_series(1, 5);"
+    knots = folder(load_sql=load, add_pgbench=f"BEGIN;\n{bump}{bump}COMMIT;")
+    result = run(*ONCE, "--pa-transactions=2000", knots, status=5)
+    assert result.record.samples[0].transactions > 1900
+
+
 def test_a_backlog_by_hand(run, pytester):
     pytester.makepyfile("""
         import pytest

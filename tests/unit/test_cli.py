@@ -88,7 +88,28 @@ def test_merge(write, tmp_path):
 def test_merge_refuses_one_label_for_two_builds(write, tmp_path, capsys):
     jobs = [write(good_run(version=version), version) for version in ("17.1", "18.1")]
     assert main(["merge", *jobs, f"--out={tmp_path}"]) == 4
-    assert "names two builds: 17.1 and 18.1" in capsys.readouterr().err
+    assert "names two builds: version 17.1 and 18.1" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("setting", "status"), [("fsync", 4), ("max_worker_processes", 0)])
+def test_merge_tells_a_builds_settings_from_a_jobs_limits(write, tmp_path, setting, status):
+    jobs = [good_run("hot10"), good_run("indep")]
+    for n, job in enumerate(jobs):
+        job.builds[0].subscription = {"streaming": "parallel"}
+        job.builds[0].subscriber_settings = {setting: str(n)}
+    assert main(["merge", write(jobs[0], "a"), write(jobs[1], "b"), f"--out={tmp_path}"]) == status
+
+
+def test_merge_refuses_a_cell_with_and_without_forced_streaming(saved, write, tmp_path, capsys):
+    jobs = write(saved, "a"), write(replace(saved, force_streaming=not saved.force_streaming), "b")
+    assert main(["merge", *jobs, f"--out={tmp_path}"]) == 4
+    assert "both with and without --pa-force-streaming" in capsys.readouterr().err
+
+
+def test_a_record_judged_again_has_the_command_for_its_new_verdict(write, tmp_path):
+    run = write(replace(good_run(), commands=["pytest --pa-bin=a"]))
+    assert main(["judge", run, "--min-speedup=hot*=2", f"--out={tmp_path}"]) == 1
+    assert record.load(tmp_path).commands == ["pytest --pa-bin=a '--pa-min-speedup=hot*=2'"]
 
 
 def test_a_bad_file_is_a_message(tmp_path, capsys):

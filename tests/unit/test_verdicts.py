@@ -67,12 +67,12 @@ def test_a_threshold_of_zero_neither_passes_nor_fails():
         (Record(gates=[gate()], tests=[Outcome("t", "passed")]), 5),
         (Record(tests=[Outcome("u", "passed")]), 0),
         (Record(gates=[gate(verdict="pass"), gate([0.5] * 5)]), 5),
+        (Record(gates=[gate(verdict="pass"), gate([0.5] * 2)]), 0),
+        (Record(gates=[gate(verdict="pass"), gate([0.02])]), 5),
+        (Record(gates=[gate(verdict="skipped")], tests=[Outcome("u", "passed")]), 5),
         (Record(oracles=[oracle("pass")]), 0),
         (Record(oracles=[oracle("pass")], gates=[gate()]), 5),
-        (
-            Record(oracles=[oracle("fail")]),
-            1,
-        ),
+        (Record(oracles=[oracle("fail")]), 1),
     ],
 )
 def test_exit_status(record, status):
