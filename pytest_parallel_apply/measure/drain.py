@@ -54,6 +54,7 @@ class Drain:
         pair.mark_logs()
         began = time.perf_counter()
         options = {"create_slot": "false", "copy_data": "false"}
+        options |= {} if self.workers else pair.build.serial_subscription
         pair.subscribe(self.target, self.name, self.backlog.database, self._forced, **options)
         warm_up = Watchdog(pair, self._patience)
         while not self.target.notified("ready", WATCH_SECONDS):

@@ -60,6 +60,7 @@ class Build:
     publisher_settings: Mapping[str, str] = field(default_factory=dict)
     subscriber_settings: Mapping[str, str] = field(default_factory=dict)
     subscription: Mapping[str, str] = field(default_factory=dict)
+    beside_15: bool = False  # whether some build of the run lacks `streaming = parallel`
 
     def amended(self, settings: Iterable[Assignment], options: Iterable[Assignment]) -> "Build":
         """This build with those of the assignments that are meant for it, checked."""
@@ -102,6 +103,15 @@ class Build:
     @property
     def has_parallel_apply(self) -> bool:
         return min(self.publisher.major, self.subscriber.major) >= 16
+
+    @property
+    def serial_subscription(self) -> dict[str, str]:
+        """What keeps serial drains alike across builds.
+
+        With `streaming = parallel`, even a leader that may start no worker sets up a queue for
+        each streamed transaction. PostgreSQL 15 would be spared that.
+        """
+        return {"streaming": self.subscription.get("streaming", "on")} if self.beside_15 else {}
 
     def limits(self, workers: int) -> tuple[dict[str, int], dict[str, int]]:
         """The least that the publisher and the subscriber must allow, for `workers`."""
@@ -188,7 +198,8 @@ def resolve(settings: Settings, runner: Runner) -> list[Build]:
         builds[-1].limits(settings.most_workers)
     if settings.calibrate:
         builds[1] = replace(builds[0], label=labels[1])
-    return builds
+    beside_15 = not all(build.has_parallel_apply for build in builds)
+    return [replace(build, beside_15=beside_15) for build in builds]
 
 
 def _default_label(where: str, found: Install) -> str:

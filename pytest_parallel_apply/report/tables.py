@@ -98,7 +98,7 @@ def _comparison(figures: Figures, family: Family) -> Table:
                     wording.interval(gate),
                     wording.verdict(gate) if gate else "",
                 ]
-            rows.append(cells)
+            rows += [cells] * any(cells[1:])
     what = "Apply" if family == "drain" else "Table sync"
     title = f"{what} against {baseline} ({_unit(family)}; a ratio above 1 is faster"
     title += "; s: against its serial apply)" if against_serial else ")"

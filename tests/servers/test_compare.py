@@ -53,6 +53,19 @@ def test_releases(run, old, by_floor):
     assert (parallel.by_floor, parallel.against_workers) == (by_floor, 0 if by_floor else 4)
 
 
+def test_beside_15_serial_drains_stream_alike(run, folder):
+    refuse_parallel = """
+        CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            ASSERT (SELECT substream::text ^@ 't' FROM pg_subscription);
+            RETURN NEW;
+        END $$;
+        CREATE TRIGGER look BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION look();
+        ALTER TABLE t ENABLE REPLICA TRIGGER look"""
+    options = [folder(subscriber_sql=refuse_parallel), *SERIAL, "--pa-rounds=1"]
+    record = run("--pa-bin=pg15", "--pa-bin=pg18", *options, status=5).record
+    assert {sample.build for sample in record.samples} == {"pg15", "pg18"}
+
+
 def test_one_publisher_for_all_builds_and_labels_stay_text(run, pytester):
     pytester.makepyfile("""
         def test_it(pa_pair):
