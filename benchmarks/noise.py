@@ -20,6 +20,8 @@ from common import place, report, run
 SERIAL = ["--pa-workloads=hot10", "--pa-workers=0"]
 
 # hot10 with a trigger in both builds, which does as much busy work as plant.spin says.
+# Both do some, so that apply sets the pace: while the walsender does, more work costs no time.
+BASE = 3000
 PLANTED = '''
 from pytest_parallel_apply import Hot, assert_no_regression
 
@@ -86,18 +88,20 @@ def planted(builds):
         test.write_text(PLANTED)
 
         def compare(spin, *options):
-            settings = ["--pa-set=a:plant.spin=0", f"--pa-set=b:plant.spin={spin}"]
+            settings = [f"--pa-set=a:plant.spin={BASE}", f"--pa-set=b:plant.spin={BASE + spin}"]
             return run(*builds, *settings, *options, str(test))
 
         spin = 600
-        for _ in range(2):  # the time added is proportional to the spin
-            ratio = compare(spin, "--pa-rounds=8", "--pa-tolerance=90%")["gates"][0]["ratio"]
+        for rounds in (6, 12):  # the time added is proportional to the spin
+            (gate,) = compare(spin, f"--pa-rounds={rounds}", "--pa-tolerance=90%")["gates"]
+            ratio = gate["ratio"]
             spin = max(1, round(spin * (1 / 0.9 - 1) / max(0.02, 1 / ratio - 1)))
         runs = [compare(spin, "--pa-tolerance=3%") for _ in range(10)]
     caught = sum(r["gates"][0]["verdict"] == "fail" and r["elapsed"] <= 60 for r in runs)
-    ratio = statistics.median(r["gates"][0]["ratio"] for r in runs)
+    ratios = sorted(r["gates"][0]["ratio"] for r in runs)
+    read = f"{statistics.median(ratios):.3f}x ({ratios[0]:.3f} to {ratios[-1]:.3f})"
     slowest = max(r["elapsed"] for r in runs)
-    figure = f"{caught} of 10 fail within a minute; it read {ratio:.3f}x; at most {slowest:.0f} s"
+    figure = f"{caught} of 10 fail within a minute; it read {read}; at most {slowest:.0f} s"
     return report("a 10% slowdown at 3%", figure, caught >= 9)
 
 
