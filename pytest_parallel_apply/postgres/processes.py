@@ -51,19 +51,25 @@ def cpu_seconds(postmaster: int) -> dict[str, float]:
         for pid, role in roles(postmaster).items():
             with suppress(psutil.Error):
                 times = psutil.Process(pid).cpu_times()
-                totals[role] += times.user + times.system
+                # Those count whole ticks of 10 ms, which a worker that mostly sleeps may not reach.
+                totals[role] += max(times.user + times.system, (_schedule(pid) or [0])[0])
         if reaped() == before:  # else a worker was counted twice or not at all
             break
     return totals
 
 
-def runnable_seconds(pid: int) -> float | None:
-    """How long a process has run or waited for a CPU; None if it is gone."""
+def _schedule(pid: int) -> tuple[float, float] | None:
+    """The seconds that a process has run, and has waited for a CPU."""
     try:
         running, waiting, _ = Path(f"/proc/{pid}/schedstat").read_text().split()
     except (OSError, ValueError):
         return None
-    return (int(running) + int(waiting)) / 1e9
+    return int(running) / 1e9, int(waiting) / 1e9
+
+
+def runnable_seconds(pid: int) -> float | None:
+    """How long a process has run or waited for a CPU; None if it is gone."""
+    return sum(found) if (found := _schedule(pid)) else None
 
 
 def state(pid: int) -> tuple[str, str] | None:
