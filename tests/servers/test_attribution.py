@@ -20,7 +20,7 @@ def test_a_sleep_outside_any_wait_event_is_named_without_any_option(run, planted
 
 
 def test_perf_lists_functions_and_keeps_its_data(run, pytester):
-    probe = ["perf", "record", "--event=cpu-clock", "--output=probe.data", "true"]
+    probe = ["perf", "record", "--event=cpu-clock", f"--pid={os.getpid()}", "true"]
     if not shutil.which("perf") or subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("perf is missing or not allowed")
     result = run("--pa-bin=pg18", "--pa-workloads=hot10", *SERIAL, "--pa-perf", status=5)

@@ -2,7 +2,8 @@
 
 import pytest
 
-PARALLEL = ["--pa-force-streaming", "--pa-workers=8", "--pa-transactions=800", "-k", "w8"]
+# A release keeps half of its workers. With fewer than one a client, it mostly restarts them.
+PARALLEL = ["--pa-force-streaming", "--pa-workers=16", "--pa-transactions=800", "-k", "w16"]
 SERIAL = ["--pa-workers=0", "--pa-transactions=800"]
 DEFECTS = {
     "sleep in workers": ["--pa-set=bad:plant.defect=worker_sleep", *PARALLEL],
