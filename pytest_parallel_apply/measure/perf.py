@@ -34,6 +34,8 @@ class Perf:
             *("--no-buildid", "--no-buildid-cache", f"--control=fd:{their_orders},{their_answers}"),
             *(f"--output={data}", f"--pid={','.join(map(str, pids))}"),
         ]
+        if os.geteuid() != 0:  # by default, only root may see the kernel's part of a stack
+            command.append("--user-callchains")
         self._process = subprocess.Popen(
             Runner().command(command, {}),
             stderr=subprocess.PIPE,
