@@ -41,9 +41,12 @@ ALTER TABLE t ENABLE REPLICA TRIGGER plant;
 
 @pytest.fixture
 def folder(pytester):
-    """Write a workload folder, and return the option that runs it."""
+    """Write a workload folder, and return the option that runs it. A `defect` is always on."""
 
-    def folder(name="planted", **files):
+    def folder(name="planted", defect=None, **files):
+        if defect:
+            switch = f"ALTER FUNCTION plant SET plant.defect = '{defect}';"
+            files["subscriber_sql"] = _TRIGGER + switch
         defaults = {
             "schema_sql": "CREATE TABLE t (id bigserial PRIMARY KEY, n int);",
             "add_pgbench": "INSERT INTO t (n) VALUES (1);",

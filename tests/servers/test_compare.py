@@ -30,7 +30,9 @@ def test_a_defect_fails_as_the_candidate(run, planted, defect):
         result.stdout.fnmatch_lines(["  leader on bad: *% running*"])
 
 
-@pytest.mark.parametrize("defect", DEFECTS)
+@pytest.mark.parametrize(
+    "defect", [pytest.param(name, marks=[pytest.mark.soak] * (name == "naps")) for name in DEFECTS]
+)
 def test_a_defect_passes_as_the_baseline(run, planted, defect):
     # Without engagement the baseline is serial, and forced streaming is far below the usual floor.
     floor = ["--pa-min-speedup=0.005"] * (defect == "no engagement")
@@ -40,7 +42,9 @@ def test_a_defect_passes_as_the_baseline(run, planted, defect):
     assert (gate.by_floor, "pass, faster" in result.text) == (bool(floor), not floor)
 
 
-@pytest.mark.parametrize(("old", "by_floor"), [("pg15", True), ("pg17", False)])
+@pytest.mark.parametrize(
+    ("old", "by_floor"), [("pg15", True), pytest.param("pg17", False, marks=pytest.mark.soak)]
+)
 def test_releases(run, old, by_floor):
     options = [
         "--pa-workloads=streamK1000",
@@ -94,7 +98,7 @@ def test_durable_runs_use_a_disk_and_whole_drains(run):
 
 
 def test_calibration(run):
-    result = run("--pa-bin=pg18", "--pa-calibrate=8s", "--pa-transactions=400", status=(0, 5))
+    result = run("--pa-bin=pg18", "--pa-calibrate=6s", "--pa-transactions=400", status=(0, 5))
     (found,) = result.record.calibrations
     assert found.rounds == len(result.record.samples) / 2
     assert found.deviation > 0

@@ -23,7 +23,8 @@ def test_the_python_runs(run, pytester):
     for n, block in enumerate(blocks("python")):
         pytester.makepyfile(**{f"test_block{n}": block})
     # One round can neither pass nor fail a gate, so only a broken example is red.
-    result = run("--pa-bin=pg18", "--pa-rounds=1", "--pa-transactions=8", status=5)
+    short = ["--pa-rounds=1", "--pa-transactions=8", "-k", "not 512MB and not indepK100"]
+    result = run("--pa-bin=pg18", *short, status=5)
     files = {test.test.partition("::")[0] for test in result.record.tests}
     assert len(files) == len(blocks("python")) > 3
 

@@ -18,7 +18,11 @@ SLICED = [
     *("--pa-bin=a=pg18", "--pa-bin=b=pg18", "--pa-workloads=hot1,hot2,hot3,hot4,hot5"),
     *("--pa-workers=0", "--pa-rounds=2", "--pa-transactions=6000", "--pa-out=out"),
 ]
-MOMENTS = [0, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(1, 11))]
+STRIKES = [
+    pytest.param(number, seed, id=f"{number.name}-{seed}", marks=[pytest.mark.soak] * (seed > 0))
+    for number, first in [(signal.SIGINT, 1), (signal.SIGTERM, 0), (signal.SIGKILL, 0)]
+    for seed in range(first, 11)
+]
 
 
 def wait_for(condition, seconds=60):
@@ -35,17 +39,14 @@ def has_stopped_process(pid):
         return False
 
 
-@pytest.mark.parametrize("seed", MOMENTS)
-@pytest.mark.parametrize(
-    "number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda n: n.name
-)
+@pytest.mark.parametrize(("number", "seed"), STRIKES)
 def test_a_signal_leaves_nothing_behind(pytester, run, leftovers, number, seed):
     """Even seeds strike while a pair is stopped between slices; odd ones anywhere."""
     out, rng = pytester.path / "out", random.Random(seed)
     process = subprocess.Popen([sys.executable, "-m", "pytest", *SLICED])
     try:
         wait_for(lambda: (out / "results.json").exists() and load(out).gates)
-        time.sleep(rng.uniform(0, 2))
+        time.sleep(rng.uniform(0, 2) if seed else 0)
         if seed % 2 == 0:
             wait_for(lambda: has_stopped_process(process.pid))
         process.send_signal(number)
@@ -120,10 +121,9 @@ _SOAK = """
 """
 
 
-@pytest.mark.parametrize(
-    ("count", "kills"), [(12, 5), pytest.param(200, 30, marks=pytest.mark.soak)]
-)
-def test_killed_servers_fail_the_right_tests(run, pytester, count, kills):
+@pytest.mark.soak
+def test_killed_servers_fail_the_right_tests(run, pytester):
+    count, kills = 200, 30
     doomed = sorted(random.Random(count).sample(range(count), kills))
     pytester.makepyfile(_SOAK.replace("COUNT", str(count)).replace("DOOMED", str(doomed)))
     tests = run("--pa-bin=pg18", status=1).record.tests

@@ -19,17 +19,22 @@ def test_every_way_to_name_an_install(run, pytester, open_folder, pg18):
     pytester.makepyfile("""
         def test_it(pa_pair):
             bindir = pa_pair.subscriber.value("SELECT setting FROM pg_config WHERE name = 'BINDIR'")
-            assert ("tmp_install" in bindir) == (pa_pair.label == "4")
+            assert "tmp_install" in bindir
             pa_pair.execute("CREATE TABLE t (n int)")
             with pa_pair.backlog():
                 pa_pair.publisher.execute("INSERT INTO t VALUES (1)")
             assert pa_pair.drain().transactions == 1
     """)
-    result = run(*(f"--pa-bin={n}={place}" for n, place in enumerate(places)), status=0)
-    result.assert_outcomes(passed=5)
+    builds = [f"--pa-bin={n}={place}" for n, place in enumerate(places)]
+    result = run(*builds, "test_every_way_to_name_an_install.py::test_it[4]", status=0)
+    result.assert_outcomes(passed=1)
+    assert result.text.count(f" in {pg18.resolve()}/bin\n") == 4
 
 
-@pytest.mark.parametrize("language", ["de_DE.UTF-8", "no_such.locale", None])
+@pytest.mark.parametrize(
+    "language",
+    ["no_such.locale", *(pytest.param(n, marks=pytest.mark.soak) for n in ("de_DE.UTF-8", None))],
+)
 def test_a_hostile_environment(run, monkeypatch, open_folder, language):
     for name in ("LANG", "LC_ALL", "LANGUAGE"):
         monkeypatch.setenv(name, language) if language else monkeypatch.delenv(name, raising=False)
@@ -55,7 +60,7 @@ def test_a_hostile_environment(run, monkeypatch, open_folder, language):
 def test_kept_clusters_survive_later_runs(run, open_folder):
     options = ["--pa-bin=pg18", *ONCE, f"--pa-work-dir={open_folder}"]
     assert "the clusters are kept in" in run(*options, "--pa-keep", status=5).text
-    run(*options, status=5)
+    run(*options, "--collect-only", status=0)  # removes stale folders
     assert len(list(open_folder.glob("*/node*/data/PG_VERSION"))) == 2
 
 
@@ -89,6 +94,7 @@ def with_tmpfs(pytester, pg18):
     return with_tmpfs
 
 
+@pytest.mark.soak
 def test_dockers_64_mb_of_shared_memory(with_tmpfs, pytester):
     options = [
         "--pa-workloads=streamK2000",

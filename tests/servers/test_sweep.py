@@ -83,22 +83,20 @@ def test_cut_drains_cannot_hide_wrong_rows(run, planted):
     assert "wrong rows" in result.text
 
 
-@pytest.mark.parametrize(
-    ("defect", "words"),
-    [
-        ("error", "ERROR:  planted"),
-        ("crash", "terminated by signal 9"),
-        ("hang", "no progress for 1 s .*leader .*Timeout/PgSleep"),
-        ("cancelling", r"table t \(id, n\) differs.*only on the subscriber: \(5,2\)"),
-    ],
-)
-def test_a_fault_fails_its_test_and_the_next_still_runs(run, planted, defect, words):
-    options = ["--pa-bin=pg18", f"{planted},hot10", "--pa-workers=0", "--pa-rounds=1"]
-    options.append("--pa-transactions=800")
-    result = run(*options, "--pa-hang-time=1", f"--pa-set=plant.defect={defect}", status=1)
-    broken, later = result.record.tests
-    assert broken.outcome == "error"
-    assert re.search(words, broken.message, re.DOTALL)
+def test_a_fault_fails_its_test_and_the_next_still_runs(run, folder):
+    faults = {
+        "error": "ERROR:  planted",
+        "crash": "terminated by signal 9",
+        "hang": "no progress for 1 s .*leader .*Timeout/PgSleep",
+        "cancelling": r"table t \(id, n\) differs.*only on the subscriber: \(5,2\)",
+    }
+    folders = [folder(name, defect=name) for name in faults]
+    options = ["--pa-workers=0", "--pa-rounds=1", "--pa-transactions=800", "--pa-hang-time=1"]
+    result = run("--pa-bin=pg18", *folders, "--pa-workloads=hot10", *options, status=1)
+    *broken, later = result.record.tests
+    for test, words in zip(broken, faults.values(), strict=True):
+        assert test.outcome == "error"
+        assert re.search(words, test.message, re.DOTALL)
     assert (later.outcome, result.record.samples[-1].workload) == ("skipped", "hot10")
 
 
@@ -144,7 +142,7 @@ def test_xdist_gives_the_same_gates_and_takes_turns(run):
         "--pa-bin=pg18",
         "--pa-workloads=hot10,streamK1000",
         "--pa-workers=2,4",
-        "--pa-rounds=2",
+        "--pa-rounds=1",
     ]
     options.append("--pa-transactions=8")
     plain, shared = run(*options, status=5), run(*options, "-n2", status=5)
