@@ -170,6 +170,9 @@ _MIXED = Scenario(
         ELSIF dice <= 76 THEN
             UPDATE items SET id = fresh WHERE id = v;
         ELSIF dice <= 90 THEN
+            -- Outlives the abort. Otherwise a TRUNCATE may be streamed before this commit, and its
+            -- worker may get to the table before ours: a deadlock, even on a release.
+            LOCK scratch IN ROW EXCLUSIVE MODE;
             BEGIN
                 INSERT INTO items VALUES (fresh, 'must not survive');
                 INSERT INTO scratch SELECT fresh, generate_series(1, 1 + dice / 90 * 700);

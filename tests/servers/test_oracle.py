@@ -88,3 +88,36 @@ def test_planted_defects_are_caught(run, pytester):
 def test_it_says_when_no_worker_took_part(run):
     result = run("--pa-bin=pg15", "pa/test_oracle.py::test_oracle[unique]", status=5)
     assert "no parallel worker took part" in result.text
+
+
+# The publisher dawdles so that a TRUNCATE comes between a subtransaction's abort and its commit,
+# and commits last. The subscriber dawdles before that subtransaction's rows.
+_DAWDLE = """
+    CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        IF current_setting('session_replication_role') = TG_ARGV[0] THEN
+            PERFORM pg_sleep(TG_ARGV[1]::float);
+        END IF;
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER aborted AFTER INSERT ON items FOR EACH ROW
+        WHEN (NEW.note = 'after the abort') EXECUTE FUNCTION dawdle('origin', '0.01');
+    CREATE TRIGGER truncated AFTER TRUNCATE ON scratch EXECUTE FUNCTION dawdle('origin', '0.05');
+    CREATE TRIGGER doomed AFTER INSERT ON items FOR EACH ROW
+        WHEN (NEW.note = 'must not survive') EXECUTE FUNCTION dawdle('replica', '0.02');
+    ALTER TABLE items ENABLE REPLICA TRIGGER doomed;
+"""
+
+
+def test_a_truncate_beside_an_aborted_subtransaction_is_no_deadlock(run, pytester):
+    pytester.makepyfile(f"""
+        from dataclasses import replace
+        from pytest_parallel_apply.workloads.scenarios import SCENARIOS
+
+        def test_it(pa_oracle):
+            mixed = SCENARIOS["mixed"]
+            SCENARIOS["mixed"] = replace(mixed, tables=mixed.tables + {_DAWDLE!r})
+            pa_oracle("mixed")
+    """)
+    (oracle,) = run("--pa-bin=pg18", status=0).record.oracles
+    assert oracle.verdict == "pass"
+    assert oracle.workers_started
