@@ -8,31 +8,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .asserts import assert_cost as assert_cost
+    from .asserts import assert_gain as assert_gain
     from .asserts import assert_gates as assert_gates
     from .asserts import assert_no_regression as assert_no_regression
     from .asserts import assert_speedup as assert_speedup
     from .errors import Error as Error
-    from .measure.manual import ManualPair as ManualPair
-    from .measure.result import Result as Result
     from .record import Sample as Sample
+    from .session.live import Live as Live
+    from .session.manual import ManualPair as ManualPair
+    from .session.result import Result as Result
     from .workloads.base import Workload as Workload
-    from .workloads.builtin import Hot as Hot
-    from .workloads.builtin import Indep as Indep
-    from .workloads.builtin import Stream as Stream
-    from .workloads.builtin import Tpcb as Tpcb
+    from .workloads.builtin.hot import Hot as Hot
+    from .workloads.builtin.indep import Indep as Indep
+    from .workloads.builtin.indep import Stream as Stream
+    from .workloads.builtin.tpcb import Tpcb as Tpcb
     from .workloads.folder import Folder as Folder
 
 _HOMES = {
     "Error": ".errors",
     "Folder": ".workloads.folder",
-    "Hot": ".workloads.builtin",
-    "Indep": ".workloads.builtin",
-    "ManualPair": ".measure.manual",
-    "Result": ".measure.result",
+    "Hot": ".workloads.builtin.hot",
+    "Indep": ".workloads.builtin.indep",
+    "Live": ".session.live",
+    "ManualPair": ".session.manual",
+    "Result": ".session.result",
     "Sample": ".record",
-    "Stream": ".workloads.builtin",
-    "Tpcb": ".workloads.builtin",
+    "Stream": ".workloads.builtin.indep",
+    "Tpcb": ".workloads.builtin.tpcb",
     "Workload": ".workloads.base",
+    "assert_cost": ".asserts",
+    "assert_gain": ".asserts",
     "assert_gates": ".asserts",
     "assert_no_regression": ".asserts",
     "assert_speedup": ".asserts",

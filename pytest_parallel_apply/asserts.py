@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from .errors import CheckFailed, UsageError
 
 if TYPE_CHECKING:
-    from .measure.result import Result
+    from .session.result import Request, Result
 
 
 def assert_speedup(result: Result, at_least: float | None = None) -> None:
@@ -16,7 +16,7 @@ def assert_speedup(result: Result, at_least: float | None = None) -> None:
     __tracebackhide__ = True
     if at_least is not None and not 0 <= at_least < math.inf:
         raise UsageError(f"at_least must be 0 or more, not {at_least!r}")
-    _decide(result, speedup=True, at_least=at_least)
+    _require(result, _checked(result)._of_the_main_metric(lambda cell: cell.speedups(at_least)))
 
 
 def assert_no_regression(result: Result, tolerance: float | None = None) -> None:
@@ -24,39 +24,54 @@ def assert_no_regression(result: Result, tolerance: float | None = None) -> None
     __tracebackhide__ = True
     if tolerance is not None and not 0 <= tolerance < 1:
         raise UsageError(f"tolerance must be a fraction below 1, such as 0.05, not {tolerance!r}")
-    _decide(result, regression=True, tolerance=tolerance)
+    _require(result, _checked(result)._of_the_main_metric(lambda cell: cell.regressions(tolerance)))
+
+
+def assert_gain(result: Result, at_least: float = 1.5) -> None:
+    """Fail unless a later build is at least `at_least` times as fast as the baseline."""
+    __tracebackhide__ = True
+    if not 1 <= at_least < math.inf:
+        raise UsageError(f"at_least must be a factor of 1 or more, such as 1.5, not {at_least!r}")
+    _require(result, _checked(result)._of_the_main_metric(lambda cell: cell.gains(at_least)))
+
+
+def assert_cost(result: Result, metric: str, at_most: float = 0.01) -> None:
+    """Fail if a later build's cost is more than the fraction `at_most` above the baseline's."""
+    __tracebackhide__ = True
+    if not 0 <= at_most < math.inf:
+        raise UsageError(f"at_most must be a fraction of 0 or more, such as 0.01, not {at_most!r}")
+    _require(result, _checked(result)._of_a_cost(metric, at_most))
 
 
 def assert_gates(result: Result) -> None:
     """Decide every gate that the configuration gives this cell, and then fail if any did."""
     __tracebackhide__ = True
-    _decide(result, speedup=True, regression=True)
+    _require(result, _checked(result)._configured())
 
 
-def _decide(
-    result: Result,
-    *,
-    speedup: bool = False,
-    regression: bool = False,
-    at_least: float | None = None,
-    tolerance: float | None = None,
-) -> None:
+def _checked(result: Result) -> Result:
     __tracebackhide__ = True
     # Imported here: a test module imports this one also in runs that must not load psycopg.
-    from .measure import gating
-    from .report.wording import failure
+    from .session.result import Result
 
-    trial = result._trial
-    context = trial.context
-    with trial.lab.guard():
-        floors = gating.speedup_questions(trial, at_least) if speedup else []
-        comparisons = gating.regression_questions(trial, tolerance) if regression else []
-        if speedup and regression:  # leave out the kind of gate that this run does not have
-            if len(trial.builds) == 1:
-                comparisons = []
-            else:
-                floors = [question for question in floors if question.unable or not question.moot]
-        failed = gating.answer(result._rounds, comparisons + floors)
+    if not isinstance(result, Result):
+        raise UsageError(
+            f"an assertion takes what pa_drain, pa_tablesync or pa_live returns, not a "
+            f"{type(result).__name__}. One drain of pa_pair cannot be judged: put its transactions "
+            "in the commit() method of a Workload (Workload.commit), and give that to pa_drain"
+        )
+    return result
+
+
+def _require(result: Result, request: Request) -> None:
+    __tracebackhide__ = True
+    from .judging.status import fails
+    from .report.failures import messages
+
+    context = result._context
+    strict = context.policy.strict
+    failed = [gate for gate in result._decide(request) if fails(gate, strict)]
+    result._raise_if_broken()
     if failed:
-        lines = [failure(gate, context.record) for gate in failed]
+        lines = messages(failed, context.earlier, context.findings())
         raise CheckFailed("\n".join([*lines, f"  rerun: {context.rerun}"]))

@@ -1,6 +1,7 @@
-"""`pytest-parallel-apply`: work on saved results."""
+"""`pytest-parallel-apply`: work on saved results, and list the workloads."""
 
 import argparse
+import io
 import json
 import shlex
 import shutil
@@ -10,11 +11,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
-from . import parsing, saved, verdicts
 from .errors import Error, UsageError
-from .record import Record, load
-from .report import files, terminal, wording
-from .workloads.names import check_pattern
+from .judging import status
+from .judging.floors import floors
+from .judging.policy import Policy, judge
+from .record import Record, load, unique
+from .record.merging import merged
+from .report import failures, files, terminal
+from .report.figures import Figures
+from .settings import parsing
+from .workloads import listing
+from .workloads.patterns import check_pattern
 
 _USAGE_ERROR = 4  # as pytest's
 
@@ -25,7 +32,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="pytest-parallel-apply", description="Work on saved results.")
+    parser = _Parser(
+        prog="pytest-parallel-apply", description="Work on saved results; list workloads."
+    )
     parser.add_argument("--version", action="version", version=version("pytest-parallel-apply"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     results = "a results.json, or the folder that holds it"
@@ -35,33 +44,44 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--out", type=Path, help="where to write them (default: beside it)")
     report.set_defaults(run=_report)
 
-    judge = commands.add_parser("judge", help="judge again; exits as pytest would")
-    judge.add_argument("results", type=Path, help=results)
-    for name in ("min-speedup", "tolerance"):
-        flags = (f"--{name}", f"--pa-{name}")
-        judge.add_argument(*flags, action="append", default=[], metavar="[PATTERN=]X")
+    again = commands.add_parser("judge", help="judge again; exits as pytest would")
+    again.add_argument("results", type=Path, help=results)
+    for name in parsing.THRESHOLDS:
+        flags = (f"--{prefix}{name.replace('_', '-')}" for prefix in ("", "pa-"))
+        form = "[PATTERN:]METRIC=X" if name == "max_cost" else "[PATTERN=]X"
+        again.add_argument(*flags, action="append", default=[], metavar=form)
     for name in ("strict", "require-parallel"):
-        judge.add_argument(f"--{name}", f"--pa-{name}", action="store_true")
-    judge.add_argument("--out", type=Path, help="write the new record and its reports here")
-    judge.set_defaults(run=_judge)
+        again.add_argument(f"--{name}", f"--pa-{name}", action="store_true")
+    statuses = "exit for git bisect: 0 good, 1 the candidate is at fault, 125 cannot tell"
+    again.add_argument("--bisect", action="store_true", help=statuses)
+    again.add_argument("--out", type=Path, help="write the new record and its reports here")
+    again.set_defaults(run=_judge)
 
-    floors = commands.add_parser("floors", help="print floors from a known-good run")
-    floors.add_argument("results", type=Path, help=results)
-    floors.add_argument("--margin", default="20%", help="how far below it (default: 20%%)")
-    floors.add_argument("--toml", action="store_true", help="for pyproject.toml, not pytest.ini")
-    floors.set_defaults(run=_floors)
+    derive = commands.add_parser("floors", help="print floors from a known-good run")
+    derive.add_argument("results", type=Path, help=results)
+    derive.add_argument("--margin", default="20%", help="how far below it (default: 20%%)")
+    derive.add_argument("--toml", action="store_true", help="for pyproject.toml, not pytest.ini")
+    derive.set_defaults(run=_floors)
 
     merge = commands.add_parser("merge", help="merge several jobs; exits as pytest would")
     merge.add_argument("results", type=Path, nargs="+", help=results)
     merge.add_argument("--out", type=Path, required=True, help="the folder for the merged run")
     merge.set_defaults(run=_merge)
+
+    workloads = commands.add_parser("workloads", help="list the built-in workloads")
+    workloads.add_argument("name", nargs="?", help="print this one's SQL")
+    workloads.set_defaults(run=_workloads)
     return parser
 
 
+def _width() -> int:
+    return max(60, shutil.get_terminal_size().columns)
+
+
 def _show(record: Record) -> None:
-    for problem in wording.problems(record):
+    for problem in failures.problems(Figures(record)):
         print(problem, end="\n\n")
-    print(terminal.render(record, max(60, shutil.get_terminal_size().columns)), end="")
+    print(terminal.render(record, _width()), end="")
 
 
 def _conclude(record: Record, out: Path | None) -> int:
@@ -69,7 +89,7 @@ def _conclude(record: Record, out: Path | None) -> int:
         files.write_record(record, out)
         files.write_reports(record, out)
     _show(record)
-    return verdicts.exit_status(record)
+    return status.exit_status(record)
 
 
 def _report(args: argparse.Namespace) -> int:
@@ -83,27 +103,42 @@ def _report(args: argparse.Namespace) -> int:
 
 def _judge(args: argparse.Namespace) -> int:
     record = load(args.results)
-    floors = [parsing.floor(text) for text in args.min_speedup]
-    tolerances = [parsing.tolerance(text) for text in args.tolerance]
-    for threshold in floors + tolerances:
-        if not any(threshold.matches(gate.id) for gate in record.gates):
-            check_pattern(threshold, (gate.workload for gate in record.gates), others_exist=False)
-    for given, by_floor, name in ((floors, True, "floor"), (tolerances, False, "tolerance")):
-        if given and not any(gate.by_floor == by_floor for gate in record.gates):
-            raise UsageError(f"{args.results} has no gate that a {name} applies to")
-    words = [f"--pa-min-speedup={text}" for text in args.min_speedup]
-    words += [f"--pa-tolerance={text}" for text in args.tolerance]
+    given = {
+        name: tuple(t for text in getattr(args, name) for t in parsing.thresholds(parse, text))
+        for name, parse in parsing.THRESHOLDS.items()
+    }
+    speedups, tolerances, gains, costs = given.values()
+    policy = Policy(speedups, tolerances, gains, costs, "first", args.strict, args.require_parallel)
+    _check_reach(record, policy)
+    words = [f"--pa-{name.replace('_', '-')}={t}" for name in given for t in getattr(args, name)]
     words += ["--pa-strict"] * args.strict + ["--pa-require-parallel"] * args.require_parallel
     if words:  # the last threshold that matches wins, so at its end they repeat this verdict
         record.commands = [f"{command} {shlex.join(words)}" for command in record.commands]
         record.notes.append(f"the saved rounds were judged again, with {shlex.join(words)}")
-    record.strict |= args.strict
-    record.require_parallel |= args.require_parallel
-    return _conclude(saved.rejudged(record, floors, tolerances), args.out)
+    record = judge(record, policy)
+    exit_status = _conclude(record, args.out)
+    return status.bisect_status(record) if args.bisect else exit_status
+
+
+def _check_reach(record: Record, policy: Policy) -> None:
+    """A threshold for cells that the run left out is only noted."""
+    cells = unique(cell.id for cell in (*record.gates, *record.samples))
+    for name, threshold in policy.unused(record.gates):
+        if any(map(threshold.matches, cells)):
+            raise UsageError(
+                f"the threshold {threshold.as_option(name)} reached no gate: the run has none of "
+                "that kind in those cells, and a saved run cannot draw new rounds"
+            )
+        check_pattern(threshold, (gate.workload for gate in record.gates), others_exist=False)
+        record.unused_thresholds.append(threshold.as_option(name))
 
 
 def _floors(args: argparse.Namespace) -> int:
-    found = saved.floors(load(args.results), parsing.fraction(args.margin))
+    record = load(args.results)
+    found, failed = floors(record, parsing.fraction(args.margin))
+    if status.exit_status(record) == status.FAILED:
+        left_out = f", so no floor is given for {', '.join(failed)}" if failed else ""
+        print(f"pytest-parallel-apply: warning: this run failed{left_out}", file=sys.stderr)
     lines = [f"{cell}={value:g}" for cell, value in found.items()]
     if args.toml:
         print("pa_min_speedup =", json.dumps(lines, indent=4, ensure_ascii=False))
@@ -113,13 +148,22 @@ def _floors(args: argparse.Namespace) -> int:
 
 
 def _merge(args: argparse.Namespace) -> int:
-    return _conclude(saved.merged([load(path) for path in args.results]), args.out)
+    return _conclude(merged([load(path) for path in args.results]), args.out)
+
+
+def _workloads(args: argparse.Namespace) -> int:
+    print(listing.sql(args.name) if args.name else listing.overview(_width()))
+    return 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    words = list(map(str, sys.argv[1:] if argv is None else argv))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        args = _parser().parse_args(argv)
+        args = _parser().parse_args(words)
         return int(args.run(args))
     except (Error, OSError) as error:
         print(f"pytest-parallel-apply: {error}", file=sys.stderr)
-        return _USAGE_ERROR
+        # git bisect would take any lower status for a bad commit.
+        return status.CANNOT_TELL if "--bisect" in words else _USAGE_ERROR

@@ -6,13 +6,27 @@ Error
  +- RecordError      a results file that cannot be read or merged
  +- ServerError      a server or a client program failed
  |   +- QueryError   ... in one statement
+ |   +- MachineError ... for lack of disk or memory
  +- InvalidDrain     apply failed, hung, or left the wrong rows
  +- CheckFailed      a gate or the oracle said no (also an AssertionError)
 """
 
+from collections.abc import Sequence
+from typing import Literal
+
+Fault = Literal["candidate", "baseline", "workload", "machine"]
+
 
 class Error(Exception):
     """The base of this package's exceptions. The message is written for the user."""
+
+    build: str | None = None  # the label of the build on which it happened
+    fault: Fault | None = None
+    blamed = False  # whether the message says whose it is
+    also: Sequence["Error"] = ()  # what other builds raised at the same time
+
+    def reword(self, message: str) -> None:
+        self.args = (message,)
 
 
 class UsageError(Error):
@@ -35,6 +49,10 @@ class QueryError(ServerError):
     def __init__(self, node: str, cause: str, query: str) -> None:
         super().__init__(f"{node}: {cause}\n  in: {' '.join(query.split())[:300]}")
         self.cause = cause
+
+
+class MachineError(ServerError):
+    fault = "machine"
 
 
 class InvalidDrain(Error):

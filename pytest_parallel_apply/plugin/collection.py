@@ -6,9 +6,10 @@ from types import ModuleType
 
 import pytest
 
-from ..parsing import nearest
+from ..settings.parsing import nearest
 from ..workloads.scenarios import SCENARIOS
 from .plan import Plan
+from .recorder import is_ours
 
 _SUITE = "pytest_parallel_apply.suite"
 
@@ -57,6 +58,9 @@ class Collection:
                     f"{wanted} is not in the grid of --pa-workloads and --pa-workers{hint}"
                 )
         unwanted = [i for i in built_in if ids and not any(_selects(w, i.nodeid) for w in ids)]
+        if config.getoption("benchmark_only", False):  # it skips tests that lack this fixture
+            for item in filter(is_ours, items):
+                item.fixturenames.append("benchmark")  # type: ignore[attr-defined]
         config.hook.pytest_deselected(items=unwanted)
         items[:] = [item for item in items if item not in unwanted]
 
@@ -69,23 +73,11 @@ class Collection:
             return
         if "scenario" in metafunc.fixturenames:
             metafunc.parametrize("scenario", list(SCENARIOS))
-        elif "busy" in metafunc.fixturenames:
-            syncs = [
-                pytest.param(
-                    load.busy, load.tables, load.rows, workers, id=f"{load.name}-w{workers}"
-                )
-                for load in plan.syncs
-                for workers in settings.sync_worker_counts
-            ]
-            metafunc.parametrize("busy, tables, rows, workers", syncs)
-        else:
-            cells = [(w, workers) for w in plan.workloads for workers in settings.drain_workers]
-            ids = [f"{workload.name}-w{workers}" for workload, workers in cells]
-            if settings.calibrate:
-                timed = [(*cell, settings.calibrate) for cell in cells]
-                metafunc.parametrize("workload, workers, seconds", timed, ids=ids)
-            else:
-                metafunc.parametrize("workload, workers", cells, ids=ids)
+            return
+        cells = plan.grids[metafunc.definition.path.stem.removeprefix("test_")]
+        more = {"seconds": settings.calibrate} if settings.calibrate else {}
+        values = [pytest.param(*{**c.arguments, **more}.values(), id=c.id) for c in cells]
+        metafunc.parametrize([*cells[0].arguments, *more], values)
 
 
 def _selects(wanted: str, nodeid: str) -> bool:

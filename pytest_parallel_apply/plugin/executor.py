@@ -1,30 +1,48 @@
-"""The side that runs tests: it owns the lab, and sends each test's findings out on its report."""
+"""The side that runs tests: it owns the servers, and sends a test's findings out on its report."""
 
 import os
 import shlex
 import time
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import pytest
+from msgspec.structs import replace
 
 from ..errors import CheckFailed, Error, InvalidDrain
-from ..measure.context import Budget, Context
-from ..measure.lab import Lab
+from ..judging import status
+from ..judging.pairing import NOT_ENGAGED
+from ..judging.signtest import RUN_FAIL_BUDGET
 from ..postgres import machine
 from ..record import Outcome, Record, dumps, unique
+from ..record.merging import absorb
+from ..replication.pool import Pool
 from ..report import exports, wording
-from ..verdicts import NOT_ENGAGED, unengaged
+from ..session.budget import ErrorBudget, TimeBudget
+from ..session.context import Context
+from ..settings.parsing import printable
 from . import benchmark, reading
 from .collection import BuiltInModule
 from .plan import Plan
 from .progress import Progress
-from .recorder import FINDINGS, is_ours, item_fixtures
+from .recorder import FINDINGS, is_essential, is_gated, is_ours, item_fixtures
 from .signals import Signals
 
-_CONTEXT = pytest.StashKey[Context]()
 _NO_TIME = "the time budget ran out"
+
+
+@dataclass
+class _Running:
+    context: Context
+    had_time: bool = True
+    in_call: bool = False  # a report that comes meanwhile is a subtest's
+    subtest_failed: bool = False
+    sent: Record | None = None
+
+
+_RUNNING = pytest.StashKey[_Running]()
 
 
 class Executor:
@@ -35,17 +53,15 @@ class Executor:
         self._plan = plan
         self._progress = progress
         self._signals = signals
-        self._lab = Lab(plan.settings, plan.builds, plan.place)
-        self._budget = Budget(plan.settings.time_budget)
-        self._gates = 1
-        config.add_cleanup(self._lab.close)
+        self._pool = Pool(plan.settings, plan.builds, plan.place, self._say)
+        self._budget = TimeBudget(plan.settings.time_budget)
+        self._gated_tests = 1
+        self._earlier = Record(against=plan.settings.against)
+        config.add_cleanup(self._pool.close)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         ours = [item for item in session.items if is_ours(item)]
-        gated = [i for i in ours if {"pa_drain", "pa_tablesync"} & item_fixtures(i)]
-        settings, builds = self._plan.settings, len(self._plan.builds)
-        both_kinds = builds > 1 and (settings.min_speedup or self._plan.selection.own_tests)
-        self._gates = max(1, len(gated) * max(1, builds - 1) * (2 if both_kinds else 1))
+        self._gated_tests = max(1, sum(map(is_gated, ours)))
         shares = getattr(self._config, "workerinput", {}).get("workercount", 1)
         self._budget.untried = -(-len(ours) // shares)
         self._progress.total = len(ours)
@@ -57,22 +73,32 @@ class Executor:
     @contextmanager
     def context(self, request: pytest.FixtureRequest) -> Iterator[Context]:
         """The machine is ours for the whole test, since its set-up would disturb others too."""
-        item, began = request.node, time.monotonic()
+        item = request.node
+        built_in = isinstance(item.parent, BuiltInModule)
+        errors = ErrorBudget(RUN_FAIL_BUDGET / self._gated_tests, asserts_once=built_in)
         context = Context(
-            self._lab, item.nodeid, self._gates, self._budget, self._say, self._rerun(item)
+            self._pool,
+            item.nodeid,
+            self._budget,
+            errors,
+            self._rerun(item),
+            built_in,
+            self._earlier,
         )
-        context.record.machines = [self._lab.machine]
-        item.stash[_CONTEXT] = context
+        running = item.stash[_RUNNING] = _Running(context)
         self._budget.untried = max(0, self._budget.untried - 1)
-        with machine.turn(self._progress.waiting):
+        with ExitStack() as stack:
+            with self._budget.paused():
+                stack.enter_context(machine.turn(self._progress.waiting))
+            began = time.monotonic()
             if self._budget.left <= 0:
-                context.record.tests.append(Outcome(item.nodeid, "not run", _NO_TIME))
+                running.had_time = False
                 if self._plan.settings.strict:
                     raise CheckFailed(f"not run: {_NO_TIME}")
                 pytest.skip(f"not run: {_NO_TIME}")
-            add_entries, samples = benchmark.adapter(request), context.record.samples
+            add_entries = benchmark.adapter(request)
             yield context
-            add_entries(samples)
+            add_entries(running.sent or Record())
         self._budget.note_cost(time.monotonic() - began)
 
     def _rerun(self, item: pytest.Item) -> str:
@@ -87,13 +113,36 @@ class Executor:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         """A test that raised nothing has passed only if something in it was decided."""
-        yield
-        if _CONTEXT not in item.stash:
+        running = item.stash.get(_RUNNING, None)
+        if running:
+            running.in_call = True
+        try:
+            yield
+        finally:
+            if running := item.stash.get(_RUNNING, None):
+                running.in_call = False
+        if not running or running.subtest_failed:
             return
-        record = item.stash[_CONTEXT].record
-        self._require_parallel(record)
-        found = [(gate.verdict, wording.statement(gate)) for gate in record.gates]
-        found += [(r.verdict, f"{r.scenario} on {r.build}: {r.reason}") for r in record.oracles]
+        record = running.context.findings()
+        record.require_parallel = self._plan.settings.require_parallel
+        if idle := status.failed_arms(record):
+            error = InvalidDrain(
+                f"{', '.join(f'{s.title} on {s.build}' for s in idle)}: {NOT_ENGAGED} "
+                "(--pa-require-parallel)"
+            )
+            error.fault = "candidate"
+            raise error
+        found: list[tuple[str, str]] = [
+            (gate.verdict, wording.statement(gate, record)) for gate in record.gates
+        ]
+        found += [
+            # One that failed and raised nothing is the baseline's.
+            (
+                run.verdict.replace("fail", "inconclusive"),
+                f"{run.scenario} on {run.build}: {run.reason}",
+            )
+            for run in record.oracles
+        ]
         measured = record.samples or record.attributions or "pa_pair" in item_fixtures(item)
         if not found and not measured:
             pytest.skip("nothing was measured: a result measures only when it is asserted on")
@@ -102,46 +151,58 @@ class Executor:
         if found and all(verdict == "skipped" for verdict, _ in found):
             pytest.skip("; ".join(unique(text for _, text in found)))
 
-    def _require_parallel(self, record: Record) -> None:
-        """For the drains that no gate has looked at. As in gates, a baseline is exempt."""
-        settings = self._plan.settings
-        exempt = self._plan.builds[0].label if settings.comparing else None
-        idle = [f"{s.title} on {s.build}" for s in unengaged(record) if s.build != exempt]
-        if idle and settings.require_parallel:
-            raise InvalidDrain(f"{', '.join(idle)}: {NOT_ENGAGED} (--pa-require-parallel)")
-
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        context = item.stash.get(_CONTEXT, None)
-        if context is None:
+        running = item.stash.get(_RUNNING, None)
+        if running is None:
             return report
         error = call.excinfo.value if call.excinfo else None
         if call.excinfo and isinstance(error, Error) and report.failed:
             shown: Any = call.excinfo.getrepr(style="value", chain=False)
             shown.reprcrash.message = str(error)  # for the short summary, without the class
             report.longrepr = shown
-        if call.when == "call" or not report.passed:
-            record, context.record = context.record, Record()
-            record.tests = record.tests or [_outcome(report, error)]
-            record.builds = self._lab.facts()
-            if self._plan.settings.keep:
-                record.notes.append(f"the clusters are kept in {self._lab.workspace.root}")
+        if running.in_call:
+            running.subtest_failed |= report.failed
+            failures = [_outcome(report, error)] if report.failed else []
+            setattr(report, FINDINGS, dumps(Record(tests=failures)).decode())
+        elif call.when == "call" or not report.passed:
+            outcome = _outcome(report, error)
+            if not running.had_time:
+                outcome = Outcome(item.nodeid, "not run", _NO_TIME)
+            outcome.essential = is_essential(item)
+            record = self._harvest(running, outcome)
             setattr(report, FINDINGS, dumps(record).decode())
             item.user_properties += [p for gate in record.gates for p in exports.properties(gate)]
         if call.when == "teardown":
-            del item.stash[_CONTEXT]
+            del item.stash[_RUNNING]
         return report
+
+    def _harvest(self, running: _Running, outcome: Outcome) -> Record:
+        record = running.context.findings()
+        running.context.parts.clear()
+        record.tests = [outcome]
+        if outcome.outcome not in ("failed", "error") and not running.subtest_failed:
+            # The test was marked xfail, or caught the failure itself.
+            strict = self._plan.settings.strict
+            record.gates = [replace(g, expected=status.fails(g, strict)) for g in record.gates]
+            caught = status.failed_oracles(replace(record, strict=strict))
+            record.oracles = [replace(run, expected=run in caught) for run in record.oracles]
+        if self._plan.settings.keep:
+            record.notes.append(f"the clusters are kept in {self._pool.workspace.root}")
+        running.sent = running.sent or record
+        absorb(self._earlier, record)
+        return record
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        self._lab.close()
+        self._pool.close()
 
     def unfinished(self, items: list[pytest.Item]) -> list[Record]:
         """What a test that was interrupted had found by then."""
-        return [item.stash[_CONTEXT].record for item in items if _CONTEXT in item.stash]
+        return [item.stash[_RUNNING].context.findings() for item in items if _RUNNING in item.stash]
 
 
 def _outcome(report: pytest.TestReport, error: BaseException | None) -> Outcome:
@@ -149,6 +210,10 @@ def _outcome(report: pytest.TestReport, error: BaseException | None) -> Outcome:
         return Outcome(report.nodeid, "passed")
     if report.skipped:
         undecided = str(error).startswith("inconclusive")
-        return Outcome(report.nodeid, "inconclusive" if undecided else "skipped", str(error))
-    message = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-    return Outcome(report.nodeid, "failed" if isinstance(error, CheckFailed) else "error", message)
+        kind: Any = "inconclusive" if undecided else "skipped"
+        return Outcome(report.nodeid, kind, printable(str(error)))
+    if not isinstance(error, Error):
+        message = f"{type(error).__name__}: {error}" if error else report.longreprtext[-2000:]
+        return Outcome(report.nodeid, "error", printable(message))
+    kind = "failed" if isinstance(error, CheckFailed) else "error"
+    return Outcome(report.nodeid, kind, printable(str(error)), error.fault)

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from ..errors import UsageError
-
 if TYPE_CHECKING:
-    from ..measure.context import Context
-    from ..measure.manual import ManualPair
-    from ..measure.result import Result
     from ..record import OracleRun
+    from ..session.context import Context
+    from ..session.live import Live
+    from ..session.manual import ManualPair
+    from ..session.result import Result
     from ..workloads.base import Workload
 
-NAMES = ("pa_drain", "pa_tablesync", "pa_oracle", "pa_pair")
+NAMES = ("pa_drain", "pa_tablesync", "pa_live", "pa_oracle", "pa_pair")
 EXECUTOR = "parallel-apply-executor"
 
 
@@ -32,10 +31,9 @@ def _pa_context(request: pytest.FixtureRequest) -> Iterator[Context]:
 @pytest.fixture
 def pa_drain(_pa_context: Context) -> Callable[..., Result]:
     """`pa_drain(workload, workers=4, settings={}, subscription={})`: a cell to assert on."""
-    from ..measure.replays import DrainTrial
-    from ..measure.result import Result
-    from ..workloads import names
-    from ..workloads.base import Workload
+    from ..measurements.drain import DrainTrial
+    from ..session.result import Result
+    from ..workloads import catalog
 
     def drain(
         workload: Workload | str,
@@ -44,12 +42,8 @@ def pa_drain(_pa_context: Context) -> Callable[..., Result]:
         settings: Mapping[str, object] | None = None,
         subscription: Mapping[str, object] | None = None,
     ) -> Result:
-        if isinstance(workload, str):
-            workload = names.parse(workload)
-        if not isinstance(workload, Workload):
-            raise UsageError(f"pa_drain takes a Workload or its name, not {workload!r}")
-        builds = _pa_context.builds(settings, subscription)
-        return Result(DrainTrial(_pa_context, workload, workers, *builds))
+        setup = _pa_context.setup(settings, subscription)
+        return Result(_pa_context, DrainTrial(setup, catalog.resolve(workload), workers))
 
     return drain
 
@@ -57,9 +51,9 @@ def pa_drain(_pa_context: Context) -> Callable[..., Result]:
 @pytest.fixture
 def pa_tablesync(_pa_context: Context) -> Callable[..., Result]:
     """`pa_tablesync(busy=1000, workers=4, tables=100, rows=0)`: a table sync to assert on."""
-    from ..measure.result import Result
-    from ..measure.tablesync import SyncTrial
-    from ..workloads.names import SyncLoad
+    from ..measurements.tablesync import SyncTrial
+    from ..session.result import Result
+    from ..workloads.sync import SyncLoad
 
     def tablesync(
         *,
@@ -70,16 +64,24 @@ def pa_tablesync(_pa_context: Context) -> Callable[..., Result]:
         settings: Mapping[str, object] | None = None,
         subscription: Mapping[str, object] | None = None,
     ) -> Result:
-        builds = _pa_context.builds(settings, subscription)
-        return Result(SyncTrial(_pa_context, SyncLoad(busy, tables, rows), workers, *builds))
+        setup = _pa_context.setup(settings, subscription)
+        return Result(_pa_context, SyncTrial(setup, SyncLoad(busy, tables, rows), workers))
 
     return tablesync
 
 
 @pytest.fixture
+def pa_live(_pa_context: Context) -> Live:
+    """`pa_live.lag(workload, workers=4)` and `pa_live.sync_commit(...)`: cells under live load."""
+    from ..session.live import Live
+
+    return Live(_pa_context)
+
+
+@pytest.fixture
 def pa_oracle(_pa_context: Context) -> Callable[..., list[OracleRun]]:
     """`pa_oracle(scenario, workers=None, subscriber_sql="")`: raises if any build diverges."""
-    from ..measure.oracle import consult
+    from ..session.oracle import consult
 
     def oracle(
         scenario: str, workers: int | None = None, *, subscriber_sql: str = ""
@@ -92,8 +94,8 @@ def pa_oracle(_pa_context: Context) -> Callable[..., list[OracleRun]]:
 @pytest.fixture
 def pa_pair(request: pytest.FixtureRequest, _pa_context: Context) -> Iterator[ManualPair]:
     """A running publisher and subscriber with the drain timer. The test runs once per build."""
-    from ..measure.manual import ManualPair
+    from ..session.manual import ManualPair
 
-    pair = ManualPair(_pa_context, _pa_context.lab.builds[getattr(request, "param", 0)])
+    pair = ManualPair(_pa_context, _pa_context.pool.builds[getattr(request, "param", 0)])
     yield pair
     pair._close()

@@ -1,99 +1,156 @@
 """Everything that can be checked before a server starts: builds, grid, thresholds and room."""
 
-import itertools
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-from .. import parsing
 from ..errors import UsageError
-from ..measure import needs
-from ..postgres import build, workspace
+from ..measurements import instructions, needs
+from ..measurements.base import GridCell, Trial
+from ..measurements.drain import DrainTrial
+from ..measurements.live.lag import LagTrial
+from ..measurements.live.sync_commit import SyncCommitTrial
+from ..measurements.tablesync import SyncTrial
+from ..postgres import build, valgrind, workspace
+from ..postgres.build import Build, refuse_setting
 from ..postgres.runner import Runner
 from ..record import unique
-from ..settings import MAX_CELLS, Settings
-from ..workloads import names
+from ..settings.model import MAX_CELLS, Settings
+from ..settings.parsing import THRESHOLDS, Threshold, nearest, thresholds
+from ..workloads import catalog, patterns
 from ..workloads.base import Workload
-from ..workloads.names import SyncLoad
+from ..workloads.recipe import Recipe
 from . import reading
 from .selection import Selection, select
+
+# Which measurement gives each module of the built-in suite its cells.
+_MEASUREMENTS: dict[str, type[Trial]] = {
+    "drain": DrainTrial,
+    "calibrate": DrainTrial,
+    "live": LagTrial,
+    "tablesync": SyncTrial,
+}
 
 
 @dataclass(frozen=True)
 class Plan:
     settings: Settings
     selection: Selection
-    builds: list[build.Build]
-    workloads: list[Workload]
-    syncs: list[SyncLoad]
+    builds: list[Build]
+    grids: dict[str, list[GridCell]]
     place: Path
-    doubtful: list[parsing.Threshold]  # patterns that only a workload unknown to us could match
+    typed: list[tuple[str, Threshold]]  # on the command line, each with its option
+    doubtful: list[Threshold]  # patterns that only a workload unknown to us could match
 
 
 def make(config: pytest.Config) -> Plan:
     settings = reading.read(config)
     selection = select(config, settings)
-    workloads, syncs = _workloads(settings), _syncs(settings)
-    doubtful = _check_patterns(config, settings, workloads, selection)
+    workloads = _workloads(settings, with_catalog="drain" in selection.modules)
+    grids = {module: kind.grid(settings, workloads) for module, kind in _MEASUREMENTS.items()}
+    typed = [
+        (name, threshold)
+        for name, parse in THRESHOLDS.items()
+        for text in config.getoption(f"pa_{name}") or []
+        for threshold in thresholds(parse, text)
+    ]
+    doubtful = _check_patterns(config, settings, list(workloads), selection, typed)
+    _check_costs_and_gains(settings, selection, typed)
     runner = Runner.create(settings.user, settings.cpus)
     builds = build.resolve(settings, runner)
+    for workload in workloads:
+        if not workload._is_ours():
+            _check_options(Recipe(workload, settings.profile), builds)
+    if settings.instructions or {c.metric for c in settings.max_cost} & set(instructions.COUNTERS):
+        valgrind.find(runner)
     # The project's own tests may use any workload, so the profile's stand in for them.
-    drains = selection.own_tests or {"drain", "calibrate"} & set(selection.modules)
-    wanted = needs.estimate(
-        settings,
-        workloads if drains else [],
-        syncs if "tablesync" in selection.modules else [],
-        labs=config.getoption("numprocesses", None) or 1,
-    )
+    modules = [*selection.modules, *["drain"] * selection.own_tests]
+    cells = [cell for module in modules for cell in grids.get(module, [])]
+    wanted = needs.estimate(settings, cells, config.getoption("numprocesses", None) or 1)
     place = workspace.choose_place(settings.work_dir, wanted, runner, settings.durable)
-    return Plan(settings, selection, builds, workloads, syncs, place, doubtful)
+    return Plan(settings, selection, builds, grids, place, typed, doubtful)
 
 
-def _check_patterns(
-    config: pytest.Config, settings: Settings, workloads: list[Workload], selection: Selection
-) -> list[parsing.Threshold]:
-    """Refuse patterns that no cell could match. Returns those of which we cannot tell."""
-    typed = [t for key in ("pa_min_speedup", "pa_tolerance") for t in config.getoption(key) or []]
-    configured = [item for line in config.getini("pa_workloads") for item in str(line).split(",")]
-    known = [w.name for w in workloads] + [Path(item.strip()).name for item in configured]
-    doubtful = []
-    for threshold in (*settings.min_speedup, *settings.tolerance):
-        # An ini file is shared with runs that have other workloads; a command line is not.
-        shared = not any(text.strip().startswith(threshold.pattern) for text in typed)
-        try:
-            if not names.check_pattern(threshold, known, shared):
-                doubtful.append(threshold)
-        except UsageError:
-            if not selection.own_tests:  # theirs can have any name
-                raise
-            doubtful.append(threshold)
-    return doubtful
-
-
-def _workloads(settings: Settings) -> list[Workload]:
-    default = ("hot10",) if settings.calibrate else settings.profile.workloads
-    chosen = settings.workloads or default
-    _limit(len(chosen) * len(settings.drain_workers))
-    workloads = unique(map(names.parse, chosen))
-    titles = [workload.name for workload in workloads]
-    for title in titles:
-        if titles.count(title) > 1:
-            raise UsageError(f"two workloads have the name {title!r}: rename a folder")
-    return workloads
-
-
-def _syncs(settings: Settings) -> list[SyncLoad]:
-    axes = (
-        settings.sync_busy or settings.profile.sync_busy,
-        settings.sync_tables or (SyncLoad.tables,),
-        settings.sync_rows or (SyncLoad.rows,),
-    )
-    _limit(math.prod(map(len, axes)) * len(settings.sync_worker_counts))
-    return [SyncLoad(*point) for point in itertools.product(*axes)]
+def _workloads(settings: Settings, with_catalog: bool) -> dict[Workload, Sequence[int]]:
+    """Each with its worker counts."""
+    profile, counts = settings.profile, settings.drain_workers
+    default = ("hot10", "tpcb") if settings.live else profile.workloads
+    words = settings.workloads or (("hot10",) if settings.calibrate else default)
+    _limit(len(words) * len(counts))
+    found: dict[Workload, Sequence[int]] = {
+        workload: counts for word in words for workload in catalog.select(word, profile)
+    }
+    if settings.comparing and with_catalog and not settings.workloads:
+        found |= dict.fromkeys(catalog.catalog(), counts if profile.sweeps_catalog else (0,))
+    _limit(sum(map(len, found.values())))
+    titles = [workload.name for workload in found]
+    if len(unique(titles)) < len(titles):
+        twice = next(title for title in titles if titles.count(title) > 1)
+        raise UsageError(f"two workloads have the name {twice!r}: rename a folder")
+    return found
 
 
 def _limit(cells: int) -> None:
     if cells > MAX_CELLS:
         raise UsageError(f"the grid has {cells:,} cells; the limit is {MAX_CELLS:,}")
+
+
+def _check_options(recipe: Recipe, builds: list[Build]) -> None:
+    key = "publisher_settings"
+    try:
+        for name, value in recipe.publisher_settings.items():
+            refuse_setting(name, value)
+        for each in builds:
+            each.publisher.check_settings(recipe.publisher_settings)
+        key = "subscription"
+        for each in builds:
+            each.with_defaults(recipe.subscription)
+    except UsageError as error:
+        raise UsageError(f"{recipe.source('options')}: {key}: {error}") from None
+
+
+def _check_patterns(
+    config: pytest.Config,
+    settings: Settings,
+    workloads: list[Workload],
+    selection: Selection,
+    typed: list[tuple[str, Threshold]],
+) -> list[Threshold]:
+    """Refuse patterns that no cell could match. Returns those of which we cannot tell."""
+    configured = [item for line in config.getini("pa_workloads") for item in str(line).split(",")]
+    known = [w.name for w in workloads] + [Path(item.strip()).name for item in configured]
+    doubtful = []
+    for name in THRESHOLDS:
+        for threshold in getattr(settings, name):
+            # An ini file is shared with runs that have other workloads; a command line is not.
+            shared = (name, threshold) not in typed
+            try:
+                if not patterns.check_pattern(threshold, known, shared):
+                    doubtful.append(threshold)
+            except UsageError:
+                # The project's own workloads can have any name.
+                if not selection.own_tests or patterns.is_malformed(threshold.pattern):
+                    raise
+                doubtful.append(threshold)
+    return doubtful
+
+
+def _check_costs_and_gains(
+    settings: Settings, selection: Selection, typed: list[tuple[str, Threshold]]
+) -> None:
+    drains = [m.name for facts in (DrainTrial.facts, instructions.FACTS) for m in facts.metrics]
+    live = [m.name for facts in (LagTrial.facts, SyncCommitTrial.facts) for m in facts.metrics]
+    for cost in settings.max_cost:
+        hint = nearest(cost.metric, drains + live, cutoff=0.8)
+        if cost.metric not in drains + live and (hint or not selection.own_tests):
+            hint = hint or f"; there are {', '.join(drains + live)}"
+            raise UsageError(f"--pa-max-cost: there is no metric {cost.metric!r}{hint}")
+    for name, threshold in typed:
+        if name in ("min_gain", "max_cost") and not settings.comparing:
+            raise UsageError(f"{threshold.as_option(name)} compares builds: add a second --pa-bin")
+        module = "live" if threshold.metric in live else "drain"
+        if threshold.metric and module not in selection.modules and not selection.own_tests:
+            how = "with --pa-live" if module == "live" else "in drains, and this run has none"
+            raise UsageError(f"{threshold.metric} is measured only {how}")

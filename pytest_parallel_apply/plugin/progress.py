@@ -9,10 +9,11 @@ from typing import Any
 import pytest
 
 from ..record import Record
-from ..report import wording
+from ..report import numbers, wording
 from .recorder import findings
 
 _WAITING = "waiting for another run on this machine to finish its test"
+_QUIET_SECONDS = 5
 
 
 class Progress:
@@ -21,6 +22,7 @@ class Progress:
         self._began = time.monotonic()
         self._done = 0
         self._said_waiting = False
+        self._doing = ("", self._began)
         self.total = 0
 
     @property
@@ -38,15 +40,25 @@ class Progress:
         if not 0 < self._done < self.total:
             return position
         left = (time.monotonic() - self._began) / self._done * (self.total - self._done)
-        return f"{position}, about {wording.duration(left)} left"
+        return f"{position}, about {numbers.duration(left)} left"
 
     def show(self, text: str) -> None:
         """Shown after the cursor, which stays where pytest left it."""
-        if self._terminal and self._terminal.isatty:
+        if not self._terminal:
+            return
+        if self._terminal.isatty:
             line = f" {text} ({self._position()})" if text else ""
+            line = line.encode("ascii", "backslashreplace").decode()
             with self._uncaptured():
                 # Save the cursor, turn wrapping off, clear the line's rest, and undo the first two.
                 print(f"\x1b7\x1b[?7l\x1b[K{line}\x1b[?7h\x1b8", end="", flush=True)
+        elif text != self._doing[0]:
+            self._doing = text, time.monotonic()
+        elif time.monotonic() - self._doing[1] > _QUIET_SECONDS:  # in a log, only what takes long
+            self._doing = text, time.monotonic()
+            with self._uncaptured():
+                self._terminal.write_line(f"  still {text} ({self._position()})")
+                self._terminal.flush()
 
     def waiting(self) -> None:
         if not self._said_waiting:
@@ -64,7 +76,7 @@ class Progress:
         if found:
             self.show("")
         yield
-        if found and self._terminal:
+        if found and found.tests and not hasattr(report, "context") and self._terminal:
             self._done += 1
             self._announce(report.nodeid.rpartition("::")[2], _gist(found))
 
@@ -83,4 +95,4 @@ class Progress:
 
 def _gist(found: Record) -> str:
     gates = [gate for gate in found.gates if gate.ratio]
-    return ", ".join(f"{wording.ratio(g.ratio or 0)} {wording.verdict(g)}" for g in gates)
+    return ", ".join(f"{numbers.ratio(g.ratio or 0)} {wording.verdict(g)}" for g in gates)

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shlex
 from collections.abc import Callable, Collection
 from functools import partial
@@ -11,13 +12,14 @@ from typing import Any
 
 import pytest
 
-from .. import parsing, settings
 from ..errors import UsageError
-from ..parsing import integer, integers
 from ..postgres.release import is_release
 from ..record import MAX_ROUNDS, unique
-from ..settings import Settings
-from ..workloads.names import is_builtin
+from ..settings import model as settings
+from ..settings import parsing
+from ..settings.model import Settings
+from ..settings.parsing import THRESHOLDS, integer, integers, printable, thresholds
+from ..workloads.catalog import hides_a_folder
 from .options import OPTIONS, Option
 
 _TAKE_PATHS = ("--pa-bin", "--pa-publisher", "--pa-workloads", "--pa-out", "--pa-work-dir")
@@ -44,7 +46,7 @@ def _build(base: Path, text: str) -> tuple[str, str]:
 
 def _workloads(base: Path, text: str) -> tuple[str, ...]:
     def located(name: str) -> str:
-        folder = not is_builtin(name) and ("/" in name or os.path.isdir(_path(base, name)))
+        folder = not hides_a_folder(name) and ("/" in name or os.path.isdir(_path(base, name)))
         return str(_path(base, name)) if folder else name
 
     whole = os.path.isdir(_path(base, text))  # a folder may have a comma in its path
@@ -70,8 +72,12 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "set": parsing.assignment,
     "subscription": parsing.assignment,
     "profile": lambda text: settings.PROFILES[parsing.choice(text, list(settings.PROFILES))],
-    "min_speedup": parsing.floor,
-    "tolerance": parsing.tolerance,
+    **{name: partial(thresholds, parse) for name, parse in THRESHOLDS.items()},
+    "against": partial(parsing.choice, choices=("first", "previous")),
+    "live_rate": parsing.rate,
+    "live_clients": partial(integer, low=1, high=settings.MAX_CLIENTS),
+    "live_time": parsing.whole_seconds,
+    "live_sync": partial(parsing.choice, choices=settings.SYNC_LEVELS),
     "workers": partial(integers, low=0, high=settings.MAX_WORKERS),
     "sync_workers": partial(integers, low=1, high=settings.MAX_WORKERS),
     "sync_busy": partial(integers, low=0, high=settings.MAX_BUSY),
@@ -93,6 +99,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 def read(config: pytest.Config) -> Settings:
     _refuse_detached_paths(config)
     _refuse_misspelt_keys(config)
+    _refuse_a_table_of_our_own(config)
     values = {o.name: value for o in OPTIONS if (value := _value(config, o)) is not None}
     shared_seed = getattr(config, "workerinput", {}).get("pa_seed")
     values.setdefault(
@@ -104,6 +111,8 @@ def read(config: pytest.Config) -> Settings:
         if len(values["bin"]) > 1:
             raise UsageError("--pa-calibrate runs one build against itself: give one --pa-bin")
         values["bin"] *= 2
+    if "calibrate" in values and values["live"]:
+        raise UsageError("--pa-calibrate times drains: leave --pa-live out")
     if values.get("perf") and "out" not in values:
         raise UsageError("--pa-perf needs --pa-out, to keep its data in")
     return Settings(**values)
@@ -131,6 +140,8 @@ def _value(config: pytest.Config, option: Option) -> Any:
             raise UsageError(f"{name}={text}: {error}") from None
     if not found or option.repeats == "no":
         return found[-1] if found else None
+    if option.name in THRESHOLDS:
+        return tuple(threshold for line in found for threshold in line)
     return tuple(unique(x for xs in found for x in xs) if option.metavar == "LIST" else found)
 
 
@@ -152,8 +163,31 @@ def _refuse_misspelt_keys(config: pytest.Config) -> None:
     """pytest would only warn, and the run could pass without the floor that the key was to set."""
     for key in sorted(config._get_unknown_ini_keys()):
         hint = parsing.nearest(key, [option.key for option in OPTIONS], cutoff=0.75)
-        if hint and key.lower().lstrip("-").startswith(("pa_", "pa-")):
+        if key.lower().lstrip("-").startswith(("pa_", "pa-")):
+            hint = hint or "; `pytest --help` lists those that start with pa_"
             raise UsageError(f"the configuration has the unknown key {key}{hint}")
+
+
+def _refuse_a_table_of_our_own(config: pytest.Config) -> None:
+    """Nothing would read it."""
+    heading = re.compile(r"(?im)^\s*\[(tool[.:])?(pytest\.)?\"?(pytest[-_])?parallel[-_]apply\b.*")
+    names = ("pyproject.toml", "pytest.toml", "pytest.ini", "tox.ini", "setup.cfg")
+    for path in unique([config.inipath, *(config.rootpath / name for name in names)]):
+        text = path.read_text(errors="replace") if path and path.is_file() else ""
+        if found := heading.search(text):
+            raise UsageError(
+                f"{path}: nothing reads {found[0].strip()}; put keys such as pa_min_speedup with "
+                "pytest's own, under [tool.pytest.ini_options] or [pytest]"
+            )
+
+
+def output_folder(config: pytest.Config) -> Path | None:
+    """`--pa-out`, even if some other option is bad."""
+    try:
+        folder: Path | None = _value(config, next(o for o in OPTIONS if o.name == "out"))
+    except UsageError:
+        return None
+    return folder
 
 
 def typed_options(
@@ -170,5 +204,5 @@ def typed_options(
             continue
         applies = with_ini and (not typed or option.repeats == "after ini")
         in_file = config.getini(option.key) if applies else []
-        words += [f"{option.flag}={text}" for text in (*in_file, *(typed or []))]
+        words += [printable(f"{option.flag}={text}") for text in (*in_file, *(typed or []))]
     return [*words, f"--pa-seed={seed}"]

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import sys
 import tempfile
 import time
 from datetime import UTC, datetime
@@ -10,10 +11,15 @@ from typing import Any
 
 import pytest
 
-from .. import verdicts
 from ..errors import UsageError
+from ..judging import status
+from ..judging.policy import judge
+from ..judging.signtest import RUN_FAIL_BUDGET, Rule, can_fail
 from ..record import Outcome, Record, loads
-from ..report import files, terminal, wording
+from ..record.merging import absorb
+from ..report import caveats, files, terminal
+from ..session.context import policy_of
+from ..settings.parsing import printable
 from . import reading
 from .fixtures import EXECUTOR, NAMES
 from .plan import Plan
@@ -27,7 +33,27 @@ def item_fixtures(item: pytest.Item) -> set[str]:
 
 
 def is_ours(item: pytest.Item) -> bool:
-    return bool(item_fixtures(item))
+    return "_pa_context" in getattr(item, "fixturenames", ())
+
+
+def is_essential(item: pytest.Item) -> bool:
+    return bool(item_fixtures(item) & {"pa_drain", "pa_live"})
+
+
+def is_gated(item: pytest.Item) -> bool:
+    fixtures = item_fixtures(item)
+    return is_ours(item) and not (fixtures and fixtures <= {"pa_oracle", "pa_pair"})
+
+
+def _only_lists(config: pytest.Config) -> bool:
+    return any(config.getoption(mode, False) for mode in _LISTING_MODES)
+
+
+def set_earlier_results_aside(config: pytest.Config) -> None:
+    """After a usage error, what is in `--pa-out` must not pass for this run's verdict."""
+    out = reading.output_folder(config)
+    if out and not _only_lists(config) and not hasattr(config, "workerinput"):
+        files.set_aside(out)
 
 
 def findings(report: pytest.TestReport) -> Record | None:
@@ -40,10 +66,11 @@ class Recorder:
         self._config = config
         self._plan = plan
         self._began = time.monotonic()
-        self._expected: list[str] = []
+        self._expected: dict[str, bool] = {}  # whether each test is essential
         self._reported: set[str] = set()
         self._write_error = ""
-        self._listing = any(config.getoption(mode, False) for mode in _LISTING_MODES)
+        self._id = os.urandom(6).hex()
+        self._listing = _only_lists(config)
         self._ran = False
         words = reading.typed_options(config, settings.seed, ("out", "perf"), with_ini=True)
         doubtful = tuple(f"{threshold.pattern}=" for threshold in plan.doubtful)
@@ -54,7 +81,8 @@ class Recorder:
         self._record = Record(
             state="running",
             date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-            commands=[shlex.join(["pytest", *words])],
+            commands=[printable(shlex.join(["pytest", *words]))],
+            against=settings.against,
             profile=settings.profile.name,
             seed=settings.seed,
             strict=settings.strict,
@@ -75,10 +103,17 @@ class Recorder:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
-        self._expected = list(ids)
+        self._expected = {test: test.startswith(("pa/test_drain", "pa/test_live")) for test in ids}
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._expected = [item.nodeid for item in session.items if is_ours(item)]
+        self._expected = {i.nodeid: is_essential(i) for i in session.items if is_ours(i)}
+
+    def pytest_report_collectionfinish(self, items: list[pytest.Item]) -> list[str]:
+        settings, gated = self._plan.settings, sum(map(is_gated, items))
+        rounds = settings.rounds or settings.max_rounds
+        share = RUN_FAIL_BUDGET / max(1, gated) / (2 if settings.comparing else 1)
+        toothless = gated and not settings.calibrate and not can_fail(Rule(share, rounds))
+        return [f"warning: {caveats.too_few_rounds(rounds)}"] if toothless else []
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self) -> None:
@@ -98,11 +133,11 @@ class Recorder:
             f"parallel-apply: profile {plan.settings.profile.name}, seed {plan.settings.seed}, "
             f"clusters in {plan.place}"
         )
-        return lines + wording.build_warnings(self._record)
+        return lines + caveats.build_warnings(self._record)
 
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, Any] | None:
         found = findings(report) if report.skipped else None
-        if found and found.tests[0].outcome == "inconclusive":
+        if found and found.tests and found.tests[0].outcome == "inconclusive":
             return "inconclusive", "?", ("INCONCLUSIVE", {"yellow": True})
         return None
 
@@ -110,7 +145,7 @@ class Recorder:
         if report.when == "call" or not report.passed:
             self._reported.add(report.nodeid)
         if found := findings(report):
-            self._record.absorb(found)
+            absorb(self._record, found)
         elif report.failed:  # outside our fixtures, or an xdist worker died
             self._record.tests.append(Outcome(report.nodeid, "error", report.longreprtext[-2000:]))
         else:
@@ -122,33 +157,55 @@ class Recorder:
             self._record.tests.append(Outcome(report.nodeid, "error", report.longreprtext[-2000:]))
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        codes = pytest.ExitCode
         if not self._ran:
+            if exitstatus != codes.OK:
+                set_earlier_results_aside(self._config)
             return
-        record, codes = self._record, pytest.ExitCode
+        record = self._record
         executor: Any = self._config.pluginmanager.get_plugin(EXECUTOR)
         for partial in executor.unfinished(getattr(session, "items", [])):
-            record.absorb(partial)
+            absorb(record, partial)
         ended = exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED)
         record.state = "finished" if ended else "interrupted"
-        left = [test for test in self._expected if test not in self._reported]
-        record.tests += [Outcome(test, "not run", "the run was stopped") for test in left]
-        record.notes += [
-            f"the threshold pattern {threshold.pattern!r} matched no cell of this run"
-            for threshold in self._plan.doubtful
-            if not any(threshold.matches(gate.id) for gate in record.gates)
+        record.tests += [
+            Outcome(test, "not run", "the run was stopped", essential=essential)
+            for test, essential in self._expected.items()
+            if test not in self._reported
         ]
-        if self._config.getoption("pa_workloads") and not self._plan.selection.modules:
+        self._note_what_had_no_effect()
+        self._record = record = judge(record)
+        if exitstatus == codes.TESTS_FAILED and status.exit_status(record) != status.FAILED:
+            record.tests.append(Outcome("pytest", "error", "it failed a test for its own reasons"))
+        self._write(reports=True)
+        if ended:
+            session.exitstatus = status.FAILED if self._write_error else status.exit_status(record)
+
+    def _note_what_had_no_effect(self) -> None:
+        record, plan = self._record, self._plan
+        for option, threshold in policy_of(plan.settings).unused(record.gates):
+            if (option, threshold) in plan.typed:
+                record.unused_thresholds.append(threshold.as_option(option))
+            elif threshold in plan.doubtful:
+                pattern = threshold.pattern
+                record.notes.append(
+                    f"the threshold pattern {pattern!r} reached no gate of this run"
+                )
+        if self._config.getoption("pa_workloads") and not plan.selection.modules:
             record.notes.append(
                 "--pa-workloads had no effect: it is for the built-in tests, which --pa-suite adds"
             )
-        self._write(reports=True)
-        if exitstatus == codes.OK and not verdicts.decided(record):
-            session.exitstatus = codes.NO_TESTS_COLLECTED
-        if exitstatus == codes.OK and self._write_error:
-            session.exitstatus = codes.TESTS_FAILED
+        families = {sample.family for sample in record.samples}
+        if plan.settings.instructions and "instructions" not in families:
+            record.notes.append("--pa-instructions had no effect: no test asserted on a drain")
+        if plan.settings.live and "live" not in plan.selection.modules:
+            record.notes.append(
+                "--pa-live had no effect: it is for the built-in tests, which --pa-suite adds"
+            )
 
     def _write(self, reports: bool = False) -> None:
         self._record.wall_seconds = round(time.monotonic() - self._began, 3)
+        self._record.runs = {self._id: self._record.wall_seconds}
         if out := self._plan.settings.out:
             try:
                 files.write_record(self._record, out)
@@ -164,9 +221,10 @@ class Recorder:
         settings = self._plan.settings
         terminalreporter.section("parallel apply")
         width = max(72, shutil.get_terminal_size((100, 24)).columns)
-        terminalreporter.write(
-            terminal.render(self._record, width, settings.explain or settings.perf)
-        )
+        summary = terminal.render(self._record, width, settings.explain or settings.perf)
+        # pytest would escape the line ends too.
+        encoding = sys.stdout.encoding or "utf-8"
+        terminalreporter.write(summary.encode(encoding, "backslashreplace").decode(encoding))
         if not self._record.tests:
             terminalreporter.line(
                 "no selected test uses the fixtures; --pa-suite adds the built-in ones"

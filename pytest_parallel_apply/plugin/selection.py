@@ -10,10 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from ..settings import Settings
+from ..settings.model import Settings
 from .fixtures import NAMES
 
 _MODULES = ("drain", "tablesync", "oracle")
+_LIVE = "live"
 _PACKAGE = "pytest_parallel_apply"
 _FOREIGN = ("pyvenv.cfg", "conda-meta", _PACKAGE)  # an environment, or a checkout of this plugin
 _BUILT_IN_ID = re.compile(r"(?:\.{1,2}/)*(pa(?:/|/test_\w+\.py(?:::.*)?)?)")
@@ -42,8 +43,9 @@ def select(config: pytest.Config, settings: Settings) -> Selection:
         paths = config.args
     modules: tuple[str, ...] = ()
     if ids:
-        named = [m for m in _MODULES if any(i == "pa" or f"test_{m}.py" in i for i in ids)]
-        modules = tuple(named)
+        every = (_LIVE,) if settings.live else _MODULES
+        named = [m for m in (*_MODULES, _LIVE) if any(f"test_{m}.py" in i for i in ids)]
+        modules = every if "pa" in ids else tuple(named)
     elif settings.suite or not paths:
         modules = _modules(config, settings)
     return Selection(bool(paths), paths, modules, ids)
@@ -54,6 +56,9 @@ def _modules(config: pytest.Config, settings: Settings) -> tuple[str, ...]:
     syncs = (
         settings.sync_workers or settings.sync_busy or settings.sync_tables or settings.sync_rows
     )
+    if settings.live:
+        asked = {_LIVE: True, "tablesync": syncs, "oracle": settings.crashes}
+        return tuple(module for module, wanted in asked.items() if wanted)
     if config.getoption("keyword") or not (settings.workloads or syncs):
         return _MODULES
     named = (settings.workloads, syncs, settings.crashes)

@@ -8,7 +8,7 @@ from .collection import Collection
 from .executor import Executor
 from .fixtures import EXECUTOR
 from .progress import Progress
-from .recorder import Recorder
+from .recorder import Recorder, set_earlier_results_aside
 from .signals import Signals
 
 
@@ -22,6 +22,7 @@ def start(config: pytest.Config) -> None:
         if not hasattr(config, "workerinput"):
             plugins += [Recorder(config, planned), progress]
     except Error as error:
+        set_earlier_results_aside(config)
         raise pytest.UsageError(str(error)) from None
     config.pluginmanager.register(Executor(config, planned, progress, signals), EXECUTOR)
     for plugin in plugins:

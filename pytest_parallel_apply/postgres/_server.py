@@ -1,8 +1,8 @@
 """testing.postgresql, adapted: no root, no TCP, no `-F`, and a log that survives restarts."""
 
 import signal
-import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from testing.common.database import Database
@@ -16,37 +16,32 @@ PORT = 5432  # only part of the socket's name
 
 
 class Server(Postgresql):  # type: ignore[misc]
-    """A data directory and its postmaster. Without a `seed` to copy, `setup` runs initdb."""
+    """A copy of a data directory, and its postmaster."""
 
     subdirectories = ()
 
-    def __init__(self, install: Install, folder: Path, seed: Path | None = None) -> None:
+    def __init__(self, install: Install, folder: Path) -> None:
         self.install = install
         self.data = folder / "data"
         self.log = folder / "server.log"
+        self.wrapper: Sequence[str] = ()  # a program that runs the postmaster
         super().__init__(
             auto_start=0,
             base_dir=str(folder),
             port=PORT,
-            copy_data_from=seed,
             initdb=install.bindir / "initdb",
             postgres=install.bindir / "postgres",
         )
 
+    def copy(self, template: Path) -> None:
+        self.settings["copy_data_from"] = template
+        self.setup()
+
     def initialize_database(self) -> None:
-        if self.data.exists():
-            self.install.runner.give(self.data)
-            return
-        options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C"]
-        if self.install.major >= 18:
-            options.append("--no-data-checksums")  # as in the versions before
-        command = [self.initdb, "--no-sync", *options, "--pgdata", self.data]
-        answer = self.install.runner.run(command, self.install.env)
-        if answer.returncode:
-            raise ServerError(f"{self.initdb} failed: {answer.stderr.strip()}")
+        self.install.runner.give(self.data)
 
     def get_server_commandline(self) -> list[str]:
-        command = [self.postgres, "-D", self.data]
+        command = [*self.wrapper, self.postgres, "-D", self.data]
         return self.install.runner.command(command, self.install.env, self.log)
 
     def is_server_available(self) -> bool:
@@ -57,7 +52,9 @@ class Server(Postgresql):  # type: ignore[misc]
         return len(lines) > 7 and lines[0] == str(self.server_pid) and lines[7].strip() == "ready"
 
     def wait_booting(self) -> None:
-        """As the library's, but without its naps of 100 ms, and with time for recovery."""
+        """`wait_until_ready` does that, so that several servers can start at once."""
+
+    def wait_until_ready(self) -> None:
         deadline = time.monotonic() + 300
         while not self.is_server_available():
             if not self.is_alive() or time.monotonic() > deadline:
@@ -69,16 +66,22 @@ class Server(Postgresql):  # type: ignore[misc]
     def poststart(self) -> None:
         """The library would create a database here, over TCP."""
 
-    def terminate(self, number: int = signal.SIGQUIT) -> None:
-        """Send the signal that was asked for, where the library always sends SIGINT."""
+    def send(self, number: int) -> None:
+        """Signal the postmaster, and let any stopped process of its hear of it."""
         if self.is_alive():
             processes.send(processes.children(self.server_pid), signal.SIGCONT)
             self.child_process.send_signal(number)
             self.child_process.send_signal(signal.SIGCONT)
-            try:
-                self.child_process.wait(10 if number == signal.SIGQUIT else 120)
-            except subprocess.TimeoutExpired:
-                number = signal.SIGKILL
+
+    def terminate(self, number: int = signal.SIGQUIT) -> None:
+        """Send the signal that was asked for, where the library always sends SIGINT."""
+        self.send(number)
+        deadline = time.monotonic() + (10 if number == signal.SIGQUIT else 120)
+        while self.is_alive() and time.monotonic() < deadline:
+            time.sleep(0.001)
+        if self.is_alive():
+            self.child_process.kill()
+            self.child_process.wait()
         Database.terminate(self, number)
 
     def __del__(self) -> None:

@@ -1,13 +1,14 @@
 """A build: binaries plus their settings."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..errors import UsageError
-from ..parsing import Assignment, choice, integer, nearest
 from ..record import BuildFacts
-from ..settings import Settings
+from ..settings.model import Settings
+from ..settings.parsing import Assignment, choice, integer, nearest, printable
 from . import install, release
 from .install import Install
 from .runner import Runner
@@ -15,6 +16,7 @@ from .runner import Runner
 _OUR_SETTINGS = {
     "max_parallel_apply_workers_per_subscription": "use --pa-workers",
     "max_sync_workers_per_subscription": "use --pa-sync-workers",
+    "synchronous_standby_names": "to measure under synchronous commit, use --pa-live",
     "debug_logical_replication_streaming": "use --pa-force-streaming",
     **dict.fromkeys(
         ("listen_addresses", "port", "unix_socket_directories", "unix_socket_permissions"),
@@ -30,6 +32,7 @@ _OUR_SETTINGS = {
     ),
 }
 _OUR_OPTIONS = ("connect", "create_slot", "slot_name", "enabled", "copy_data", "disable_on_error")
+CHECKSUMS = "data_checksums"  # given like a setting, though it is initdb that takes it
 _BOOLEAN = ("on", "off", "true", "false")
 # The options of CREATE SUBSCRIPTION in the releases: the first version that has each, its values.
 _OPTIONS = {
@@ -67,15 +70,15 @@ class Build:
         settings = [a for a in settings if a.label in (None, self.label)]
         options = [a for a in options if a.label in (None, self.label)]
         for setting in settings:
-            if setting.name in _OUR_SETTINGS:
-                raise UsageError(f"{setting.name} cannot be set: {_OUR_SETTINGS[setting.name]}")
+            refuse_setting(setting.name, setting.value)
             _refuse_misspelt_target(setting.name, self.label)
-        for option in options:
-            self._check_option(option)
+        options = list(map(self._checked, options))
         publisher = {a.name: a.value for a in settings if a.node != "sub"}
         subscriber = {a.name: a.value for a in settings if a.node != "pub"}
-        self.publisher.check_settings(publisher)
-        self.subscriber.check_settings(subscriber)
+        for node, chosen in ((self.publisher, publisher), (self.subscriber, subscriber)):
+            node.check_settings({k: v for k, v in chosen.items() if k != CHECKSUMS})
+            if CHECKSUMS in chosen:
+                chosen[CHECKSUMS] = "on" if is_on(choice(chosen[CHECKSUMS], _BOOLEAN)) else "off"
         return replace(
             self,
             publisher_settings={**self.publisher_settings, **publisher},
@@ -83,26 +86,38 @@ class Build:
             subscription={**self.subscription, **{a.name: a.value for a in options}},
         )
 
-    def _check_option(self, option: Assignment) -> None:
+    def with_defaults(self, options: Mapping[str, str]) -> "Build":
+        """This build with a workload's subscription options, where the user chose no others."""
+        checked = [self._checked(Assignment(None, None, *item)) for item in options.items()]
+        defaults = {option.name: option.value for option in checked}
+        return replace(self, subscription={**defaults, **self.subscription})
+
+    def _checked(self, option: Assignment) -> Assignment:
         if option.name in _OUR_OPTIONS:
             raise UsageError(f"the subscription option {option.name} is the drain's own")
         known = {name: v for name, (since, v) in _OPTIONS.items() if since <= self.subscriber.major}
         hint = nearest(option.name, known, cutoff=0.8)
         if option.name in known:
             try:
-                choice(option.value, known[option.name])
+                value = choice(option.value, known[option.name])
             except UsageError as error:
                 raise UsageError(f"subscription option {option.name}: {error}") from None
-        elif hint or (self.subscriber.released and self.subscriber.major <= 18):
+            return replace(option, value={"true": "on", "false": "off"}.get(value, value))
+        if hint or (self.subscriber.released and self.subscriber.major <= 18):
             # A development version may have options that we have never heard of.
             raise UsageError(
                 f"PostgreSQL {self.subscriber.version} has no subscription option "
                 f"{option.name}{hint}"
             )
+        return option
+
+    @property
+    def major(self) -> int:
+        return min(self.publisher.major, self.subscriber.major)
 
     @property
     def has_parallel_apply(self) -> bool:
-        return min(self.publisher.major, self.subscriber.major) >= 16
+        return self.publisher.has_parallel_apply and self.subscriber.has_parallel_apply
 
     @property
     def serial_subscription(self) -> dict[str, str]:
@@ -113,17 +128,20 @@ class Build:
         """
         return {"streaming": self.subscription.get("streaming", "on")} if self.beside_15 else {}
 
-    def limits(self, workers: int) -> tuple[dict[str, int], dict[str, int]]:
-        """The least that the publisher and the subscriber must allow, for `workers`."""
+    def limits(self, workers: int, tables: int = 0) -> tuple[dict[str, int], dict[str, int]]:
+        """The least that the publisher and the subscriber must allow, for `workers`.
+
+        In a sync of `tables` on 15, a table keeps its origin until the apply worker gets to it.
+        """
         slots = 2 * workers + 8  # a finished sync's slot and origin outlive its worker
-        origins = "max_replication_slots"
-        if self.subscriber.major >= 18:
-            origins = "max_active_replication_origins"
+        origins = "max_active_replication_origins"
+        if origins not in self.subscriber.settings:
+            origins = "max_replication_slots"
         publisher = {"max_wal_senders": slots, "max_replication_slots": slots}
         subscriber = {
             "max_logical_replication_workers": workers + 4,
             "max_worker_processes": workers + 8,
-            origins: slots,
+            origins: slots + tables,
         }
         pairs = ((publisher, self.publisher_settings), (subscriber, self.subscriber_settings))
         for needed, chosen in pairs:
@@ -136,10 +154,11 @@ class Build:
         return publisher, subscriber
 
     def configuration(
-        self, common: Mapping[str, str], workers: int, durable: bool
+        self, common: Mapping[str, str], workers: int, durable: bool, tables: int = 0
     ) -> Configuration:
         """The run's `common` settings, limits that allow `workers`, and then the build's own."""
-        publisher, subscriber = ({k: str(v) for k, v in n.items()} for n in self.limits(workers))
+        limits = self.limits(workers, tables)
+        publisher, subscriber = ({k: str(v) for k, v in node.items()} for node in limits)
         subscription = {
             "streaming": "parallel" if self.has_parallel_apply else "on",
             "synchronous_commit": "on" if durable else "off",
@@ -154,13 +173,27 @@ class Build:
         return BuildFacts(
             label=self.label,
             version=self.subscriber.version,
-            where=self.where,
-            commit=self.commit,
+            where=printable(self.where),
+            commit=printable(self.commit),
             configure=self.subscriber.configure,
             assertions=self.subscriber.assertions or self.publisher.assertions,
             optimised=self.subscriber.optimised,
             publisher_version=self.publisher.version,
+            binary=self.subscriber.checksum,
         )
+
+
+def is_on(value: str) -> bool:
+    """For a Boolean setting, in any spelling that the server takes."""
+    return value.lower().startswith(("on", "t", "y", "1"))
+
+
+def refuse_setting(name: str, value: str) -> None:
+    """Raise for a setting that would blind a check, or take the servers out of our hands."""
+    if name in _OUR_SETTINGS:
+        raise UsageError(f"{name} cannot be set: {_OUR_SETTINGS[name]}")
+    if name == "log_min_messages" and re.search(r"\b(log|fatal|panic)\b", value.lower()):
+        raise UsageError(f"{name}={value} would hide errors, and the log is how they are found")
 
 
 def _refuse_misspelt_target(name: str, label: str) -> None:
@@ -203,4 +236,6 @@ def resolve(settings: Settings, runner: Runner) -> list[Build]:
 
 
 def _default_label(where: str, found: Install) -> str:
-    return where.lower() if release.is_release(where) else found.bindir.parent.name or "postgres"
+    if release.is_release(where):
+        return where.lower()
+    return printable(found.bindir.parent.name) or "postgres"

@@ -1,7 +1,9 @@
 """Running a workload's text with the build's own psql and pgbench."""
 
 import re
-from collections.abc import Mapping, Sequence
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import ServerError, WorkloadError
@@ -9,71 +11,124 @@ from .cluster import Cluster
 
 _SERVER_AT_FAULT = re.compile(
     r"connection to server|closed the connection|No space left|PANIC:|FATAL:|the backend died"
+    r"|terminating connection|out of memory"
 )
+_READS_FILES = re.compile(r"\\(i|ir|include|include_relative|copy)\s")
+_WATCH_SECONDS = 0.1
 
 
-def run_sql(node: Cluster, dbname: str, text: str, name: str) -> None:
-    """Run a file's worth of SQL. An error gives `name` and the line."""
-    if not text.strip():
-        return
-    path = _write(node.folder / "script.sql", text)
-    options = ["--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", f"--file={path}"]
+def run_sql(
+    node: Cluster,
+    dbname: str,
+    text: str,
+    name: str,
+    variables: Mapping[str, str],
+    folder: Path | None,
+) -> None:
+    """Run a file's worth of SQL, as psql would in `folder`. An error gives `name` and the line."""
+    options = ["--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", "--file=-"]
+    options += [f"--set={key}={value}" for key, value in variables.items()]
     command = [str(node.install.bindir / "psql"), *options, node.conninfo(dbname)]
     env = {**node.install.env, "PGOPTIONS": "-c client_min_messages=error"}
-    answer = node.install.runner.run(command, env)
+    runner = node.install.runner
+    if not _READS_FILES.search(text):
+        folder = None
+    elif folder:  # the servers' user may not be able to read the user's files
+        runner = replace(runner, user=None, ids=None)
+    answer = runner.run(command, env, text + "\n", folder)
     if answer.returncode:
-        cause = answer.stderr.strip().replace(f"psql:{path}", name)
+        cause = answer.stderr.strip().replace("psql:<stdin>", name)
+        cause = cause.replace("psql:", f"{folder}/") if folder else cause
         kind = ServerError if _SERVER_AT_FAULT.search(cause) else WorkloadError
         raise kind(f"{cause}\n  (on {node.name})")
 
 
-def _write(path: Path, text: str) -> Path:
-    path.write_text(text + "\n", encoding="utf-8")
-    path.chmod(0o644)
-    return path
+@dataclass(frozen=True)
+class Summary:
+    """What pgbench says of its run. Times are in seconds."""
+
+    transactions: int
+    failed: int
+    tps: float
+    latency: float
+    schedule_lag: float
 
 
-def commit(
-    node: Cluster,
-    dbname: str,
-    scripts: Mapping[str, str],
-    options: Sequence[str],
-    *,
-    clients: int,
-    each: int,
-    seed: int,
-) -> None:
-    """Have `clients` commit `each` transactions. An error names the script by its key."""
-    files = {node.folder / f"script{n}.pgbench": name for n, name in enumerate(scripts)}
-    for path, name in files.items():
-        _write(path, scripts[name])
-    command = [
-        str(node.install.bindir / "pgbench"),
-        *(f"--file={path}@1" for path in files),  # with a weight, an @ in the path is harmless
-        "--no-vacuum",
-        "--max-tries=100",  # for deadlocks and serialization failures
-        f"--client={clients}",
-        f"--jobs={clients}",
-        f"--transactions={each}",
-        f"--random-seed={seed}",
-        *options,
-        node.conninfo(dbname),
-    ]
-    # Scripts that lock random rows deadlock often, and by default each time would cost a second.
-    env = {**node.install.env, "PGOPTIONS": "-c synchronous_commit=off -c deadlock_timeout=5ms"}
-    answer = node.install.runner.run(command, env)
-    if not answer.returncode:
-        return
-    lines = [line for line in answer.stderr.splitlines() if "setting random seed" not in line]
-    # All clients report the same error; the first will do.
-    cause = re.split(r"\n(?=pgbench: error)", "\n".join(lines))[0]
-    if _SERVER_AT_FAULT.search(cause):
-        raise ServerError(f"pgbench on {node.name}: {cause}")
-    names = list(scripts)
-    numbered = re.search(r"script (\d+)", cause)
-    blamed = [name for path, name in files.items() if str(path) in cause]
-    if numbered and int(numbered[1]) < len(names):
-        blamed = [names[int(numbered[1])]]
-    for path, name in files.items():
-        cause = cause.replace(str(path), name)
-    raise WorkloadError(f"{', '.join(blamed or names) or 'pgbench'}: {cause}")
+@dataclass(frozen=True)
+class Pgbench:
+    scripts: Mapping[str, tuple[str, int]]  # the text and the weight, by the name that errors give
+    options: Sequence[str] = field(default_factory=list)
+
+    def run(
+        self,
+        node: Cluster,
+        dbname: str,
+        options: Sequence[str],
+        synchronous_commit: str = "off",
+        watch: Callable[[], None] = lambda: None,
+    ) -> Summary:
+        """`watch` is called meanwhile, and may end the run by raising."""
+        files = {node.folder / f"script{n}.pgbench": name for n, name in enumerate(self.scripts)}
+        for path, name in files.items():
+            path.write_text(self.scripts[name][0] + "\n", encoding="utf-8")
+            path.chmod(0o644)
+        command = [
+            str(node.install.bindir / "pgbench"),
+            # With a weight, an @ in the path is harmless.
+            *(f"--file={path}@{self.scripts[name][1]}" for path, name in files.items()),
+            "--no-vacuum",
+            "--max-tries=100",  # for deadlocks and serialization failures
+            *options,
+            *self.options,
+            node.conninfo(dbname),
+        ]
+        # Scripts that lock random rows deadlock often, and by default each would cost a second.
+        settings = f"-c synchronous_commit={synchronous_commit} -c deadlock_timeout=5ms"
+        launch = node.install.runner.command(command, {**node.install.env, "PGOPTIONS": settings})
+        status, output, errors = _watched(launch, watch)
+        if status:
+            raise self._error(node, errors, files)
+
+        def figure(label: str) -> float:
+            found = re.search(rf"^{label} ([0-9.]+)", output, re.MULTILINE)
+            return float(found[1]) if found else 0.0
+
+        return Summary(
+            int(figure("number of transactions actually processed:")),
+            int(figure("number of failed transactions:")),
+            figure("tps ="),
+            figure("latency average =") / 1000,
+            figure("rate limit schedule lag: avg") / 1000,
+        )
+
+    def _error(self, node: Cluster, errors: str, files: Mapping[Path, str]) -> Exception:
+        lines = [line for line in errors.splitlines() if "setting random seed" not in line]
+        # All clients report the same error; the first will do.
+        cause = re.split(r"\n(?=pgbench: error)", "\n".join(lines))[0]
+        if _SERVER_AT_FAULT.search(cause):
+            return ServerError(f"pgbench on {node.name}: {cause}")
+        names = list(self.scripts)
+        numbered = re.search(r"script (\d+)", cause)
+        blamed = [name for path, name in files.items() if str(path) in cause]
+        if numbered and int(numbered[1]) < len(names):
+            blamed = [names[int(numbered[1])]]
+        for path, name in files.items():
+            cause = cause.replace(str(path), name)
+        return WorkloadError(f"{', '.join(blamed or names) or 'pgbench'}: {cause}")
+
+
+def _watched(command: list[str], watch: Callable[[], None]) -> tuple[int, str, str]:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        command, stdout=pipe, stderr=pipe, encoding="utf-8", errors="replace"
+    ) as process:
+        try:
+            while True:
+                try:
+                    output, errors = process.communicate(timeout=_WATCH_SECONDS)
+                except subprocess.TimeoutExpired:
+                    watch()
+                else:
+                    return process.returncode, output, errors
+        finally:
+            process.kill()

@@ -1,9 +1,8 @@
 """One PostgreSQL server, with the verbs of PostgreSQL::Test::Cluster."""
 
-import re
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 from weakref import WeakSet
@@ -14,8 +13,10 @@ from psycopg.conninfo import make_conninfo
 from ..errors import ServerError
 from . import processes
 from ._server import PORT, Server
+from .build import CHECKSUMS
 from .database import Database, compose
 from .install import Install
+from .log import PREFIX, Log
 from .workspace import Workspace
 
 _FIXED = {
@@ -23,38 +24,49 @@ _FIXED = {
     "port": str(PORT),
     "restart_after_crash": "off",
     "lc_messages": "C",
-    "log_line_prefix": "%m [%p] ",
+    "log_line_prefix": PREFIX,
     "log_checkpoints": "off",
     "timezone": "UTC",
     "log_timezone": "UTC",
 }
-_TROUBLE = re.compile(
-    r"\] (ERROR|FATAL|PANIC):|^TRAP:|was terminated by signal|worker .* will restart", re.MULTILINE
+_OUR_SESSIONS = (
+    "synchronous_commit=local",
+    "jit=off",
+    *(f"{name}_timeout=0" for name in ("statement", "lock", "idle_session")),
+    "idle_in_transaction_session_timeout=0",
+    # Equal values must give equal text on both nodes.
+    *("timezone=UTC", "datestyle=ISO,MDY", "intervalstyle=postgres", "extra_float_digits=3"),
+    *("bytea_output=hex", "lc_monetary=C", "quote_all_identifiers=off"),
 )
 
 
-def initdb(install: Install, workspace: Workspace) -> Path:
-    """A data directory for clusters of this install to be copied from."""
-    server = Server(install, workspace.new_folder("seed"))
-    server.setup()
-    return server.data
-
-
 class Cluster:
-    def __init__(self, name: str, install: Install, seed: Path, workspace: Workspace) -> None:
+    def __init__(self, name: str, install: Install, workspace: Workspace) -> None:
         self.name = name
         self.install = install
         self.folder = workspace.new_folder("node")
         self.sockets = workspace.new_socket_folder()
         self.settings: dict[str, str] = {}
-        self._server = Server(install, self.folder, seed)
+        self._server = Server(install, self.folder)
+        self.data = self._server.data
+        self.log = Log(self._server.log)
         self._sessions: WeakSet[Database] = WeakSet()
         self._standing: dict[str, Database] = {}
         self._reloaded: dict[str, str] = {}
+
+    def set_up(self, template: Path) -> None:
         try:
-            self._server.setup()
+            self._server.copy(template)
         except RuntimeError as error:
-            raise ServerError(f"{name}: {str(error)[:500]}") from None
+            raise ServerError(f"{self.name}: {str(error)[:500]}") from None
+
+    @property
+    def running(self) -> bool:
+        return bool(self._server.is_alive())
+
+    @property
+    def died(self) -> bool:
+        return bool(self._server.server_pid) and not self.running
 
     @property
     def pid(self) -> int:
@@ -62,24 +74,28 @@ class Cluster:
             raise ServerError(f"{self.name} is not running")
         return int(self._server.server_pid)
 
-    @property
-    def log(self) -> Path:
-        return self._server.log
+    def runs_with(self, settings: Mapping[str, str], wrapper: Sequence[str]) -> bool:
+        return self.running and (settings, wrapper) == (self.settings, self._server.wrapper)
 
-    def configure(self, settings: Mapping[str, str]) -> None:
-        """Run with exactly these settings, starting or restarting if need be."""
-        if settings != self.settings:
+    def configure(self, settings: Mapping[str, str], wrapper: Sequence[str] = ()) -> None:
+        """Have exactly these settings from the next start on, and stop if they are new."""
+        if not self.runs_with(settings, wrapper):
             self.stop()
-            self.settings = dict(settings)
+            self.settings, self._server.wrapper = dict(settings), wrapper
             every = {**_FIXED, "unix_socket_directories": str(self.sockets), **settings}
+            every.pop(CHECKSUMS, None)
             quoted = {k: v.replace("\\", "\\\\").replace("'", "''") for k, v in every.items()}
             text = "".join(f"{name} = '{value}'\n" for name, value in quoted.items())
-            (self._server.data / "postgresql.conf").write_text(text, encoding="utf-8")
-        self.start()
+            (self.data / "postgresql.conf").write_text(text, encoding="utf-8")
+
+    def launch(self) -> None:
+        """Only from the main thread: a server's life is tied to the thread that starts it."""
+        self._server.start()
 
     def start(self) -> None:
+        self.launch()
         try:
-            self._server.start()
+            self._server.wait_until_ready()
         except ServerError as error:
             raise ServerError(f"{self.name}: {error}") from None
 
@@ -89,13 +105,21 @@ class Cluster:
         self._standing.clear()
         self._server.terminate(signal.SIGINT if mode == "fast" else signal.SIGQUIT)
 
+    def abort(self) -> None:
+        """Begin an immediate stop, which ends the wait of any thread that uses the server."""
+        self._server.send(signal.SIGQUIT)
+
     def conninfo(self, dbname: str, user: str = "postgres") -> str:
         return make_conninfo(host=str(self.sockets), port=PORT, user=user, dbname=dbname)
 
     def connect(self, dbname: str) -> Database:
-        session = Database(self.name, self.conninfo(dbname))
-        self._sessions.add(session)
-        return session
+        """A session of our own, which the user's settings neither stop nor mislead."""
+        return self.connect_as_user(dbname, _OUR_SESSIONS)
+
+    def connect_as_user(self, dbname: str, settings: Sequence[str] = ()) -> Database:
+        options = " ".join(f"-c{setting}" for setting in settings) or None
+        conninfo = make_conninfo(self.conninfo(dbname), options=options)
+        return Database(self.name, conninfo, self._sessions)
 
     def session(self, dbname: str) -> Database:
         """A shared session, open until the server stops or the database is dropped."""
@@ -110,18 +134,30 @@ class Cluster:
     def create_database(self, name: str, template: str = "template0") -> None:
         create = "CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY"
         self.admin.execute(compose(create, name=name, template=template))
+        if template != "template0":  # a copy would lose what ALTER DATABASE has set
+            self.admin.execute(
+                """INSERT INTO pg_db_role_setting
+                   SELECT copy.oid, setrole, setconfig
+                   FROM pg_db_role_setting, pg_database copy, pg_database original
+                   WHERE setdatabase = original.oid
+                     AND copy.datname = %s AND original.datname = %s""",
+                [name, template],
+            )
 
-    def drop_database(self, name: str) -> None:
+    def wait_until_unused(self, name: str) -> None:
+        """The server would nap 100 ms if the backend of a closed session has not quite gone."""
         if name in self._standing:
             self._standing.pop(name).close()
-        # FORCE naps 100 ms if a backend of a session that we closed has not quite gone.
         busy = "SELECT count(*) FROM pg_stat_activity WHERE datname = %s"
         deadline = time.monotonic() + 0.1
         while self.admin.value(busy, [name]) and time.monotonic() < deadline:
             time.sleep(0.001)
+
+    def drop_database(self, name: str) -> None:
+        self.wait_until_unused(name)
         self.admin.execute(compose("DROP DATABASE {name} WITH (FORCE)", name=name))
 
-    def reload_with(self, name: str, value: int) -> None:
+    def reload_with(self, name: str, value: int | str) -> None:
         """Change a setting, and return when new processes are sure to get it."""
         if self._reloaded.get(name) == str(value):
             return
@@ -139,24 +175,10 @@ class Cluster:
     def roles(self) -> dict[int, str]:
         return processes.roles(self._server.server_pid)
 
-    def log_offset(self) -> int:
-        return self.log.stat().st_size if self.log.exists() else 0
-
-    def read_log(self, offset: int, most: int = 4 << 20) -> str:
-        if self.log_offset() <= offset:
-            return ""
-        with self.log.open("rb") as file:
-            file.seek(offset)
-            return file.read(most).decode(errors="replace")
-
-    def trouble(self, offset: int) -> str | None:
-        """The first error or crash in the log from `offset` on, with the lines that follow it."""
-        while text := self.read_log(offset):
-            if found := _TROUBLE.search(text):
-                lines = text[text.rfind("\n", 0, found.start()) + 1 :].splitlines()[:8]
-                return f"the log of {self.name}:\n  " + "\n  ".join(lines)
-            offset += 4 << 20
-        if self._server.server_pid and not self._server.is_alive():
-            tail = self.read_log(max(0, self.log_offset() - 2000)).splitlines()[-4:]
-            return f"{self.name} has died; its log ends:\n  " + "\n  ".join(tail)
+    def trouble(self) -> str | None:
+        """The first error or crash since the log's mark, with the lines that follow it."""
+        if lines := self.log.trouble():
+            return f"the log of {self.name}:\n  " + "\n  ".join(lines)
+        if self.died:
+            return f"{self.name} has died; its log ends:\n  " + "\n  ".join(self.log.tail())
         return None

@@ -1,10 +1,11 @@
 """A session on one database of one of our clusters."""
 
 import os
-import select
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self
+from weakref import WeakSet
 
 import psycopg
 from psycopg import sql
@@ -12,6 +13,7 @@ from psycopg import sql
 from ..errors import QueryError
 
 Query = str | sql.SQL | sql.Composed
+_ENVIRONMENT = threading.Lock()
 
 
 def compose(template: str, /, **parts: object) -> sql.Composed:
@@ -28,24 +30,33 @@ def compose(template: str, /, **parts: object) -> sql.Composed:
 @contextmanager
 def _without_libpq_environment() -> Iterator[None]:
     """Not every PG* variable can be overridden in a connection string."""
-    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("PG")}
-    try:
-        yield
-    finally:
-        os.environ.update(hidden)
+    with ExitStack() as turn:
+        turn.enter_context(_ENVIRONMENT)
+        hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("PG")}
+        if not hidden:
+            turn.close()
+        try:
+            yield
+        finally:
+            os.environ.update(hidden)
 
 
 class Database:
     """An autocommit connection whose errors name the node and carry the query."""
 
-    def __init__(self, node: str, conninfo: str) -> None:
+    def __init__(self, node: str, conninfo: str, peers: "WeakSet[Database]") -> None:
         self._node = node
+        self._peers = peers  # the node's sessions, which it closes when it stops
         self.conninfo = conninfo
-        self._notified: set[str] = set()
         with self._translated("connect"), _without_libpq_environment():
             self.connection = psycopg.connect(
                 conninfo, autocommit=True, prepare_threshold=None, connect_timeout=60
             )
+        peers.add(self)
+
+    def connect(self) -> "Database":
+        """Another session on the same database."""
+        return Database(self._node, self.conninfo, self._peers)
 
     @contextmanager
     def _translated(self, query: Query) -> Iterator[None]:
@@ -85,23 +96,6 @@ class Database:
             while result := self.connection.pgconn.get_result():
                 if result.error_message:
                     raise psycopg.Error(result.error_message.decode(errors="replace"))
-
-    def listen(self, channel: str) -> None:
-        notified = self._notified  # the handler must not keep this object alive
-        self.connection.add_notify_handler(lambda notify: notified.add(notify.payload))
-        self.execute(compose("LISTEN {channel}", channel=channel))
-
-    def notified(self, payload: str, timeout: float) -> bool:
-        """Sleep until a notification arrives, at most `timeout` seconds. Has this one come?"""
-        if payload not in self._notified:
-            with self._translated("wait for a notification"):
-                poller = select.poll()
-                poller.register(self.connection.fileno(), select.POLLIN)
-                if poller.poll(max(0.0, timeout) * 1000):
-                    self.connection.pgconn.consume_input()
-                    while notify := self.connection.pgconn.notifies():
-                        self._notified.add(notify.extra.decode())
-        return payload in self._notified
 
     def close(self) -> None:
         self.connection.close()

@@ -1,14 +1,17 @@
 """An installed PostgreSQL: finding it, and what it says of itself without starting a server."""
 
+import hashlib
 import os
 import re
 import sys
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import CompletedProcess
 
 from ..errors import UsageError
-from ..parsing import nearest
+from ..settings.parsing import nearest
 from . import release
 from .runner import Runner
 
@@ -27,6 +30,13 @@ class Install:
     configure: str
     assertions: bool
     optimised: bool | None
+    settings: frozenset[str]  # the names that the server knows, but for developer options
+    initdb_options: frozenset[str]
+    checksum: str  # of the server's program
+
+    @property
+    def has_parallel_apply(self) -> bool:
+        return "max_parallel_apply_workers_per_subscription" in self.settings
 
     @property
     def released(self) -> bool:
@@ -42,8 +52,7 @@ class Install:
             return
         cause = " ".join(re.findall(r"(?:FATAL|DETAIL|HINT): +(.*)", output)) or output
         if unknown := re.search(r'unrecognized configuration parameter "(.*)"', cause):
-            listing = self.runner.run([self.bindir / "postgres", "--describe-config"], self.env)
-            cause += nearest(unknown[1], re.findall(r"^\w+", listing.stdout, re.MULTILINE))
+            cause += nearest(unknown[1], self.settings)
         raise UsageError(f"PostgreSQL {self.version}: {cause}")
 
 
@@ -53,21 +62,46 @@ def find(where: str, runner: Runner) -> Install:
     bindir = _bindir(path)
     runner.require_reach(bindir)
     env = _library_env(bindir.parent)
-    banners = {name: runner.run([bindir / name, "--version"], env) for name in _PROGRAMS}
-    for name, answer in banners.items():
-        if answer.returncode:
+    with ThreadPoolExecutor() as pool:
+
+        def ask(program: str, option: str) -> Future[CompletedProcess[str]]:
+            return pool.submit(runner.run, [bindir / program, option], env)
+
+        banners = {name: ask(name, "--version") for name in ("postgres", "pgbench", "psql")}
+        banners["initdb"] = ask("initdb", "--help")
+        listing = ask("postgres", "--describe-config")
+        flags = [ask("pg_config", option) for option in ("--configure", "--cflags")]
+        ok, shown = _show(bindir, runner, env, "debug_assertions")
+    for name, future in banners.items():
+        if (answer := future.result()).returncode:
             raise UsageError(f"{bindir / name} does not run: {answer.stderr.strip()}")
         if name == "postgres":
             version, major = parse_version(answer.stdout)
             if major < OLDEST:
                 raise UsageError(f"{bindir} has PostgreSQL {version}; {OLDEST} or later is needed")
-    configure, cflags = (_pg_config(bindir, runner, env, o) for o in ("--configure", "--cflags"))
-    ok, shown = _show(bindir, runner, env, "debug_assertions")
     if not ok:
         raise UsageError(f"{bindir / 'postgres'} does not run: {shown}")
-    assertions = shown == "on"
-    optimised = is_optimised(configure, cflags)
-    return Install(bindir, runner, env, version, major, configure, assertions, optimised)
+    configure, cflags = (future.result().stdout.strip() for future in flags)
+    return Install(
+        bindir,
+        runner,
+        env,
+        version,
+        major,
+        configure,
+        assertions=shown == "on",
+        optimised=is_optimised(configure, cflags),
+        settings=frozenset(re.findall(r"^\w+", listing.result().stdout, re.MULTILINE)),
+        initdb_options=frozenset(re.findall(r"--[\w-]+", banners["initdb"].result().stdout)),
+        checksum=_checksum(bindir, where, version),
+    )
+
+
+def _checksum(bindir: Path, where: str, version: str) -> str:
+    """A download has its folder's path written into it, so its version has to stand for it."""
+    if release.is_release(where):
+        return f"conda-forge {version}"
+    return hashlib.sha256((bindir / "postgres").read_bytes()).hexdigest()[:16]
 
 
 def parse_version(banner: str) -> tuple[str, int]:
@@ -111,10 +145,6 @@ def _library_env(prefix: Path) -> dict[str, str]:
     folders = sorted({str(found.parent) for p in patterns for found in prefix.glob(p)})
     folders += filter(None, [os.environ.get(_LIBRARY_PATH)])
     return {_LIBRARY_PATH: os.pathsep.join(folders)} if folders else {}
-
-
-def _pg_config(bindir: Path, runner: Runner, env: Mapping[str, str], option: str) -> str:
-    return runner.run([bindir / "pg_config", option], env).stdout.strip()
 
 
 def _show(

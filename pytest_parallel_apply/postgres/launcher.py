@@ -17,7 +17,8 @@ _DROPPED = ("PG", "LC_", "LANG", "TMPDIR")
 def main() -> None:
     spec, command = json.loads(sys.argv[1]), sys.argv[2:]
     os.setsid()
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    if not spec["input"]:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     if spec["cpus"]:
         os.sched_setaffinity(0, spec["cpus"])
     if spec["ids"]:
@@ -37,7 +38,7 @@ def main() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(death), 0, 0, 0)
     if os.getppid() != spec["parent"]:
         sys.exit("the process that started this one is gone")
-    os.chdir("/")
+    os.chdir(spec["folder"])
     env = {name: value for name, value in os.environ.items() if not name.startswith(_DROPPED)}
     try:
         os.execve(command[0], command, env | spec["env"])

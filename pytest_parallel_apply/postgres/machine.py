@@ -7,7 +7,8 @@ import platform
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from functools import cache
+from pathlib import Path, PurePath
 
 import psutil
 
@@ -17,22 +18,48 @@ from .runner import usable_cpus
 
 # Not under TMPDIR: runs with different environments must still meet here.
 _TURN = Path("/tmp/pytest-parallel-apply.lock")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
-def _read(path: str) -> str:
+def _read(path: str | Path) -> str:
     try:
         return Path(path).read_text(errors="replace")
     except OSError:
         return ""
 
 
+def _cgroups(controller: str) -> Iterator[Path]:
+    """The folders of our control group and of those above it, in cgroup v2 and v1."""
+    for line in _read(_OWN_CGROUPS).splitlines():
+        _, controllers, place = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            inner = PurePath(place.lstrip("/"))
+            yield from (_CGROUP_ROOT / controllers / part for part in (inner, *inner.parents))
+
+
 def _container_memory() -> int:
-    limit = _read("/sys/fs/cgroup/memory.max").strip()
-    return int(limit) if limit.isdigit() else 2**63
+    names = ("memory.max", "memory.limit_in_bytes")
+    limits = [_read(folder / name).strip() for folder in _cgroups("memory") for name in names]
+    return min((int(limit) for limit in limits if limit.isdigit()), default=2**63)
+
+
+def cpu_quota() -> float:
+    """How many CPUs' time the control groups allow."""
+    names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    texts = (" ".join(_read(folder / name) for name in names) for folder in _cgroups("cpu"))
+    quotas = filter(None, (re.fullmatch(r"\s*(\d+)\s+(\d+)\s*", text) for text in texts))
+    return min((int(quota[1]) / int(quota[2]) for quota in quotas), default=math.inf)
 
 
 def total_memory() -> int:
     return min(psutil.virtual_memory().total, _container_memory())
+
+
+@cache
+def runaway_memory() -> int:
+    """More than this in one build's replication processes is taken for a defect."""
+    return total_memory() // 4
 
 
 def available_memory() -> int:
@@ -40,9 +67,7 @@ def available_memory() -> int:
 
 
 def describe(cpus: Sequence[int], storage: str) -> Machine:
-    count = len(cpus or usable_cpus())
-    if quota := re.fullmatch(r"(\d+) (\d+)\s*", _read("/sys/fs/cgroup/cpu.max")):
-        count = min(count, math.ceil(int(quota[1]) / int(quota[2])))
+    count = math.ceil(min(len(cpus or usable_cpus()), cpu_quota()))
     model = re.search(r"^model name\s*: (.*)", _read("/proc/cpuinfo"), re.MULTILINE)
     return Machine(
         name=platform.node(),

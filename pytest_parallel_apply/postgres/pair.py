@@ -2,87 +2,102 @@
 
 import itertools
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-from psycopg import sql
-
-from ..errors import InvalidDrain
-from .build import Build, Configuration
+from ..errors import Error, ServerError
+from .build import Build
 from .cluster import Cluster
-from .database import Database, compose
+from .database import compose
 
-PUBLICATION = "pa"
-STREAMING_ROLE = "pa_streaming"
+_STREAMING_ROLE = "pa_streaming"
+# While 16 was in development, it had the other names.
+_STREAMING_SETTINGS = [
+    "debug_logical_replication_streaming",
+    "logical_replication_mode",
+    "logical_decoding_mode",
+]
+
+
+@dataclass(frozen=True)
+class Phase:
+    """What a pair is busy with. It may write no WAL for `patience` times the hang time."""
+
+    text: str
+    patience: float
+    source: str = ""  # the workload's file or method that is running
+    began: float = field(default_factory=time.monotonic)
 
 
 class Pair:
-    def __init__(self, build: Build, publisher: Cluster, subscriber: Cluster) -> None:
+    def __init__(
+        self, build: Build, publisher: Cluster, subscriber: Cluster, in_memory: bool
+    ) -> None:
         self.build = build
         self.publisher = publisher
         self.subscriber = subscriber
         self.nodes = (publisher, subscriber)
         self.subscription: dict[str, str] = {}
+        self.in_memory = in_memory
+        self.phase: Phase | None = None
+        self.chores: list[Callable[[], None]] = []  # for when it is next used
         self._numbers = itertools.count(1)
-        self._offsets = (0, 0)
-        self._has_role = False
+        self._streaming_role: str | None = None
 
-    def configure(self, build: Build, configuration: Configuration) -> None:
-        """Start the nodes, or restart those whose settings change."""
-        self.build = build
-        self.publisher.configure(configuration.publisher)
-        self.subscriber.configure(configuration.subscriber)
-        self.subscription = configuration.subscription
-        if build.publisher.major >= 16 and not self._has_role:
+    def start(self) -> None:
+        """Wait for the launched servers, and catch up with what was left to do."""
+        with self.doing("starting the servers"):
+            for node in self.nodes:
+                node.start()
+            self.mark_logs()
+            while self.chores:
+                self.chores.pop(0)()
+
+    def streaming_role(self) -> str:
+        """A role whose walsenders stream every transaction; "" if the build cannot do that."""
+        if self._streaming_role is None:
+            known = "SELECT name FROM pg_settings WHERE name = ANY(%s)"
+            name = self.publisher.admin.value(known, [_STREAMING_SETTINGS])
             # On a role, because older minor releases ignore `options` in a subscription.
-            force = """CREATE ROLE {role} SUPERUSER LOGIN;
-                       ALTER ROLE {role} SET debug_logical_replication_streaming = immediate"""
-            self.publisher.admin.execute(compose(force, role=STREAMING_ROLE))
-            self._has_role = True
-
-    def restart(self) -> None:
-        for node in self.nodes:
-            node.stop()
-            node.start()
+            force = "CREATE ROLE {role} SUPERUSER LOGIN; ALTER ROLE {role} SET {name} = immediate"
+            if name:
+                self.publisher.admin.execute(compose(force, role=_STREAMING_ROLE, name=name))
+            self._streaming_role = _STREAMING_ROLE if name else ""
+        return self._streaming_role
 
     def new_name(self, stem: str) -> str:
         """A name for a database, slot or subscription that this pair has not used."""
         return f"{stem}_{next(self._numbers)}"
 
-    def subscribe(
-        self, target: Database, name: str, source: str, forced: bool = False, **options: str
-    ) -> None:
-        """Subscribe `target` to the database `source`. The first error disables it."""
-        every = {**self.subscription, "disable_on_error": "true", **options}
-        assignments = [compose("{k} = {v}", k=k, v=sql.Literal(v)) for k, v in every.items()]
-        conninfo = self.publisher.conninfo(source, STREAMING_ROLE if forced else "postgres")
-        create = "CREATE SUBSCRIPTION {name} CONNECTION {to} PUBLICATION {pub} WITH ({options})"
-        listed = sql.SQL(", ").join(assignments)
-        target.execute(
-            compose(create, name=name, to=sql.Literal(conninfo), pub=PUBLICATION, options=listed)
-        )
-
-    def unsubscribe(self, target: Database, name: str, patience: float) -> None:
-        """Drop a subscription and its slot, and wait until its processes are gone."""
-        target.execute("SELECT set_config('statement_timeout', %s, false)", [f"{patience:f}s"])
-        target.execute(compose("DROP SUBSCRIPTION {name}", name=name))
-        for (gid,) in self.subscriber.admin.execute("SELECT gid FROM pg_prepared_xacts"):
-            target.execute(compose("ROLLBACK PREPARED {gid}", gid=sql.Literal(gid)))
-        deadline = time.monotonic() + patience
-        while left := self.roles():
-            if time.monotonic() > deadline:
-                raise InvalidDrain(f"still there after DROP SUBSCRIPTION: {left}")
-            time.sleep(0.001)
-
     def roles(self) -> dict[int, str]:
         return self.subscriber.roles() | self.publisher.roles()
 
     def mark_logs(self) -> None:
-        """Let what the logs hold so far be bygones."""
-        self._offsets = (self.publisher.log_offset(), self.subscriber.log_offset())
-
-    def subscriber_log(self) -> str:
-        return self.subscriber.read_log(self._offsets[1])
+        for node in self.nodes:
+            node.log.mark()
 
     def trouble(self) -> str:
         """What went wrong since the mark, in the servers' own words."""
-        found = (node.trouble(at) for node, at in zip(self.nodes, self._offsets, strict=True))
-        return "\n".join(filter(None, found))
+        return "\n".join(filter(None, (node.trouble() for node in self.nodes)))
+
+    @contextmanager
+    def doing(self, text: str, patience: float = 20, source: str = "") -> Iterator[None]:
+        before, self.phase = self.phase, Phase(text, patience, source)
+        try:
+            yield
+        finally:
+            self.phase = before
+
+    @contextmanager
+    def answering(self) -> Iterator[None]:
+        """An error inside is put down to this build, and gets its servers' account."""
+        try:
+            yield
+        except Error as error:
+            if error.build is None:
+                error.build = self.build.label
+                if isinstance(error, ServerError):
+                    time.sleep(0.2)  # a client hears of a crash before the postmaster logs it
+                    error.reword(f"{error}\n{self.trouble()}".strip())
+            raise

@@ -2,16 +2,36 @@
 
 import ctypes
 import os
+import re
 import time
+from array import array
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 WALSENDER, LEADER, WORKERS = "walsender", "leader", "parallel workers"
 HAS_PROCFS = Path("/proc/self/schedstat").exists()
 _IPC_RMID = 0
+_SEGMENTS = Path("/dev/shm")
+# A title starts with the user's cluster_name, so it is read from its end.
+_TITLES = {
+    WORKERS: re.compile(r": logical replication parallel (apply )?worker for subscription \d+$"),
+    LEADER: re.compile(r": logical replication [a-z ]*worker for subscription \d+( sync \d+)?$"),
+    WALSENDER: re.compile(r": walsender \w+ (\w+ )?\[local][^:]*$"),
+}
+
+
+class Usage(NamedTuple):
+    """What a process has used so far. Times are in seconds."""
+
+    cpu: float
+    waited_for_cpu: float
+    user: float
+    system: float
+    switches: int
 
 
 def children(pid: int) -> list[int]:
@@ -22,40 +42,47 @@ def children(pid: int) -> list[int]:
     return []
 
 
+def role_of(title: str) -> str | None:
+    return next((role for role, end in _TITLES.items() if end.search(title.rstrip())), None)
+
+
 def roles(postmaster: int | None) -> dict[int, str]:
     """The replication processes of a postmaster, by title: that works while they are stopped."""
     found = {}
     for pid in children(postmaster) if postmaster else []:
         with suppress(psutil.Error):
-            title = " ".join(psutil.Process(pid).cmdline())
-            if "walsender" in title:
-                found[pid] = WALSENDER
-            elif "logical replication" in title and "worker" in title:
-                found[pid] = WORKERS if "parallel" in title else LEADER
+            if role := role_of(" ".join(psutil.Process(pid).cmdline())):
+                found[pid] = role
     return found
 
 
-def cpu_seconds(postmaster: int) -> dict[str, float]:
-    """CPU time so far by role. Children that have exited count as parallel workers.
+def usage(pid: int) -> Usage | None:
+    try:
+        process = psutil.Process(pid)
+        times, switches = process.cpu_times(), sum(process.num_ctx_switches())
+    except psutil.Error:
+        return None
+    # User and system time count whole ticks of 10 ms; the scheduler counts nanoseconds.
+    cpu, waited = _schedule(pid) or (times.user + times.system, 0.0)
+    return Usage(cpu, waited, times.user, times.system, switches)
 
-    Releases end spare workers in mid-drain, and no other process exits while one is timed.
-    """
 
-    def reaped() -> float:
-        times = psutil.Process(postmaster).cpu_times()
-        return times.children_user + times.children_system
+def reaped_usage(postmaster: int) -> Usage:
+    """That of all the children that have exited."""
+    times = psutil.Process(postmaster).cpu_times()
+    user, system = times.children_user, times.children_system
+    return Usage(user + system, 0.0, user, system, 0)
 
-    for _ in range(5):
-        before = reaped()
-        totals = {WALSENDER: 0.0, LEADER: 0.0, WORKERS: before}
-        for pid, role in roles(postmaster).items():
-            with suppress(psutil.Error):
-                times = psutil.Process(pid).cpu_times()
-                # Those count whole ticks of 10 ms, which a worker that mostly sleeps may not reach.
-                totals[role] += max(times.user + times.system, (_schedule(pid) or [0])[0])
-        if reaped() == before:  # else a worker was counted twice or not at all
-            break
-    return totals
+
+def private_bytes(pid: int) -> int | None:
+    """Resident memory that is neither shared buffers nor a file; None without procfs."""
+    if not HAS_PROCFS:
+        return None
+    try:
+        _, resident, shared, *_ = Path(f"/proc/{pid}/statm").read_bytes().split()
+    except (OSError, ValueError):
+        return 0
+    return (int(resident) - int(shared)) * os.sysconf("SC_PAGE_SIZE")
 
 
 def _schedule(pid: int) -> tuple[float, float] | None:
@@ -95,7 +122,8 @@ def end_strays(folder: Path) -> None:
     strays = []
     for process in psutil.process_iter(["name"]):
         with suppress(psutil.Error):
-            if process.info["name"] == "postgres" and Path(process.cwd()).is_relative_to(folder):
+            server = process.info["name"].startswith(("postgres", "callgrind"))
+            if server and Path(process.cwd()).is_relative_to(folder):
                 process.kill()
                 strays.append(process)
     deadline = time.monotonic() + 5
@@ -106,9 +134,25 @@ def end_strays(folder: Path) -> None:
 
 
 def free_shared_memory(pid_file: Path) -> None:
-    """Remove the System V segment that a killed postmaster noted in its lock file."""
+    """Remove the System V segment that a killed postmaster noted, and its dynamic segments."""
     with suppress(OSError, IndexError, ValueError):
         key, segment = map(int, pid_file.read_text().splitlines()[6].split())
         libc = ctypes.CDLL(None)
-        if libc.shmget(ctypes.c_int(key), ctypes.c_size_t(0), 0) == segment:
-            libc.shmctl(segment, _IPC_RMID, None)
+        if libc.shmget(ctypes.c_int(key), ctypes.c_size_t(0), 0) != segment:
+            return
+        libc.shmat.restype = ctypes.c_ssize_t
+        if (address := libc.shmat(segment, None, 0)) != -1:
+            header = ctypes.string_at(address, 48)
+            libc.shmdt(ctypes.c_void_p(address))
+            # The header has the handle of a control segment, which has those of the others.
+            owner = pid_file.stat().st_uid
+            for control in _segments_named_in(header, owner):
+                for path in (*_segments_named_in(control.read_bytes(), owner), control):
+                    path.unlink(missing_ok=True)
+        libc.shmctl(segment, _IPC_RMID, None)
+
+
+def _segments_named_in(data: bytes, owner: int) -> list[Path]:
+    """A handle is a random 32-bit number, so finding it needs no knowledge of the layout."""
+    paths = (_SEGMENTS / f"PostgreSQL.{word}" for word in set(array("I", data)))
+    return [path for path in paths if path.exists() and path.stat().st_uid == owner]

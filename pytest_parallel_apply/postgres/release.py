@@ -32,6 +32,11 @@ def fetch(name: str) -> Path:
     name = name.lower()
     if int(name[2:].partition(".")[0]) < int(NAMES[0][2:]):
         raise UsageError(f"{name} is too old: PostgreSQL {NAMES[0][2:]} or later is needed")
+    return download(name, f"postgresql {name[2:]}.*")
+
+
+def download(name: str, package: str) -> Path:
+    """The prefix in which conda-forge's `package` is installed under `name`."""
     cache = cache_folder()
     prefix = cache / name
     done = prefix / ".complete"
@@ -44,7 +49,7 @@ def fetch(name: str) -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not done.exists():
                 shutil.rmtree(prefix, ignore_errors=True)
-                asyncio.run(_download(name, prefix, cache))
+                asyncio.run(_install(name, package, prefix, cache))
                 done.touch()
     except OSError as error:
         raise UsageError(
@@ -56,7 +61,7 @@ def fetch(name: str) -> Path:
     return prefix
 
 
-async def _download(name: str, prefix: Path, cache: Path) -> None:
+async def _install(name: str, package: str, prefix: Path, cache: Path) -> None:
     try:
         import rattler
     except ImportError:
@@ -71,7 +76,7 @@ async def _download(name: str, prefix: Path, cache: Path) -> None:
     try:
         records = await rattler.solve(
             ["conda-forge"],
-            [f"postgresql {name[2:]}.*"],
+            [package],
             gateway=rattler.Gateway(cache_dir=cache / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )

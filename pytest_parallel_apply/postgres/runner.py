@@ -6,7 +6,8 @@ import pwd
 import stat
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,7 +44,13 @@ class Runner:
         return cls(entry.pw_name, (entry.pw_uid, entry.pw_gid, groups), tuple(cpus))
 
     def command(
-        self, argv: Sequence[str | Path], env: Mapping[str, str], log: Path | None = None
+        self,
+        argv: Sequence[str | Path],
+        env: Mapping[str, str],
+        log: Path | None = None,
+        *,
+        folder: Path | None = None,
+        has_input: bool = False,
     ) -> list[str]:
         """The command line that runs `argv`. With a `log`, the program is taken for a server."""
         spec = {
@@ -51,16 +58,43 @@ class Runner:
             "cpus": self.cpus,
             "parent": os.getpid(),
             "log": log and str(log),
+            "folder": str(folder or "/"),
+            "input": has_input,
             # A process title overwrites the environment, and roles are told apart by title.
             "env": {**env, "LC_ALL": "C", "PA_TITLE_SPACE": " " * 128},
         }
         return [sys.executable, "-I", "-S", str(_LAUNCHER), json.dumps(spec), *map(str, argv)]
 
     def run(
-        self, argv: Sequence[str | Path], env: Mapping[str, str]
+        self,
+        argv: Sequence[str | Path],
+        env: Mapping[str, str],
+        text: str | None = None,
+        folder: Path | None = None,
     ) -> subprocess.CompletedProcess[str]:
-        command = self.command(argv, env)
-        return subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
+        """Run a program to its end, with `text` as its input."""
+        command = self.command(argv, env, folder=folder, has_input=text is not None)
+        return subprocess.run(
+            command, input=text, capture_output=True, encoding="utf-8", errors="replace"
+        )
+
+    @contextmanager
+    def as_servers_user(self) -> Iterator[None]:
+        """Root in a container may not pin or inspect another user's process, but that user may.
+
+        It changes the whole process, so no other thread may be at work.
+        """
+        if not self.ids:
+            yield
+            return
+        group = os.getegid()
+        os.setegid(self.ids[1])
+        os.seteuid(self.ids[0])
+        try:
+            yield
+        finally:
+            os.seteuid(0)
+            os.setegid(group)
 
     def give(self, path: Path) -> None:
         """Make `path` the servers' own, with all that is below it."""
@@ -68,7 +102,7 @@ class Runner:
             for item in (path, *path.rglob("*")):
                 os.chown(item, *self.ids[:2], follow_symlinks=False)
 
-    def obstacle(self, path: Path) -> Path | None:
+    def closed_folder(self, path: Path) -> Path | None:
         """The first folder on the way to `path` that the servers' user cannot enter."""
         if not self.ids:
             return None
@@ -81,7 +115,7 @@ class Runner:
         return None
 
     def require_reach(self, path: Path) -> None:
-        if folder := self.obstacle(path):
+        if folder := self.closed_folder(path):
             raise UsageError(
                 f"the servers run as {self.user}, who cannot enter {folder} on the way to {path}: "
                 f"run `chmod o+x {folder}`, use a place outside it, or set --pa-user"

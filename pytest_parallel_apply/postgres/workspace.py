@@ -1,6 +1,7 @@
 """The folders of one run: choosing their place, and removing them, also after a killed run."""
 
 import fcntl
+import itertools
 import os
 import re
 import shutil
@@ -40,7 +41,7 @@ def choose_place(chosen: Path | None, needs: Needs, runner: Runner, durable: boo
     memory = machine.available_memory()
     if needs.memory > memory:
         raise UsageError(
-            f"this run needs about {_size(needs.memory)} of memory and {_size(memory)} is free: "
+            f"this run needs about {size(needs.memory)} of memory and {size(memory)} is free: "
             "choose a smaller profile, or fewer builds or workers"
         )
     if chosen:
@@ -52,26 +53,26 @@ def choose_place(chosen: Path | None, needs: Needs, runner: Runner, durable: boo
     defaults = [SHARED_MEMORY, Path(tempfile.gettempdir()), _SHORT_PLACE, Path("/var/tmp")]
     refusals = []
     for place in dict.fromkeys(p.resolve() for p in ([chosen] if chosen else defaults)):
-        if not os.access(place, os.W_OK) or runner.obstacle(place):
+        if not os.access(place, os.W_OK) or runner.closed_folder(place):
             refusals.append(f"{place} is not writable")
             continue
-        _sweep(place)
+        _sweep(place, runner)
         room = shutil.disk_usage(place).free
         if in_memory(place):
             room = min(room, memory - needs.memory)
         if durable and in_memory(place):
             refusals.append(f"{place} is in memory, and --pa-durable needs a disk")
         elif room < needs.files:
-            refusals.append(f"{place} has {_size(room)} free")
+            refusals.append(f"{place} has {size(room)} free")
         else:
             return place
     raise UsageError(
-        f"this run needs about {_size(needs.files)} for its clusters, but {'; '.join(refusals)}: "
+        f"this run needs about {size(needs.files)} for its clusters, but {'; '.join(refusals)}: "
         "set --pa-work-dir, or choose smaller workloads"
     )
 
 
-def _size(count: int) -> str:
+def size(count: int) -> str:
     return f"{count / 2**30:.1f} GB" if count >= 2**30 else f"{count >> 20} MB"
 
 
@@ -80,9 +81,9 @@ class Workspace:
 
     def __init__(self, place: Path, runner: Runner) -> None:
         self._place = place
-        self._runner = runner
+        self.runner = runner
         self._locks: list[int] = []
-        self._count = 0
+        self._numbers = itertools.count(1)
         self._token = f"{PREFIX}{os.urandom(4).hex()}"
         self.root = place / self._token
         # A socket's path is limited to about 100 bytes, and is split at commas.
@@ -98,17 +99,16 @@ class Workspace:
 
     def _new(self, root: Path, name: str) -> Path:
         if not root.exists():
-            _sweep(root.parent)
+            _sweep(root.parent, self.runner)
             root.mkdir()
             root.chmod(0o711)
             lock = os.open(root / "claim", os.O_CREAT | os.O_WRONLY, 0o600)
             self._locks.append(lock)
             fcntl.flock(lock, fcntl.LOCK_EX)
             (root / "claim").rename(root / _OWNER)
-        self._count += 1
-        folder = root / f"{name}{self._count}"
+        folder = root / f"{name}{next(self._numbers)}"
         folder.mkdir(mode=0o700)
-        self._runner.give(folder)
+        self.runner.give(folder)
         return folder
 
     def is_full(self) -> bool:
@@ -119,15 +119,18 @@ class Workspace:
             if keep and root == self.root:
                 (root / _OWNER).unlink(missing_ok=True)
             else:
-                remove(root)
+                remove(root, self.runner)
         while self._locks:
             os.close(self._locks.pop())
 
 
-def remove(folder: Path) -> None:
+def remove(folder: Path, runner: Runner) -> None:
     """Remove a folder of ours, with any process and shared memory that its clusters left."""
     if folder.exists():
-        processes.end_strays(folder)
+        with runner.as_servers_user():
+            processes.end_strays(folder)
+        if runner.ids:  # an earlier run may have had another user
+            processes.end_strays(folder)
         for pid_file in (
             *folder.glob("data/postmaster.pid"),
             *folder.glob("*/data/postmaster.pid"),
@@ -136,11 +139,11 @@ def remove(folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _sweep(place: Path) -> None:
+def _sweep(place: Path, runner: Runner) -> None:
     for folder in place.glob(f"{PREFIX}*"):
         with suppress(OSError):  # a folder without the file is not ours; a held lock is in use
             if folder.is_symlink() or folder.stat().st_uid != os.geteuid():
                 continue
             with (folder / _OWNER).open() as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                remove(folder)
+                remove(folder, runner)

@@ -1,135 +1,223 @@
 """The geometry of the HTML report's pictures. The template draws them."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
+from statistics import median_low
 
-from ..record import Gate, unique
-from . import wording
-from .figures import Figures, Row, Speedup
+from ..record import Arm, Sample, unique
+from . import findings, numbers, wording
+from .figures import Change, Figures, Row
 
-WIDTH, HEIGHT = 420, 270
-LEFT, RIGHT, TOP, BOTTOM = 52, 402, 12, 226
+WIDTH, HEIGHT = 440, 250
+LEFT, RIGHT, TOP, BOTTOM = 76, 424, 12, 206
+_MOST_SERIES = 12
+_MOST_COURSES = 100
+
+Scale = Callable[[float], float]
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    ticks: list[tuple[float, str]]
 
 
 @dataclass(frozen=True)
 class Point:
     x: float
     y: float
-    low: float
-    high: float
-    floor: float | None
-    tip: str
+    tip: str = ""  # only a point with one gets a mark
 
 
 @dataclass(frozen=True)
 class Chart:
     title: str
-    axis: str
+    x: Axis
+    y: Axis
     series: dict[str, list[Point]]
-    x_ticks: list[tuple[float, str]]
-    y_ticks: list[tuple[float, str]]
-    parity: float
-    crossings: list[float]
+    parity: float | None = None
 
 
 @dataclass(frozen=True)
-class Tile:
-    text: str
+class Bar:
+    """A row of the overview. Positions are percentages."""
+
+    title: str
+    x: float
+    low: float
+    high: float
+    threshold: float | None
+    side: str
+    ratio: str
     verdict: str
-    slower: bool
-    strength: int  # percent of the full colour
+    tip: str
 
 
-def _log_scale(low: float, high: float, start: float, end: float) -> Callable[[float], float]:
-    span = math.log(high / low)
-    return lambda v: round(start + (end - start) * (math.log(v / low) / span if span else 0.5), 1)
+@dataclass(frozen=True)
+class Overview:
+    axis: Axis
+    parity: float
+    groups: dict[str, list[Bar]]
 
 
-def _y_ticks(low: float, high: float) -> list[float]:
-    steps = (1,) if high / low > 300 else (1, 2, 5) if high / low > 5 else (1, 1.5, 2, 3, 5, 7)
+def _linear(low: float, high: float, start: float, end: float) -> Scale:
+    return lambda v: round(
+        start + (end - start) * ((v - low) / (high - low) if high > low else 0.5), 1
+    )
+
+
+def _logarithmic(low: float, high: float, start: float, end: float) -> Scale:
+    scale = _linear(math.log(low), math.log(high), start, end)
+    return lambda v: scale(math.log(v))
+
+
+def _ratio_ticks(low: float, high: float) -> list[float]:
+    """The finest set that leaves room for its labels on a phone."""
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    return [v for decade in decades for step in steps if low <= (v := step * 10.0**decade) <= high]
+    for steps in (
+        (1, 1.1, 1.25, 1.5, 2, 5, 6, 7, 8, 9),
+        (1, 1.5, 2, 3, 5, 7),
+        (1, 2, 5),
+        (1, 3),
+        (1,),
+    ):
+        ticks = [
+            v for d in decades for step in steps if low <= (v := round(step * 10.0**d, 12)) <= high
+        ]
+        if len(ticks) <= 7:
+            return ticks
+    return [tick for tick in ticks if round(math.log10(tick)) % (len(ticks) // 5 + 1) == 0]
 
 
-def _chart(title: str, axis: str, data: dict[str, list[tuple[int, Speedup]]]) -> Chart | None:
-    data = {name: points for name, points in data.items() if points}
-    xs = sorted(unique(x for points in data.values() for x, _ in points))
-    if len(xs) < 2:
+def _even_ticks(high: float) -> list[float]:
+    """From 0 to at least `high`."""
+    unit = 10.0 ** math.floor(math.log10(high / 4))
+    step = next(unit * n for n in (1, 2, 5, 10) if unit * n * 5 >= high)
+    return [step * n for n in range(math.ceil(high / step) + 1)]
+
+
+def overview(figures: Figures) -> Overview | None:
+    """Every cell's change and its interval, on one axis."""
+    changes = figures.changes
+    if not changes:
         return None
-    values = [1.0]
-    for _, found in (point for points in data.values() for point in points):
-        gate = found.gate
-        values += filter(
-            None, [found.ratio, *((gate.low, gate.high, gate.threshold) if gate else ())]
-        )
-    low, high = min(values) / 1.25, max(values) * 1.25
-    to_x = _log_scale(xs[0], xs[-1], LEFT + 18, RIGHT - 18)
-    to_y = _log_scale(low, high, BOTTOM, TOP)
-
-    def point(name: str, x: int, found: Speedup) -> Point:
-        gate = found.gate
-        ends = [to_y(end or found.ratio) for end in ((gate.low, gate.high) if gate else (0, 0))]
-        floor = to_y(gate.threshold) if gate and gate.threshold else None
-        tip = f"{name}, {x}: {wording.ratio(found.ratio)} {wording.interval(gate)}"
-        return Point(to_x(x), to_y(found.ratio), ends[0], ends[1], floor, tip)
-
-    series = {name: [point(name, *p) for p in points] for name, points in data.items()}
-    parity = to_y(1)
-    crossings = [
-        round(a.x + (b.x - a.x) * (a.y - parity) / (a.y - b.y), 1)
-        for name, points in series.items()
-        for (a, b), (_, after) in zip(pairwise(points), data[name][1:], strict=True)
-        if a.y >= parity > b.y and after.engaged
+    values = [
+        v for c in changes for v in (c.ratio, c.low, c.high, c.gate and c.gate.threshold) if v
     ]
-    x_ticks = [(to_x(x), str(x)) for x in xs]
-    y_ticks = [(to_y(v), f"{v:g}x") for v in _y_ticks(low, high)]
-    return Chart(title, axis, series, x_ticks, y_ticks, parity, crossings)
+    low, high = min(0.8, *values) / 1.08, max(1.25, *values) * 1.08
+    to_x = _logarithmic(low, high, 3, 97)
+    groups: dict[str, list[Bar]] = defaultdict(list)
+    for c in changes:
+        threshold = to_x(c.gate.threshold) if c.gate and c.gate.threshold else None
+        side = ("better" if c.ratio > 1 else "worse") if c.is_real else ""
+        ratio, verdict = numbers.ratio(c.ratio), wording.verdict(c.gate) if c.gate else ""
+        ends = (to_x(end or c.ratio) for end in (c.ratio, c.low, c.high))
+        tip = f"{c.title}: {ratio} {numbers.interval(c.low, c.high)}"
+        title = f"{c.arm.build} against {findings.reference(c, figures)}"
+        x, left, right = ends
+        groups[f"{title}: {figures.facts[c.row.family].title}"].append(
+            Bar(c.title, x, left, right, threshold, side, ratio, verdict, tip)
+        )
+    ticks = [(to_x(v), f"{v:g}x") for v in _ratio_ticks(low, high)]
+    return Overview(
+        Axis("\N{LEFTWARDS ARROW} worse · ratio · better \N{RIGHTWARDS ARROW}", ticks),
+        to_x(1),
+        groups,
+    )
 
 
-def speedup_charts(figures: Figures) -> list[Chart]:
+def courses(figures: Figures) -> dict[str, list[Chart]]:
+    """By measurement, a chart of a typical run for each cell, those that changed first."""
+    found = {}
+    order = {(c.row, c.arm.workers): n for n, c in reversed(list(enumerate(figures.changes)))}
+    for family in figures.families:
+        label = figures.facts[family].course
+        cells = [(row, workers) for row in figures.rows(family) for workers in figures.workers(row)]
+        cells.sort(key=lambda cell: order.get(cell, len(order) + len(figures.changes)))
+        charts = [_course(figures, *cell, label) for cell in cells[:_MOST_COURSES]] if label else []
+        if any(charts):
+            found[f"{figures.facts[family].title.capitalize()} over time"] = list(
+                filter(None, charts)
+            )
+    return found
+
+
+def _course(figures: Figures, row: Row, workers: int, label: str) -> Chart | None:
+    typical: dict[str, Sample] = {}
+    for build in figures.labels:
+        samples = [s for s in figures.samples(row, Arm(build, workers)) if len(s.course) > 1]
+        samples = [s for s in samples if s.method == "whole"] or samples
+        if values := [s.value(figures.metric(row).name) or 0 for s in samples]:
+            typical[build] = samples[values.index(median_low(values))]
+    top = max((value for sample in typical.values() for value in sample.course), default=0)
+    if top <= 0:
+        return None
+    xs, ys = _even_ticks(max(s.seconds for s in typical.values())), _even_ticks(top)
+    to_x, to_y = _linear(0, xs[-1], LEFT, RIGHT), _linear(0, ys[-1], BOTTOM, TOP)
+    series = {
+        build: [
+            Point(
+                to_x(s.seconds * (n + 0.5) / len(s.course)),
+                to_y(value),
+                f"{build}: {value:,g}" * (n % 5 == 0),
+            )
+            for n, value in enumerate(s.course)
+        ]
+        for build, s in typical.items()
+    }
+    x_axis = Axis("seconds", [(to_x(x), f"{x:g}") for x in xs])
+    y_axis = Axis(label, [(to_y(y), f"{y:,g}") for y in ys])
+    return Chart(row.title(workers), x_axis, y_axis, series)
+
+
+def _speedup_chart(
+    title: str, label: str, data: dict[str, list[tuple[int, Change]]]
+) -> Chart | None:
+    data = dict([(name, points) for name, points in data.items() if len(points) > 1][:_MOST_SERIES])
+    if not data:
+        return None
+    xs = sorted(unique(x for points in data.values() for x, _ in points))
+    values = [1.0, *(change.ratio for points in data.values() for _, change in points)]
+    low, high = min(values) / 1.25, max(values) * 1.25
+    to_x, to_y = (
+        _logarithmic(xs[0], xs[-1], LEFT + 18, RIGHT - 18),
+        _logarithmic(low, high, BOTTOM, TOP),
+    )
+    series = {
+        name: [
+            Point(to_x(x), to_y(c.ratio), f"{c.title}: {numbers.ratio(c.ratio)}") for x, c in points
+        ]
+        for name, points in data.items()
+    }
+    y_axis = Axis(
+        "speedup over serial apply", [(to_y(v), f"{v:g}x") for v in _ratio_ticks(low, high)]
+    )
+    return Chart(title, Axis(label, [(to_x(x), str(x)) for x in xs]), y_axis, series, to_y(1))
+
+
+def speedups(figures: Figures) -> list[Chart]:
     """For each build, its speedup against K and against the number of workers."""
     rows = figures.rows("drain")
     counts = [count for count in figures.workers(*rows) if count]
     charts = []
     for build in figures.labels:
-        found = {(r, w): s for r in rows for w in counts if (s := figures.speedup(build, r, w))}
+        found = {
+            (r, w): c
+            for r in rows
+            for w in figures.workers(r)
+            if (c := figures.speedup(r, Arm(build, w)))
+        }
         by_k = {
-            wording.arm(w): [(r.k, found[r, w]) for r in rows if r.k and (r, w) in found]
+            numbers.arm(w): [(r.k, found[r, w]) for r in rows if r.k and (r, w) in found]
             for w in counts
         }
         by_workers = {
             r.title(): [(w, found[r, w]) for w in counts if (r, w) in found] for r in rows
         }
-        charts.append(_chart(f"{build}: speedup against K", "K, rows per transaction", by_k))
-        charts.append(_chart(f"{build}: speedup against workers", "workers", by_workers))
-    return [chart for chart in charts if chart]
-
-
-def heat_maps(figures: Figures) -> dict[str, tuple[list[int], dict[str, list[Tile | None]]]]:
-    """For each build, the worker counts and a row of tiles per workload."""
-    rows = figures.rows("drain")
-    counts = [count for count in figures.workers(*rows) if count]
-
-    def tile(build: str, row: Row, workers: int) -> Tile | None:
-        found = figures.speedup(build, row, workers)
-        if not found:
-            return None
-        strength = min(45, round(10 + 12 * abs(math.log2(found.ratio))))
-        verdict = wording.verdict(found.gate) if found.gate else ""
-        return Tile(wording.ratio(found.ratio), verdict, found.ratio < 1, strength)
-
-    maps = {}
-    for build in figures.labels:
-        tiles = {row.title(): [tile(build, row, workers) for workers in counts] for row in rows}
-        if tiles := {title: line for title, line in tiles.items() if any(line)}:
-            maps[build] = (counts, tiles)
-    return maps
-
-
-def strip(gate: Gate) -> tuple[list[float], float | None]:
-    """Where a gate's ratios and its threshold lie on a line from 0 to 100."""
-    values = [*gate.ratios, *filter(None, [gate.threshold])]
-    to_x = _log_scale(min(values), max(values), 4, 96)
-    return [to_x(r) for r in gate.ratios], to_x(gate.threshold) if gate.threshold else None
+        charts.append(
+            _speedup_chart(f"{build}: speedup against K", "K, rows per transaction", by_k)
+        )
+        charts.append(_speedup_chart(f"{build}: speedup against workers", "workers", by_workers))
+    return list(filter(None, charts))

@@ -1,23 +1,41 @@
 """How the figures were obtained: what a reader of a benchmark would otherwise have to ask."""
 
+from collections import defaultdict
+
 from ..record import BuildFacts, Record, unique
-from . import wording
+from ..record.merging import FITTED
+from . import numbers
+from .figures import Figures
 
 _ABILITIES = {
-    "all": "It can apply small transactions in parallel too.",
-    "streamed": "It applies only streamed transactions in parallel.",
-    "none": "It applies nothing in parallel.",
+    "all": "Applies small transactions in parallel.",
+    "streamed": "Applies only streamed transactions in parallel.",
+    "none": "Applies nothing in parallel.",
     None: "",
 }
 
 
-def sections(record: Record) -> dict[str, list[str]]:
+_HOUSEKEEPING = (
+    *FITTED,
+    "checkpoint_timeout",
+    "max_prepared_transactions",
+    "wal_level",
+    "wal_receiver_timeout",
+    "wal_retrieve_retry_interval",
+    "wal_sender_timeout",
+)
+_MOST_WORKLOADS = 8  # in a mail; of more, those that changed are described
+
+
+def sections(figures: Figures, brief: bool = False) -> dict[str, list[str]]:
+    """`brief` leaves out settings that only make room, and the catalog's unchanged workloads."""
+    record = figures.record
     found = {
         "Machine": _machines(record),
-        "Builds": [_build(build) for build in record.builds],
-        "Settings that differ from the defaults": _settings(record),
-        "Workloads": [_workload(record, name) for name in record.workloads],
-        "Method": _method(record),
+        "Builds": _builds(record),
+        "Settings that differ from the defaults": _settings(record, brief),
+        "Workloads": _workloads(figures, brief),
+        "Method": _method(figures),
     }
     return {title: texts for title, texts in found.items() if texts}
 
@@ -25,14 +43,21 @@ def sections(record: Record) -> dict[str, list[str]]:
 def _machines(record: Record) -> list[str]:
     return [
         (f"{m.name}: " if len(record.machines) > 1 else "")
-        + f"{m.processor}, {wording.counted(m.cpus, 'CPU')}, {m.memory_bytes / 2**30:.0f} GB of "
+        + f"{m.processor}, {numbers.counted(m.cpus, 'CPU')}, {m.memory_bytes / 2**30:.0f} GB of "
         f"memory, {m.system}. Both nodes on this host, over Unix sockets, data on {m.storage}."
         for m in record.machines
     ]
 
 
+def _builds(record: Record) -> list[str]:
+    labels: dict[str, list[str]] = defaultdict(list)
+    for build in record.builds:
+        labels[_build(build)].append(build.label)
+    return [f"{', '.join(names)}: {text}" for text, names in labels.items()]
+
+
 def _build(build: BuildFacts) -> str:
-    parts = [f"{build.label}: PostgreSQL {build.version}"]
+    parts = [f"PostgreSQL {build.version}"]
     if build.commit:
         parts.append(f"commit {build.commit}")
     if build.publisher_version not in ("", build.version):
@@ -50,7 +75,7 @@ def _build(build: BuildFacts) -> str:
     return f"{', '.join(parts)}. {_ABILITIES[build.parallel]}".strip()
 
 
-def _settings(record: Record) -> list[str]:
+def _settings(record: Record, brief: bool) -> list[str]:
     each = {
         build.label: {
             *(("publisher", item) for item in build.publisher_settings.items()),
@@ -61,7 +86,8 @@ def _settings(record: Record) -> list[str]:
         if build.subscription
     }
     common = set.intersection(*each.values()) if each else set()
-    groups = {"": common} | {f"{label}, ": own - common for label, own in each.items()}
+    plain = {item for item in common if item[1][0] in _HOUSEKEEPING} if brief else set()
+    groups = {"": common - plain} | {f"{label}, ": own - common for label, own in each.items()}
     lines = []
     for prefix, found in groups.items():
         places = {
@@ -78,46 +104,48 @@ def _settings(record: Record) -> list[str]:
     return lines
 
 
-def _workload(record: Record, name: str) -> str:
-    drains = [s for s in record.samples if s.workload == name and s.family == "drain"]
-    size = max((sample.backlog or sample.transactions for sample in drains), default=0)
-    backlog = f" Backlog: {size:,} transactions." if size else ""
-    return f"{name}: {record.workloads[name]}{backlog}"
+def _workloads(figures: Figures, brief: bool) -> list[str]:
+    record = figures.record
+    sizes = {row.workload: figures.backlog(row) for row in figures.rows("drain")}
+    names = list(record.workloads)
+    if brief and len(names) > _MOST_WORKLOADS:
+        changed = unique(c.row.workload for c in (*figures.changes, *figures.costs) if c.is_real)
+        names = [name for name in changed[:_MOST_WORKLOADS] if name in record.workloads]
+        names = unique([*names, *(name for name in record.sources if name in record.workloads)])
+    lines = [
+        f"{name}: {record.workloads[name]}"
+        + (f" Backlog: {numbers.counted(sizes[name], 'transaction')}." if sizes.get(name) else "")
+        for name in names
+    ]
+    if len(names) < len(record.workloads):
+        lines.append("`pytest-parallel-apply workloads` describes the other workloads.")
+    return lines
 
 
-def _method(record: Record) -> list[str]:
-    families = {sample.family for sample in record.samples}
-    texts = []
-    if "drain" in families:
-        texts.append(
-            "8 pgbench clients commit a backlog, which is replayed into a fresh copy of the "
-            "subscriber's database for each drain. The clock runs between two marker rows, after "
-            "a warm-up. Serial means max_parallel_apply_workers_per_subscription = 0. A drain "
-            "counts only if it logs no error and, unless cut short, leaves the publisher's rows."
-        )
-    if "tablesync" in families:
-        texts.append(
-            "A table sync is timed from REFRESH PUBLICATION until every table is ready. Its "
-            "workers are max_sync_workers_per_subscription."
-        )
-    if counts := [len(gate.ratios) for gate in record.gates if gate.ratios]:
+def _method(figures: Figures) -> list[str]:
+    record = figures.record
+    done = {sample.family for sample in record.samples}
+    texts = [figures.facts[family].method for family in figures.families if family in done]
+    if counts := [len(gate.ratios) for gate in record.gates if gate.ratios and not gate.agreement]:
         rounds = " to ".join(map(str, unique([min(counts), max(counts)])))
+        sliced = " Builds take turns in time slices, so that they meet the same noise."
         texts.append(
-            "A round runs each arm once, in random order, and gives one ratio. Rounds go on until "
-            f"a sequential sign test decides: {rounds} here. Figures are medians; an interval is "
-            "90% from 6 rounds on, and the range of the ratios below that."
+            f"A ratio is the median of {rounds} rounds, judged by a sequential sign test; its "
+            "interval is 90%, or below 6 rounds the range. The figure that is compared is the "
+            "other's median times that ratio."
+            + sliced
+            * any(gate.method == "sliced" for gate in record.gates)
         )
-    if any(gate.method == "sliced" for gate in record.gates):
+    if any(figures.facts[family].parallel_apply for family in done):
         texts.append(
-            "Builds at one worker count take turns in 20 ms slices, so that they meet the same "
-            "noise. Whole drains check the slices and give the rates."
+            "-wN means max_parallel_apply_workers_per_subscription = N, so -w0 is serial apply."
         )
     if record.oracles:
         texts.append(
-            "The oracle replays one backlog serially and in parallel, checks commit order and "
-            "atomicity meanwhile, and then compares every row with the publisher's."
+            "A correctness check applies one backlog serially and in parallel, checks commit order "
+            "and atomicity meanwhile, and then compares every row with the publisher's."
         )
     if record.profile:
-        took = wording.duration(record.wall_seconds)
+        took = numbers.duration(record.wall_seconds)
         texts.append(f"Profile {record.profile}, seed {record.seed}, {record.date}; took {took}.")
-    return texts
+    return list(filter(None, texts))

@@ -5,18 +5,26 @@ import io
 import re
 from xml.etree import ElementTree
 
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
-from ..record import Gate, Record, Sample
-from ..verdicts import fails
-from . import wording
+from ..judging.status import fails
+from ..record import Gate, Record, Sample, unique
+from . import failures, wording
+from .figures import Figures
+
+_NOT_FLAT = ("values", "course", "functions")
 
 
 def samples_csv(record: Record) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(Sample.__struct_fields__)
-    writer.writerows(map(_inert, astuple(sample)) for sample in record.samples)
+    columns = [name for name in Sample.__struct_fields__ if name not in _NOT_FLAT]
+    metrics = unique(name for sample in record.samples for name in sample.values)
+    writer.writerow(map(_inert, columns + metrics))
+    for sample in record.samples:
+        fields = asdict(sample)
+        values = [sample.values.get(name, "") for name in metrics]
+        writer.writerow([*(_inert(fields[name]) for name in columns), *values])
     return text.getvalue()
 
 
@@ -35,10 +43,12 @@ def properties(gate: Gate) -> list[tuple[str, str]]:
         "high": gate.high,
         "rounds": len(gate.ratios),
         "method": gate.method,
+        "metric": gate.metric,
     }
+    kind = gate.metric if gate.kind == "cost" else gate.kind
     return [
         (
-            f"{gate.kind}.{gate.build}.{name}",
+            f"{kind}.{gate.build}.{name}",
             f"{value:.4g}" if isinstance(value, float) else str(value),
         )
         for name, value in figures.items()
@@ -62,11 +72,15 @@ def junit(record: Record) -> str:
             message = f"{verdict}: {text.partition(chr(10))[0]}"
             ElementTree.SubElement(case, tag, type=verdict, message=message).text = text
 
+    lookup = Figures(record)
     for gate in record.gates:
         failed = fails(gate, record.strict)
-        text = wording.failure(gate, record) if failed else wording.statement(gate)
-        name = f"{gate.kind} of {gate.build} in {gate.title}"
-        add(gate.test, name, "fail" if failed else gate.verdict, text, properties(gate))
+        text = failures.failure(gate, lookup) if failed else wording.statement(gate, record)
+        name = (
+            f"{gate.metric if gate.kind == 'cost' else gate.kind} of {gate.build} in {gate.title}"
+        )
+        verdict = "expected failure" if gate.expected else "fail" if failed else gate.verdict
+        add(gate.test, name, verdict, text, properties(gate))
     for run in record.oracles:
         add(run.test, f"oracle {run.scenario} on {run.build}", run.verdict, run.reason, [])
     for test in record.tests:

@@ -1,20 +1,41 @@
-"""The figures of a record, looked up by cell."""
+"""The figures of a record. Every report takes them from here, so that one thing has one figure.
 
+An arm that is compared with another gets that arm's figure times their ratio. The ratio comes from
+rounds in which the two met the same noise, which makes it far surer than either one's own median.
+"""
+
+import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median
 from typing import NamedTuple
 
-from ..record import Cell, Family, Gate, Record, Sample, unique
+from ..judging import pairing
+from ..judging.signtest import estimate
+from ..record import (
+    Arm,
+    Attribution,
+    Cell,
+    Gate,
+    MeasurementFacts,
+    Metric,
+    Record,
+    Round,
+    Sample,
+    unique,
+)
 
 _WORST_FIRST = ("fail", "inconclusive", "pass", "skipped")
+_NOTABLE = 1.03  # a timed difference is named once its whole interval is beyond this
+_SURE_ROUNDS = 5
 
 
 class Row(NamedTuple):
-    """A workload under one variant of the settings."""
+    """A workload in one measurement, under one variant of the settings."""
 
-    family: Family
+    family: str
     workload: str
     variant: str
 
@@ -33,10 +54,43 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Speedup:
+class Change:
+    """One arm against another in one metric. A ratio above 1 is better."""
+
+    row: Row
+    metric: Metric
+    arm: Arm
+    against: Arm
     ratio: float
-    gate: Gate | None
-    engaged: bool
+    low: float | None = None
+    high: float | None = None
+    rounds: tuple[Round, ...] = ()
+    gate: Gate | None = None
+
+    @property
+    def title(self) -> str:
+        return self.row.title(self.arm.workers)
+
+    @property
+    def size(self) -> float:
+        return abs(math.log(self.ratio))
+
+    @property
+    def factor(self) -> float:
+        """The arm's figure over the other's."""
+        return self.ratio if self.metric.better == "higher" else 1 / self.ratio
+
+    @property
+    def is_real(self) -> bool:
+        """Whether it stands out from the noise."""
+        if self.gate and self.gate.verdict == "fail" and self.gate.kind != "gain":
+            return self.size > math.log(_NOTABLE) or self.gate.engaged
+        if 2 * sum(r.within_noise for r in self.rounds) > len(self.rounds):
+            return False
+        low, high = self.low or self.ratio, self.high or self.ratio
+        few = len(self.rounds) < _SURE_ROUNDS
+        bar = 1 + self.metric.agreement if self.metric.agreement else 1.5 if few else _NOTABLE
+        return low > bar or high < 1 / bar
 
 
 def severity(gate: Gate) -> int:
@@ -47,68 +101,202 @@ class Figures:
     def __init__(self, record: Record) -> None:
         self.record = record
         self.labels = record.labels
-        self._samples: dict[tuple[str, Row, int], list[Sample]] = defaultdict(list)
-        self._gates: dict[tuple[str, str, Row, int], Gate] = {}
+        self._samples: dict[tuple[Row, Arm], list[Sample]] = defaultdict(list)
         self._workers: dict[Row, set[int]] = defaultdict(set)
-        cells: list[Cell] = [*record.samples, *record.gates]
-        for cell in cells:
-            self._workers[Row.of(cell)].add(cell.workers)
+        self._gates: dict[tuple[Row, Arm, str], list[Gate]] = defaultdict(list)
+        self._attributions: dict[tuple[Row, Arm], Attribution] = {}
+        self._defining: dict[tuple[Row, Arm, str], Change | None] = {}
         for sample in record.samples:
-            if sample.method == "whole":  # slices bias absolute rates
-                self._samples[sample.build, Row.of(sample), sample.workers].append(sample)
-        for gate in sorted(record.gates, key=severity):
-            self._gates.setdefault((gate.kind, gate.build, Row.of(gate), gate.workers), gate)
+            self._workers[Row.of(sample)].add(sample.workers)
+            self._samples[Row.of(sample), sample.arm].append(sample)
+        for gate in sorted(record.gates, key=lambda g: (g.kind != "regression", severity(g))):
+            self._workers[Row.of(gate)].add(gate.workers)
+            self._gates[Row.of(gate), gate.arm, gate.metric].append(gate)
+        for found in record.attributions:
+            self._attributions.setdefault((Row.of(found), found.arm), found)
+        self.facts: dict[str, MeasurementFacts] = {
+            row.family: record.facts(row.family) for row in self._workers
+        }
+        # In natural order, so that a run under xdist reads like a plain one.
+        self._rows = sorted(self._workers, key=_natural_order)
 
-    def rows(self, family: Family) -> list[Row]:
-        """In natural order, so that a run under xdist reads like a plain one."""
+    @property
+    def families(self) -> list[str]:
+        return sorted(self.facts, key=lambda family: (not self.facts[family].essential, family))
 
-        def order(row: Row) -> list[tuple[str, int]]:
-            return [(text, int(n or 0)) for text, n in re.findall(r"(\D*)(\d{0,9})", row.title())]
-
-        return sorted((row for row in self._workers if row.family == family), key=order)
+    def rows(self, family: str) -> list[Row]:
+        return [row for row in self._rows if row.family == family]
 
     def workers(self, *rows: Row) -> list[int]:
         return sorted(unique(count for row in rows for count in self._workers[row]))
 
-    def samples(self, build: str, row: Row, workers: int) -> list[Sample]:
-        return self._samples.get((build, row, workers), [])
+    def metric(self, row: Row, name: str = "") -> Metric:
+        """By default the main one."""
+        facts = self.facts[row.family]
+        name = name or facts.main or facts.metrics[0].name
+        return facts.metric(name) or Metric(name=name, title=name, unit="")
 
-    def rate(self, build: str, row: Row, workers: int) -> float | None:
-        samples = self.samples(build, row, workers)
-        return median(sample.rate for sample in samples) if samples else None
+    def samples(self, row: Row, arm: Arm) -> list[Sample]:
+        return self._samples.get((row, arm), [])
 
-    def seconds(self, build: str, row: Row, workers: int) -> float | None:
-        """The median time for the row's largest backlog."""
-        samples, size = self.samples(build, row, workers), self.backlog(row)
-        return median(size / sample.rate for sample in samples) if samples else None
+    def attribution(self, row: Row, arm: Arm) -> Attribution | None:
+        return self._attributions.get((row, arm))
+
+    def gates(self, row: Row, arm: Arm, metric: Metric) -> list[Gate]:
+        return self._gates.get((row, arm, metric.name), [])
+
+    def was_cut(self, row: Row, arm: Arm) -> bool:
+        return any(sample.cut for sample in self.samples(row, arm))
 
     def backlog(self, row: Row) -> int:
-        every = (
-            s for b in self.labels for w in self._workers[row] for s in self.samples(b, row, w)
+        arms = (Arm(build, workers) for build in self.labels for workers in self._workers[row])
+        return max(
+            (s.backlog or s.transactions for a in arms for s in self.samples(row, a)), default=0
         )
-        return max((sample.backlog or sample.transactions for sample in every), default=0)
 
-    def was_cut(self, build: str, row: Row, workers: int) -> bool:
-        return any(sample.cut for sample in self.samples(build, row, workers))
+    def reference(self, build: str) -> str | None:
+        """The build that `build` is held against."""
+        number = self.labels.index(build)
+        return (
+            self.labels[number - 1 if self.record.against == "previous" else 0] if number else None
+        )
 
-    def gate(self, kind: str, build: str, row: Row, workers: int) -> Gate | None:
-        """Of several gates on one cell, the one with the worst verdict."""
-        return self._gates.get((kind, build, row, workers))
+    def _measured(self, row: Row, arm: Arm, metric: Metric) -> float | None:
+        """Of the first test that ran the arm, so that no later test changes a message's figure."""
+        samples = [s for s in self.samples(row, arm) if s.value(metric.name) is not None]
+        samples = [s for s in samples if not s.discounted]
+        whole = [s for s in samples if s.method == "whole"] or samples  # slices bias rates
+        values = [s.value(metric.name) or 0.0 for s in whole if s.test == whole[0].test]
+        return median(values) if values else None
 
-    def speedup(self, build: str, row: Row, workers: int) -> Speedup | None:
-        """A gate's ratio or, where there is none, the ratio of the median rates."""
-        gate = self.gate("speedup", build, row, workers)
-        if gate and gate.ratio:
-            return Speedup(gate.ratio, gate, gate.engaged)
-        fewest = 0 if row.family == "drain" else min(self._workers[row])
-        rate, serial = self.rate(build, row, workers), self.rate(build, row, fewest)
-        return Speedup(rate / serial, None, True) if rate and serial and workers > fewest else None
+    def value(self, row: Row, arm: Arm, metric: Metric | None = None) -> float | None:
+        metric = metric or self.metric(row)
+        own, change = self._measured(row, arm, metric), self.change(row, arm, metric)
+        if not change or own == 0:
+            return own
+        other = self.value(row, change.against, metric)
+        return other * change.factor if other else own
+
+    def rows_per_second(self, row: Row, arm: Arm) -> float | None:
+        metric, rate = self.metric(row), self.value(row, arm)
+        samples = (
+            s
+            for build in self.labels
+            for w in self._workers[row]
+            for s in self.samples(row, Arm(build, w))
+        )
+        each = next((s.rows_per_transaction for s in samples if s.rows_per_transaction), None)
+        return rate * each if rate and each and metric.unit == "txn/s" else None
+
+    def of_gate(self, gate: Gate) -> Change | None:
+        if not gate.ratio or gate.reference == gate.arm:
+            return None
+        row = Row.of(gate)
+        figures = gate.ratio, gate.low, gate.high, tuple(gate.rounds), gate
+        return Change(row, self.metric(row, gate.metric), gate.arm, gate.reference, *figures)
+
+    def change(self, row: Row, arm: Arm, metric: Metric | None = None) -> Change | None:
+        """The comparison that gives `arm` its figure: a gate's, or else one of shared rounds."""
+        metric = metric or self.metric(row)
+        key = row, arm, metric.name
+        if key not in self._defining:
+            gated = filter(None, map(self.of_gate, self.gates(row, arm, metric)))
+            self._defining[key] = next(gated, None) or self._ungated(row, arm, metric)
+        return self._defining[key]
+
+    def _ungated(self, row: Row, arm: Arm, metric: Metric) -> Change | None:
+        if not (build := self.reference(arm.build)):
+            return None
+        against = Arm(build, arm.workers)
+        both = pairing.together(self.samples(row, arm) + self.samples(row, against), arm, against)
+        rounds = tuple(filter(None, (pairing.paired(a, b, metric, False) for a, b in both)))
+        if not rounds:
+            return None
+        ratio, low, high = estimate([r.ratio for r in rounds], 30)
+        return Change(row, metric, arm, against, ratio, low, high, rounds)
+
+    def between(self, row: Row, arm: Arm, against: Arm) -> Change | None:
+        """What the two arms' figures give, for arms that were not compared directly."""
+        metric, values = self.metric(row), (self.value(row, arm), self.value(row, against))
+        if not values[0] or not values[1]:
+            return None
+        ratio, spread = metric.ratio(values[0], values[1]), [1.0, 1.0]
+        rounds: list[Round] = []
+        for each, up in ((arm, True), (against, False)):
+            if (found := self.change(row, each)) and found.low and found.high:
+                ends = found.low / found.ratio, found.high / found.ratio
+                spread[0] *= ends[0] if up else 1 / ends[1]
+                spread[1] *= ends[1] if up else 1 / ends[0]
+                rounds = min(rounds or list(found.rounds), list(found.rounds), key=len)
+        tie = abs(values[0] - values[1]) < metric.noise
+        alike = (Round(ratio, within_noise=tie),) * max(1, len(rounds))
+        return Change(row, metric, arm, against, ratio, ratio * spread[0], ratio * spread[1], alike)
+
+    def speedup(self, row: Row, arm: Arm) -> Change | None:
+        """A gate's ratio or, where there is none, the ratio of the figures."""
+        gates = [g for g in self.gates(row, arm, self.metric(row)) if g.kind == "speedup"]
+        if found := next(filter(None, map(self.of_gate, gates)), None):
+            return found
+        fewest = 0 if self.facts[row.family].parallel_apply else min(self._workers[row])
+        found = self.between(row, arm, Arm(arm.build, fewest)) if arm.workers > fewest else None
+        return found and Change(row, found.metric, arm, found.against, found.ratio)
+
+    def _arms(self) -> list[tuple[Row, Arm]]:
+        return [(r, Arm(b, w)) for r in self._rows for w in self.workers(r) for b in self.labels]
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """Of the main metrics, the largest first. Every gate that has rounds is among them."""
+        found: list[Change] = []
+        for row, arm in self._arms():
+            if self.facts[row.family].main:
+                gated = list(
+                    filter(None, map(self.of_gate, self.gates(row, arm, self.metric(row))))
+                )
+                found += gated or filter(None, [self.change(row, arm)])
+        return sorted(found, key=lambda c: (not c.is_real, -c.size if c.is_real else 0))
+
+    @cached_property
+    def costs(self) -> list[Change]:
+        """Of the other metrics: those that were gated or that differ, the largest first."""
+        found = []
+        for row, arm in self._arms():
+            facts = self.facts[row.family]
+            for metric in facts.metrics:
+                change = self.change(row, arm, metric) if metric.name != facts.main else None
+                unasked = change and metric.name not in facts.beside and change.is_real
+                if change and (change.gate or unasked or metric.agreement):
+                    found.append(change)
+        return sorted(found, key=lambda change: (not change.is_real, -change.size))
+
+    def functions(self, change: Change) -> list[tuple[str, float, float]]:
+        """Those whose counts changed most, each with the reference's and the arm's."""
+        before, after = (
+            next(
+                (
+                    s.functions
+                    for s in self.samples(change.row, arm)
+                    if change.metric.name in s.values
+                ),
+                {},
+            )
+            for arm in (change.against, change.arm)
+        )
+        every = [(name, before.get(name, 0), after.get(name, 0)) for name in before | after]
+        least = 2e-4 * sum(before.values())
+        changed = [item for item in every if abs(item[2] - item[1]) > least]
+        return sorted(changed, key=lambda item: -abs(item[2] - item[1]))
 
     def crossover(self, build: str, workers: int) -> tuple[int | None, int | None] | None:
         """The last K at which parallel apply does not win, and the K from which it always does."""
-        swept = [(row.k, self.speedup(build, row, workers)) for row in self.rows("drain") if row.k]
-        wins = sorted((k, found.ratio > 1 and found.engaged) for k, found in swept if found)
+        arm = Arm(build, workers)
+        swept = [(row.k, self.speedup(row, arm)) for row in self.rows("drain") if row.k]
+        wins = sorted((k, c.ratio > 1 and (not c.gate or c.gate.engaged)) for k, c in swept if c)
         if len(wins) < 2:
             return None
         last_loss = max((k for k, won in wins if not won), default=None)
         return last_loss, min((k for k, _ in wins if k > (last_loss or 0)), default=None)
+
+
+def _natural_order(row: Row) -> list[tuple[str, int]]:
+    return [(text, int(n or 0)) for text, n in re.findall(r"(\D*)(\d{0,9})", row.title())]

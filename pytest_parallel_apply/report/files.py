@@ -1,8 +1,10 @@
 """The output folder."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from ..record import Record, dumps, write_atomically
+from ..errors import RecordError
+from ..record import Record, dumps, load, write_atomically
 from . import exports, html, mail, markdown
 
 _REPORTS = {
@@ -27,8 +29,24 @@ def write_reports(record: Record, folder: Path) -> None:
 
 def remove_reports(folder: Path) -> None:
     """Clear out an earlier run's reports, which must not pass for those of a killed one."""
-    logs = [
-        path for node in ("publisher", "subscriber") for path in folder.glob(f"logs/*-{node}.log")
-    ]
-    for path in (*(folder / name for name in _REPORTS), *logs):
-        path.unlink(missing_ok=True)
+    ours = (
+        "logs/*-publisher.log",
+        "logs/*-subscriber.log",
+        "perf/*-w*.data*",
+        "profiles/callgrind.out.*",
+    )
+    for pattern in (*_REPORTS, *ours):
+        for path in folder.glob(pattern):
+            path.unlink()
+    for name in ("logs", "perf", "profiles"):
+        with suppress(OSError):  # it is not there, or holds a file of the user's
+            (folder / name).rmdir()
+
+
+def set_aside(folder: Path) -> None:
+    """Keep an earlier run's record under another name, and remove what was drawn from it."""
+    with suppress(RecordError, OSError):  # a file that is not ours stays as it is
+        load(folder / "results.json")
+        (folder / "results.json").replace(folder / "results.previous.json")
+        for name in _REPORTS:
+            (folder / name).unlink(missing_ok=True)

@@ -1,12 +1,10 @@
 """`report.html`: one file that loads nothing."""
 
-from collections import defaultdict
-
 import jinja2
 
-from ..record import Record, Sample
-from ..verdicts import exit_status
-from . import charts, conditions, tables, wording
+from ..judging.status import exit_status
+from ..record import Record
+from . import caveats, charts, conditions, cost_tables, failures, findings, numbers, tables, wording
 from .figures import Figures, severity
 
 
@@ -19,18 +17,26 @@ def render(record: Record) -> str:
         lstrip_blocks=True,
     )
     figures = Figures(record)
-    samples: dict[str, list[Sample]] = defaultdict(list)
-    for sample in record.samples:
-        samples[sample.test or sample.title].append(sample)
     return environment.get_template("report.html").render(
         record=record,
+        labels=figures.labels,
         status=exit_status(record),
-        wording=wording,
-        charts=charts,
-        figures=figures,
-        results=tables.results(record),
-        attributions=tables.attributions(record),
+        headline=wording.headline(record),
+        opening=findings.opening(figures),
+        problems=failures.problems(figures),
+        caveats=caveats.caveats(record),
+        overview=charts.overview(figures),
+        side_by_side=tables.side_by_side(figures),
+        results=tables.results(figures),
+        costs=cost_tables.differences(figures),
+        all_costs=cost_tables.all_costs(figures),
+        functions=cost_tables.functions(figures),
+        attributions=cost_tables.attributions(figures),
+        courses=charts.courses(figures),
+        speedups=charts.speedups(figures),
         gates=[gate for gate in sorted(record.gates, key=severity) if gate.ratios],
-        samples=samples,
-        conditions=conditions.sections(record),
+        conditions=conditions.sections(figures),
+        box=charts,
+        numbers=numbers,
+        wording=wording,
     )

@@ -1,36 +1,56 @@
 """`mail.txt`: plain ASCII in 72 columns, for pgsql-hackers."""
 
 import shlex
+import textwrap
 import unicodedata
 from dataclasses import replace
 
 from ..record import Record
-from . import conditions, plain, tables, wording
+from . import caveats, conditions, cost_tables, failures, findings, plain, tables, wording
+from .figures import Figures
+from .table import Table
 
 WIDTH = 72
 
 
 def render(record: Record) -> str:
-    lines = plain.paragraph(f"Logical replication benchmark. {wording.headline(record)}.", WIDTH)
+    figures = Figures(record)
+    opening = [*findings.opening(figures), f"{wording.headline(record)}."]
+    lines = [line for text in opening for line in plain.paragraph(_ascii(text), WIDTH)]
 
     def section(title: str, body: list[str]) -> None:
         if body:
-            lines.extend(["", title, "-" * len(title), *"\n".join(body).rstrip().split("\n")])
+            lines.extend(["", *filter(None, [title]), *"\n".join(body).rstrip().split("\n")])
 
     def bullets(texts: list[str]) -> list[str]:
         return plain.bullets(list(map(_ascii, texts)), WIDTH)
 
-    for title, texts in conditions.sections(record).items():
-        section(title, bullets(texts))
-    section("Results", _tables(tables.results(record)) + bullets(wording.findings(record)))
-    section("Failures", bullets(wording.problems(record)))
-    section("Attribution", _tables(tables.attributions(record)))
-    section("Caveats", bullets(wording.caveats(record)))
-    section("To repeat", [line for command in record.commands for line in _command(command)])
+    shown = tables.results(figures, brief=True) + cost_tables.differences(figures, brief=True)
+    section("", _tables(shown + cost_tables.functions(figures, 8)[:4]))
+    section("Errors:", bullets(failures.errors(record)))
+    section("Notes:", bullets(caveats.caveats(record)))
+    every = conditions.sections(figures, brief=True).values()
+    section("Conditions:", bullets([text for texts in every for text in texts]))
+    for workload, files in record.sources.items():
+        for name, text in files.items():
+            heading = "\n".join(plain.paragraph(_ascii(f"{workload}, {name}:"), WIDTH))
+            section(heading, _verbatim(_ascii(text)))
+    section("To repeat:", [line for command in record.commands for line in _command(command)])
     return "\n".join(lines) + "\n"
 
 
-def _tables(every: list[tables.Table]) -> list[str]:
+def _verbatim(text: str) -> list[str]:
+    """Long lines are broken, and nothing else is touched."""
+    size = WIDTH - 2
+    return [
+        f"  {piece}".rstrip()
+        for line in text.expandtabs(4).splitlines()
+        for piece in textwrap.wrap(line, size, drop_whitespace=False, break_on_hyphens=False)
+        or [""]
+    ]
+
+
+def _tables(every: list[Table]) -> list[str]:
     lines = []
     for table in every:
         header, *rows = [list(map(_ascii, row)) for row in (table.header, *table.rows)]

@@ -3,18 +3,28 @@
 import re
 
 from ..record import Record
-from . import conditions, tables, wording
+from . import caveats, conditions, cost_tables, failures, findings, tables, wording
+from .figures import Figures
+from .table import Table
 
 
 def render(record: Record) -> str:
-    blocks = [f"## Parallel apply: {_text(wording.headline(record))}"]
-    if problems := wording.problems(record):
+    figures = Figures(record)
+    blocks = ["## Logical replication", _list(findings.opening(figures))]
+    blocks.append(f"**{_text(wording.headline(record))}**")
+    if problems := failures.problems(figures):
         blocks.append(_code("\n\n".join(problems)))
-    blocks += map(_table, tables.results(record))
-    blocks.append(_list(wording.findings(record) + wording.caveats(record)))
-    details = list(map(_table, tables.attributions(record)))
+    shown = tables.results(figures) + cost_tables.differences(figures)
+    blocks += map(_table, shown + cost_tables.functions(figures))
+    blocks.append(_list(caveats.caveats(record)))
+    details = list(map(_table, cost_tables.attributions(figures) + cost_tables.all_costs(figures)))
     details += [
-        f"**{title}**\n\n{_list(texts)}" for title, texts in conditions.sections(record).items()
+        f"**{name}**\n\n{_list(texts)}" for name, texts in conditions.sections(figures).items()
+    ]
+    details += [
+        f"**{_text(f'{workload}, {name}')}**\n\n{_code(text)}"
+        for workload, files in record.sources.items()
+        for name, text in files.items()
     ]
     details += map(_code, record.commands)
     if details:
@@ -39,7 +49,7 @@ def _list(texts: list[str]) -> str:
     return "\n".join(f"- {_text(text)}" for text in texts)
 
 
-def _table(table: tables.Table) -> str:
+def _table(table: Table) -> str:
     rule = ["--:" if numeric else ":--" for numeric in table.numeric]
     header, *body = [
         ["**FAIL**" if cell == "FAIL" else _text(cell) for cell in row]

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from .tables import Table
+from .table import Table
 
 _GAP = 2
 
@@ -27,22 +27,26 @@ def bullets(texts: list[str], width: int) -> list[str]:
 
 
 def table(of: Table, width: int) -> list[str]:
-    """A table that is too wide is shown in parts, each with the key columns."""
-    longest = width * 3 // 7
-    every = [[_clipped(cell, longest) for cell in row] for row in (of.header, *of.rows)]
-    widths = [max(map(len, column)) for column in zip(*every, strict=True)]
+    """A table that is too wide loses its spare columns, and is then shown in parts."""
+    for count in range(len(of.spare) + 1):
+        narrower = of.without(set(of.spare[:count])) if count else of
+        every = [
+            [_clipped(c, width * 3 // 7) for c in row] for row in (narrower.header, *narrower.rows)
+        ]
+        widths = [max(map(len, column)) for column in zip(*every, strict=True)]
+        if sum(widths) + _GAP * (len(widths) - 1) <= width:
+            break
+    of = narrower
     keys = list(range(of.keys))
 
     def fits(columns: list[int]) -> bool:
         return sum(widths[c] + _GAP for c in keys + columns) - _GAP <= width
 
     parts: list[list[int]] = [[]]
-    for start in range(of.keys, len(widths), of.group):
-        group = list(range(start, start + of.group))
-        for columns in [group] if fits(group) else [[column] for column in group]:
-            if parts[-1] and not fits(parts[-1] + columns):
-                parts.append([])
-            parts[-1] += columns
+    for column in range(of.keys, len(widths)):
+        if parts[-1] and not fits([*parts[-1], column]):
+            parts.append([])
+        parts[-1].append(column)
     lines, numeric = paragraph(of.title, width), of.numeric
     for part in parts:
         shown = keys + part
@@ -55,6 +59,7 @@ def table(of: Table, width: int) -> list[str]:
             ]
             lines.append((" " * _GAP).join(padded).rstrip())
         lines.append("")
+    lines[-1:-1] = paragraph(of.note, width)
     return lines
 
 

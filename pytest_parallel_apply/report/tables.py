@@ -1,156 +1,190 @@
-"""The tables that every report shows, as rows of text."""
+"""The tables of results."""
 
-import re
 from collections import defaultdict
-from dataclasses import dataclass
 
-from ..record import Attribution, Family, Gate, Record, unique
-from . import wording
-from .figures import Figures, Row
+from ..record import Arm, Metric
+from . import findings, numbers, wording
+from .figures import Change, Figures, Row
+from .table import Table
 
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    keys: int = 1  # leading columns that say what a row is about
-    group: int = 1  # the other columns belong together in runs of this many
-
-    @property
-    def numeric(self) -> list[bool]:
-        """For each column, whether it holds figures, which are aligned to the right."""
-        columns = zip(*self.rows, strict=True)
-        return [any(re.fullmatch(r"[-0-9][-0-9.,%x*]*( s)?", c) for c in cs) for cs in columns]
+_MOST_UNCHANGED = 12  # rows; a brief table folds more than that into a line
 
 
-def results(record: Record) -> list[Table]:
-    figures = Figures(record)
-    tables = []
-    families: tuple[Family, ...] = ("drain", "tablesync")
-    for family in families:
-        tables.append(_comparison(figures, family))
-        tables += [_speedups(figures, family, build) for build in figures.labels]
+def results(figures: Figures, brief: bool = False) -> list[Table]:
+    """`brief` is for the terminal and the mail."""
+    tables = _comparisons(figures, brief)
+    for family in figures.families:
+        tables += [_of_one_build(figures, family, build) for build in figures.labels]
+        tables.append(_beside(figures, family))
     tables += [_seconds(figures, r) for r in figures.rows("drain") if r.workload.startswith("tpcb")]
-    return [table for table in (*tables, _sync_grid(figures), _oracles(record)) if table.rows]
+    tables += [_sync_grid(figures), _oracles(figures, brief)]
+    return [table.without(set()) for table in tables if table.rows]
 
 
-def _unit(family: Family) -> str:
-    return "txn/s" if family == "drain" else "seconds"
+def figure(figures: Figures, row: Row, arm: Arm, metric: Metric | None = None) -> str:
+    digits = 5 if metric and metric.agreement else 3
+    text = numbers.figure(figures.value(row, arm, metric), digits)
+    return text + "*" * bool(text and figures.was_cut(row, arm))
 
 
-def _figure(figures: Figures, build: str, row: Row, workers: int) -> str:
-    per_second = figures.rate(build, row, workers)
-    if not per_second:
-        return ""
-    seconds = figures.seconds(build, row, workers)
-    text = wording.rate(per_second) if row.family == "drain" else f"{seconds:.2f}"
-    return text + "*" * figures.was_cut(build, row, workers)
+def _comparisons(figures: Figures, brief: bool) -> list[Table]:
+    groups: dict[tuple[object, ...], list[Change]] = defaultdict(list)
+    for c in figures.changes:
+        if c.arm.build != c.against.build:
+            gain = bool(c.gate and c.gate.kind == "gain")
+            groups[c.row.family, c.arm.build, findings.reference(c, figures), gain].append(c)
+    return [_comparison(figures, changes, brief) for changes in groups.values()]
 
 
-def _speedups(figures: Figures, family: Family, build: str) -> Table:
-    """In a comparison, only for a build that has floors, or if the record has no gates at all."""
+def _comparison(figures: Figures, changes: list[Change], brief: bool) -> Table:
+    first, note = changes[0], ""
+    quiet = [c for c in changes if not c.is_real and c.gate and c.gate.verdict == "pass"]
+    if brief and len(quiet) > _MOST_UNCHANGED:
+        low, high = (numbers.ratio(pick(c.ratio for c in quiet)) for pick in (min, max))
+        note = f"{len(quiet)} more cells passed with no change, from {low} to {high}."
+        folded = set(map(id, quiet))
+        changes = [change for change in changes if id(change) not in folded] or quiet[:1]
+        note = (
+            note.replace(str(len(quiet)), str(len(quiet) - 1), 1)
+            if changes[0] is quiet[0]
+            else note
+        )
     rows = []
-    gates = [
-        g for g in figures.record.gates if (g.build, g.family, g.kind) == (build, family, "speedup")
+    for c in changes:
+        own = figures.change(c.row, c.arm) == c
+        per_second = numbers.figure(figures.rows_per_second(c.row, c.arm))
+        rates = [figure(figures, c.row, c.against), figure(figures, c.row, c.arm), per_second]
+        verdict = wording.verdict(c.gate) if c.gate else ""
+        interval = numbers.interval(c.low, c.high) if len(c.rounds) > 1 else ""
+        rows.append(
+            [c.title, *(rates if own else [""] * 3), numbers.ratio(c.ratio), interval, verdict]
+        )
+    facts, metric = figures.facts[first.row.family], first.metric
+    what = facts.title if metric.name == "rate" else metric.title
+    asked = ", for the gain asked" * bool(first.gate and first.gate.kind == "gain")
+    title = f"{first.arm.build} against {findings.reference(first, figures)}{asked}: "
+    title += f"{facts.title} " * (facts.title not in what) + f"{what}, {metric.unit}"
+    title += " (a ratio above 1 is better)" * (metric.better == "lower")
+    header = [
+        "cell",
+        first.against.build,
+        first.arm.build,
+        "rows/s",
+        "ratio",
+        "interval",
+        "verdict",
     ]
-    wanted = len(figures.labels) == 1 or not figures.record.gates
-    if family == "tablesync":  # the grid has the times
-        wanted = False
-    if wanted or any(gate.verdict != "skipped" for gate in gates):
-        for row in figures.rows(family):
-            for workers in figures.workers(row):
-                gate = figures.gate("speedup", build, row, workers)
-                found = figures.speedup(build, row, workers)
-                cells = [
-                    _figure(figures, build, row, workers),
-                    wording.ratio(found.ratio) if found else "",
-                    wording.interval(gate),
-                    wording.ratio(gate.threshold)[:-1] if gate and gate.ratio else "",
-                    wording.verdict(gate) if gate else "",
-                ]
-                rows += [[row.title(), str(workers or "serial"), *cells]] * any(cells)
-    title = (
-        "speedup over serial apply" if family == "drain" else "table sync, over the fewest workers"
-    )
-    header = ["workload", "workers", _unit(family), "speedup", "interval", "floor", "verdict"]
-    return Table(f"{build}: {title}", header, rows, keys=2)
+    return Table(title, header, rows, spare=("rows/s", "interval"), note=note)
 
 
-def _comparison(figures: Figures, family: Family) -> Table:
-    if len(figures.labels) < 2:
-        return Table("", [], [])
-    baseline, *later = figures.labels
-    rows, against_serial = [], False
+def _of_one_build(figures: Figures, family: str, build: str) -> Table:
+    """Its figures and speedups. In a comparison, only what the comparison's tables do not hold."""
+    facts, rows = figures.facts[family], []
+    alone = len(figures.labels) == 1 or not figures.record.gates
+    for row in figures.rows(family) if facts.main else []:
+        for workers in figures.workers(row):
+            arm = Arm(build, workers)
+            gates = figures.gates(row, arm, figures.metric(row))
+            gate = next((g for g in gates if g.kind == "speedup" and g.verdict != "skipped"), None)
+            in_the_grid = not facts.parallel_apply and family == "tablesync"
+            if not (gate or (alone and not in_the_grid) or any(g.blocked for g in gates)):
+                continue
+            found = figures.speedup(row, arm)
+            # In a comparison the rate follows from the baseline's, and not from this ratio.
+            shown = alone or not found
+            cells = [
+                figure(figures, row, arm) if shown else "",
+                numbers.figure(figures.rows_per_second(row, arm)) if shown else "",
+                numbers.ratio(found.ratio) if found else "",
+                numbers.interval(found.low, found.high) if found else "",
+                numbers.ratio(gate.threshold)[:-1] if gate and gate.ratio else "",
+                wording.verdict(gate) if gate else "",
+            ]
+            rows += [[row.title(), str(workers or "serial"), *cells]] * any(cells)
+    metric = facts.metric(facts.main)
+    over = "serial apply" if facts.parallel_apply else "the fewest workers"
+    what = metric.title if metric and metric.name != "rate" else facts.title
+    title = f"{build}: " + f"{facts.title} " * (facts.title not in what) + what
+    title += f", and the speedup over {over}" * any(row[4] for row in rows)
+    unit = metric.unit if metric else ""
+    header = ["workload", "workers", unit, "rows/s", "speedup", "interval", "floor", "verdict"]
+    return Table(title, header, rows, keys=2, spare=("interval", "rows/s"))
+
+
+def _beside(figures: Figures, family: str) -> Table:
+    facts = figures.facts[family]
+    metrics = [m for name in (facts.main, *facts.beside) if (m := facts.metric(name))]
+    return of_metrics(figures, family, metrics if facts.beside else [], f"{facts.title} in detail")
+
+
+def of_metrics(figures: Figures, family: str, metrics: list[Metric], title: str) -> Table:
+    rows = []
     for row in figures.rows(family):
         for workers in figures.workers(row):
-            cells = [row.title(workers), _figure(figures, baseline, row, workers)]
-            for build in later:
-                gate = figures.gate("regression", build, row, workers)
-                against_serial |= bool(gate and gate.ratio and gate.by_floor)
-                cells += [
-                    _figure(figures, build, row, workers),
-                    _ratio(
-                        gate,
-                        figures.rate(build, row, workers),
-                        figures.rate(baseline, row, workers),
-                    ),
-                    wording.interval(gate),
-                    wording.verdict(gate) if gate else "",
-                ]
-            rows += [cells] * any(cells[1:])
-    what = "Apply" if family == "drain" else "Table sync"
-    title = f"{what} against {baseline} ({_unit(family)}; a ratio above 1 is faster"
-    title += "; s: against its serial apply)" if against_serial else ")"
-    header = [text for build in later for text in (build, "ratio", "interval", "verdict")]
-    return Table(title, ["cell", baseline, *header], rows, keys=2, group=4)
+            for build in figures.labels:
+                cells = [figure(figures, row, Arm(build, workers), metric) for metric in metrics]
+                rows += [[row.title(workers), build, *cells]] * any(cells)
+    header = ["cell", "build", *(f"{metric.title}, {metric.unit}" for metric in metrics)]
+    return Table(f"{title[0].upper()}{title[1:]}", header, rows, keys=2)
 
 
-def _ratio(gate: Gate | None, rate: float | None, baseline_rate: float | None) -> str:
-    if gate:
-        return wording.ratio(gate.ratio) + " s" * gate.by_floor if gate.ratio else ""
-    return wording.ratio(rate / baseline_rate) if rate and baseline_rate else ""
+def side_by_side(figures: Figures) -> list[Table]:
+    tables = []
+    for family in figures.families if len(figures.labels) > 1 else []:
+        facts, rows = figures.facts[family], []
+        for row in figures.rows(family):
+            for workers in figures.workers(row):
+                cells = [figure(figures, row, Arm(build, workers)) for build in figures.labels]
+                rows += [[row.title(workers), *cells]] * any(cells)
+        if rows and (metric := facts.metric(facts.main)):
+            title = f"{facts.title.capitalize()}: {metric.title}, {metric.unit}"
+            tables.append(Table(title, ["cell", *figures.labels], rows))
+    return tables
 
 
 def _seconds(figures: Figures, row: Row) -> Table:
     """Workers by builds, as in Hayato Kuroda's mail."""
+    size = figures.backlog(row)
 
-    def cell(build: str, workers: int) -> str:
-        seconds = figures.seconds(build, row, workers)
-        return f"{seconds:.2f}{'*' * figures.was_cut(build, row, workers)}" if seconds else ""
+    def cell(arm: Arm) -> str:
+        rate = figures.value(row, arm)
+        return f"{size / rate:.2f}{'*' * figures.was_cut(row, arm)}" if rate else ""
 
     rows = [
-        [str(w or "serial"), *(cell(b, w) for b in figures.labels)] for w in figures.workers(row)
+        [str(w or "serial"), *(cell(Arm(b, w)) for b in figures.labels)]
+        for w in figures.workers(row)
     ]
-    title = f"{row.title()}: seconds to apply {figures.backlog(row):,} transactions (median)"
-    return Table(title, ["workers", *figures.labels], [r for r in rows if any(r[1:])])
+    rows = [cells for cells in rows if any(cells[1:])]
+    title = f"{row.title()}: seconds to apply {size:,} transactions"
+    return Table(title, ["workers", *figures.labels], rows if len(rows) > 1 else [])
 
 
 def _sync_grid(figures: Figures) -> Table:
     """Busy size by workers, as in Peter Smith's mail."""
     loads = figures.rows("tablesync")
-    counts = figures.workers(*loads)
-    rows = []
+    counts, rows = figures.workers(*loads), []
     for row in loads:
-        first = [figures.seconds(figures.labels[0], row, workers) for workers in counts]
+        size = figures.backlog(row)
+        first = [figures.value(row, Arm(figures.labels[0], workers)) for workers in counts]
         for build in figures.labels:
-            times = [figures.seconds(build, row, workers) for workers in counts]
+            rates = [figures.value(row, Arm(build, workers)) for workers in counts]
             cells = [
-                f"{1000 * t:,.0f}{'*' * figures.was_cut(build, row, w)}" if t else ""
-                for t, w in zip(times, counts, strict=True)
+                f"{1000 * size / rate:,.0f}{'*' * figures.was_cut(row, Arm(build, w))}"
+                if rate
+                else ""
+                for rate, w in zip(rates, counts, strict=True)
             ]
             rows.append([row.title(), build, *cells])
             if build != figures.labels[0]:
-                pairs = zip(first, times, strict=True)
-                gains = [
-                    f"{round(100 * (1 - new / old))}%" if old and new else "" for old, new in pairs
-                ]
+                pairs = zip(first, rates, strict=True)
+                gains = [f"{round(100 * (1 - a / b))}%" if a and b else "" for a, b in pairs]
                 rows.append([row.title(), "improvement", *gains])
     header = ["workload", "build", *(f"{workers}w" for workers in counts)]
-    return Table("Table sync: milliseconds until every table is ready (median)", header, rows, 2)
+    return Table("Table sync: milliseconds until every table is ready", header, rows, 2)
 
 
-def _oracles(record: Record) -> Table:
+def _oracles(figures: Figures, brief: bool) -> Table:
+    runs = figures.record.oracles
     rows = [
         [
             run.scenario,
@@ -161,37 +195,8 @@ def _oracles(record: Record) -> Table:
             "forced" if run.forced_streaming else "",
             "FAIL" if run.verdict == "fail" else run.verdict,
         ]
-        for run in record.oracles
+        for run in runs
+        if not brief or run.verdict == "fail"
     ]
     header = ["scenario", "build", "txns", "live checks", "crashes", "streaming", "verdict"]
-    return Table("Oracle: serial and parallel apply against the publisher", header, rows, keys=2)
-
-
-def attributions(record: Record) -> list[Table]:
-    """One table per cell, with its builds side by side."""
-    cells: dict[tuple[str, Row], list[Attribution]] = defaultdict(list)
-    for found in record.attributions:
-        cells[found.test, Row.of(found)].append(found)
-    return [_attribution(found) for found in cells.values()]
-
-
-def _attribution(arms: list[Attribution]) -> Table:
-    rows = []
-    for name in unique(role.name for arm in arms for role in arm.roles):
-        roles = [next((role for role in arm.roles if role.name == name), None) for arm in arms]
-        lines = []
-        states = unique(s for r in roles if r for s, share in r.states.items() if share >= 0.03)
-        lines += [[s, *(f"{r.states.get(s, 0):.0%}" if r else "" for r in roles)] for s in states]
-        lines.append(["CPU seconds", *(f"{r.cpu_seconds:.2f}" if r else "" for r in roles)])
-        lines.append(["peak memory, MB", *(str(r.peak_bytes >> 20) if r else "" for r in roles)])
-        for function in unique(f for r in roles if r for f in list(r.functions)[:5]):
-            shares = (r.functions.get(function) if r else None for r in roles)
-            lines.append([f"{function}()", *(f"{share:.1%}" if share else "" for share in shares)])
-        rows += [["" if n else name, *line] for n, line in enumerate(lines)]
-    rows.append(["all", "workers' share of apply CPU", *(f"{a.worker_share:.0%}" for a in arms)])
-    rows.append(["", "seconds sampled", *(f"{arm.seconds:.2f}" for arm in arms)])
-    mixed = len({arm.workers for arm in arms}) > 1
-    names = [f"{arm.build} w{arm.workers}" if mixed else arm.build for arm in arms]
-    return Table(
-        f"Where the time went in {arms[-1].title}", ["role", "state", *names], rows, keys=2
-    )
+    return Table("Correctness: serial and parallel apply against the publisher", header, rows, 2)

@@ -2,20 +2,28 @@
 
 import codecs
 import os
+import re
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from ..errors import WorkloadError
-from ..parsing import nearest
+from ..settings.parsing import nearest, printable
+from . import options
 from .base import Workload
 
 MAX_FILE_BYTES = 64 << 20
 MAX_SCRIPTS = 128  # pgbench's own limit
 _SQL_FILES = ("schema.sql", "load.sql", "subscriber.sql")
+_OPTIONS_FILE = "workload.toml"
+_INCLUDE = re.compile(r"\\(?:i|ir|include|include_relative)\s+('[^']+'|[^\s;]+)")
+_MAKES_A_DATABASE = re.compile(r"(?ims)^CREATE DATABASE\b.*^\\c(onnect)?\s")
 
 
 class Folder(Workload):
-    """`schema.sql`, one or more `*.pgbench`, and optionally `load.sql` and `subscriber.sql`."""
+    """`schema.sql`, one or more `*.pgbench`, and the optional files of docs/workloads.md."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = Path(path).expanduser().resolve()
@@ -23,30 +31,77 @@ class Folder(Workload):
             names = sorted(p.name for p in self._path.iterdir() if not p.name.startswith("."))
         except OSError as error:
             raise WorkloadError(f"workload folder {self._path}: {error.strerror}") from None
+        self._sql = {name: _read(self._path / name) for name in _SQL_FILES if name in names}
+        self._more = {n: _read(self._path / n) for n in names if n == _OPTIONS_FILE}
+        self._options = self._read_options()
+        weights = dict(self._options.scripts)
+        for name in weights:
+            if not (self._path / name).is_file():
+                hint = nearest(name, names)
+                raise WorkloadError(
+                    f"{self._source('options')}: scripts.{name}: no such file{hint}"
+                )
         for name in names:
-            # A misspelt subscriber.sql would otherwise be left out in silence.
-            if name.lower().endswith(".sql") and name not in _SQL_FILES:
-                hint = nearest(name, _SQL_FILES)
-                known = ", ".join(_SQL_FILES)
-                raise WorkloadError(f"{self._path / name} is not one of {known}{hint}")
-        scripts = [name for name in names if name.lower().endswith(".pgbench")]
+            if found := re.fullmatch(r"(?is).*?(?:@([0-9]{1,9}))?\.pgbench", name):
+                weights.setdefault(name, int(found[1] or 1))
+        self._read_included(self._sql)
+        self._refuse_strays(names, weights)
+        self._scripts = {name: _read(self._path / name) for name in weights}
+        self._options.scripts = weights
         if "schema.sql" not in names:
             raise WorkloadError(f"workload folder {self._path} has no schema.sql")
-        if not 1 <= len(scripts) <= MAX_SCRIPTS:
+        if not 1 <= len(weights) <= MAX_SCRIPTS:
             raise WorkloadError(
-                f"workload folder {self._path} has {len(scripts)} *.pgbench files; "
+                f"workload folder {self._path} has {len(weights)} *.pgbench files; "
                 f"it needs from 1 to {MAX_SCRIPTS}"
             )
-        self._sql = {name: _read(self._path / name) for name in _SQL_FILES if name in names}
-        self._scripts = {name: _read(self._path / name) for name in scripts}
+        for name, text in self._sql.items():
+            if _MAKES_A_DATABASE.search(text):
+                raise WorkloadError(
+                    f"{self._path / name} makes a database of its own and connects to it: "
+                    "run pg_dump without --create"
+                )
+
+    def _read_options(self) -> options.Options:
+        try:
+            table = tomllib.loads(self._more.get(_OPTIONS_FILE, ""))
+        except tomllib.TOMLDecodeError as error:
+            raise WorkloadError(f"{self._source('options')}: {error}") from None
+        return options.read(table, self._source("options"))
+
+    def _read_included(self, files: Mapping[str, str]) -> None:
+        """psql reads them itself. Here they only become known, and part of the reports."""
+        for parent, text in list(files.items()):
+            for written in _INCLUDE.findall(text):
+                for base in (Path(parent).parent, Path()):
+                    name = os.path.normpath(base / written.strip("'"))
+                    if name not in self._more and os.path.isfile(self._path / name):
+                        self._more[name] = _read(self._path / name)
+                        self._read_included({name: self._more[name]})
+
+    def _refuse_strays(self, names: list[str], scripts: Mapping[str, int]) -> None:
+        """A misspelt subscriber.sql would otherwise be left out in silence."""
+        for name in names:
+            if name in (*self._sql, *self._more, *scripts):
+                continue
+            if name.lower().endswith(".sql"):
+                hint = nearest(name, _SQL_FILES, cutoff=0.8) or (
+                    f"; to run it with pgbench, rename it to {name[:-4]}.pgbench or list it "
+                    f"under [scripts] in {_OPTIONS_FILE}"
+                )
+                known = ", ".join(_SQL_FILES)
+                raise WorkloadError(f"{self._path / name} is not one of {known}{hint}")
+            if hint := nearest(name, [_OPTIONS_FILE], cutoff=0.85):
+                raise WorkloadError(f"{self._path / name} would not be read{hint}")
 
     @property
     def name(self) -> str:
-        return self._path.name
+        return printable(self._path.name)
 
     @property
     def description(self) -> str:
-        return f"A workload folder of the user's: {', '.join([*self._sql, *self._scripts])}."
+        files = ", ".join([*self._sql, *self._scripts])
+        return self._options.description or f"A workload folder of the user's: {files}."
 
     def schema(self) -> str:
         return self._sql["schema.sql"]
@@ -60,7 +115,18 @@ class Folder(Workload):
     def scripts(self) -> Mapping[str, str]:
         return self._scripts
 
+    def workload_options(self) -> Mapping[str, object]:
+        return asdict(self._options)
+
+    def _home(self) -> Path:
+        return self._path
+
+    def _included(self) -> Mapping[str, str]:
+        return self._more
+
     def _source(self, part: str) -> str:
+        if part in ("options", "publisher_settings"):
+            return str(self._path / _OPTIONS_FILE)
         return str(self._path / (f"{part}.sql" if f"{part}.sql" in _SQL_FILES else part))
 
     def __eq__(self, other: object) -> bool:

@@ -2,12 +2,12 @@ import tomllib
 
 import pytest
 from msgspec.structs import replace
+from pytest_parallel_apply.saved import rejudged
 
 from pytest_parallel_apply import parsing, record
 from pytest_parallel_apply.cli import main
 from pytest_parallel_apply.record import BuildFacts, Gate, Outcome, Record
 from pytest_parallel_apply.report import files
-from pytest_parallel_apply.saved import rejudged
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from pytest_parallel_apply.gate import Rule, boundary, crossing_chance, decide, estimate, resolution
+
 from pytest_parallel_apply.record import Round
 
 ratios = st.lists(st.floats(0.001, 1000), min_size=1, max_size=30)

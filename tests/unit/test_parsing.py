@@ -3,10 +3,10 @@ from contextlib import suppress
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pytest_parallel_apply.parsing import Assignment, Threshold
 
 from pytest_parallel_apply import Hot, Indep, Stream, Tpcb, parsing
 from pytest_parallel_apply.errors import UsageError
-from pytest_parallel_apply.parsing import Assignment, Threshold
 from pytest_parallel_apply.postgres.install import is_optimised, parse_version
 from pytest_parallel_apply.workloads import names
 

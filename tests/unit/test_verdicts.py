@@ -1,7 +1,7 @@
 import pytest
+from pytest_parallel_apply.verdicts import exit_status, judge, weigh
 
 from pytest_parallel_apply.record import Gate, OracleRun, Outcome, Record, Round
-from pytest_parallel_apply.verdicts import exit_status, judge, weigh
 
 
 def gate(whole=(), sliced=(), standing="full", idle=0.0, **more):

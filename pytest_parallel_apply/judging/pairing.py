@@ -1,0 +1,51 @@
+"""From the samples of two arms to rounds."""
+
+from collections.abc import Iterable, Iterator
+
+from ..record import Arm, Metric, Round, Sample, Standing
+
+ENGAGED_SHARE = 0.1  # of the apply CPU time, spent in parallel workers
+NOT_ENGAGED = "parallel workers did not do the work"
+
+
+def engaged(sample: Sample) -> bool:
+    """A build that says it suspended parallel apply is not, whatever its workers did before."""
+    return sample.worker_share >= ENGAGED_SHARE and not sample.remark
+
+
+def together(samples: Iterable[Sample], arm: Arm, reference: Arm) -> Iterator[tuple[Sample, ...]]:
+    """The samples of `arm` and `reference` that were taken in one round."""
+    rounds: dict[tuple[str, int], dict[Arm, Sample]] = {}
+    for sample in samples:
+        rounds.setdefault((sample.test, sample.round), {})[sample.arm] = sample
+    return ((r[arm], r[reference]) for r in rounds.values() if arm in r and reference in r)
+
+
+def paired(sample: Sample, reference: Sample, metric: Metric, needs_workers: bool) -> Round | None:
+    """None if the round does not count. `needs_workers`: parallel workers must do the work."""
+    value, other = sample.value(metric.name), reference.value(metric.name)
+    if value is None or other is None or sample.discounted or reference.discounted:
+        return None
+    ratio = metric.ratio(value, other)
+    serial = not sample.workers and sample.busy_share and reference.busy_share
+    return Round(
+        ratio=max(ratio, 1.0) if reference.shortfall and not sample.shortfall else ratio,
+        standing=_standing(sample, reference, needs_workers),
+        idle_share=max(sample.idle_share, reference.idle_share),
+        busy_ratio=sample.busy_share / reference.busy_share if serial else None,
+        within_noise=abs(value - other) < metric.noise,
+        value=value,
+        reference=other,
+    )
+
+
+def _standing(sample: Sample, reference: Sample, needs_workers: bool) -> Standing:
+    if sample.shortfall:
+        return Standing.NO_PASS if reference.shortfall else Standing.GROSS_MISS
+    if not needs_workers or not sample.workers or engaged(sample):
+        return Standing.COUNTS
+    # Twice, so that two builds on either side of the bar do not count as a loss.
+    clear = sample.remark or reference.worker_share >= 2 * sample.worker_share
+    if not (engaged(reference) and clear):
+        return Standing.NO_PASS
+    return Standing.MISS if sample.workers_started else Standing.GROSS_MISS

@@ -1,1 +1,0 @@
-"""From builds and workloads to samples and gates."""

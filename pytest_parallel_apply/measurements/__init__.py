@@ -1,0 +1,1 @@
+"""The kinds of measurement. Each returns facts, and knows no threshold."""

@@ -1,0 +1,112 @@
+"""The protocol of a measurement. Nothing else asks which kind it has before it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ..judging.comparisons import Inability
+from ..postgres.build import Build
+from ..postgres.pair import Pair
+from ..record import Arm, Attribution, Cell, MeasurementFacts, Method, Record, Sample
+from ..replication.pool import Demands, Pool
+from ..settings.model import Settings
+from ..workloads.base import Workload
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a test measures with: the servers, and the run's builds with the test's own settings."""
+
+    pool: Pool
+    test: str
+    builds: Sequence[Build]
+    variant: str = ""
+
+
+@dataclass(frozen=True)
+class GridCell:
+    """One built-in test: its id, its arguments, and roughly the bytes that a pair needs for it."""
+
+    id: str
+    arguments: Mapping[str, object]
+    file_bytes: int = 0
+    large_buffers: bool = False
+
+
+class Trial(ABC):
+    """One cell of a measurement. A subclass gives its `facts`, and says how to `run` an arm."""
+
+    facts: ClassVar[MeasurementFacts]
+    can_slice = False
+    reference_workers = 0  # the arm that a speedup is measured against
+
+    def __init__(self, setup: Setup, name: str, workers: int) -> None:
+        self.setup = setup
+        self.pool = setup.pool
+        self.settings = setup.pool.settings
+        self.name = name
+        self.workers = workers
+        self.builds = {build.label: build for build in setup.builds}
+        self.demands = Demands(workers)
+        self.description = ""
+        self.notes: list[str] = []
+
+    @classmethod
+    def grid(
+        cls, settings: Settings, workloads: Mapping[Workload, Sequence[int]]
+    ) -> list[GridCell]:
+        """The built-in suite's cells, given the run's workloads and the workers of each."""
+        return []
+
+    @abstractmethod
+    def run(self, arm: Arm) -> Sample:
+        """One whole, valid sample."""
+
+    def run_round(self, arms: Sequence[Arm], method: Method, number: int) -> list[Sample]:
+        """A sample of each arm, in this order. `method` is `sliced` only with `can_slice`."""
+        return [self.run(arm) for arm in arms]
+
+    def trial_for(self, metric: str) -> "Trial | None":
+        """The trial that measures `metric` for this cell."""
+        return self if self.facts.metric(metric) else None
+
+    def unsupported(self, label: str) -> str | None:
+        """Why this build cannot run the cell at all."""
+        return None
+
+    def inability(self, label: str) -> Inability | None:
+        """Why this build cannot do the cell's work in parallel."""
+        return None
+
+    def check(self, arm: Arm, rate: float) -> bool:
+        """Check the content that an arm leaves, when all its samples were cut. Could it be done?"""
+        return False
+
+    def explain(self, arm: Arm) -> Attribution | None:
+        return None
+
+    def keep_whole(self) -> None:  # noqa: B027
+        """Cut no more samples short, because their costs are to be gated."""
+
+    def about(self) -> Record:
+        """What the reports should say of this measurement and its workload."""
+        extra = "".join(f" It runs with {k}={v}." for k, v in self.demands.settings.items())
+        return Record(
+            measurements={self.facts.family: self.facts},
+            workloads={self.name: self.description + extra} if self.description else {},
+            notes=self.notes,
+        )
+
+    def pairs(self, labels: Sequence[str], restart: bool = False) -> list[Pair]:
+        return self.pool.pairs([self.builds[label] for label in labels], self.demands, restart)
+
+    def cell(self, arm: Arm) -> Cell:
+        return Cell(
+            build=arm.build,
+            workload=self.name,
+            workers=arm.workers,
+            test=self.setup.test,
+            family=self.facts.family,
+            variant=self.setup.variant,
+        )

@@ -1,0 +1,1 @@
+"""Measurements under live load."""

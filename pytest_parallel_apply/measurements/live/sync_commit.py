@@ -1,0 +1,111 @@
+"""What the publisher's clients get when the subscription is their synchronous standby."""
+
+import time
+from functools import partial
+
+from ...errors import InvalidDrain
+from ...postgres.clients import Summary
+from ...record import Arm, MeasurementFacts, Metric, Sample
+from ...replication.template import Template
+from ...settings.model import SYNC_LEVELS
+from ...settings.parsing import choice
+from ...workloads.base import Workload
+from ..base import Setup
+from .trial import LiveRun, LiveTrial
+
+_STANDBYS = "synchronous_standby_names"
+_STATE = "SELECT pid FROM pg_stat_replication WHERE sync_state = 'sync' AND state = 'streaming'"
+
+
+class SyncCommitTrial(LiveTrial):
+    facts = MeasurementFacts(
+        family="sync_commit",
+        title="synchronous commit",
+        metrics=(
+            Metric(name="tps", title="throughput", unit="txn/s", better="higher"),
+            Metric(name="commit_latency", title="commit latency", unit="ms", noise=0.01),
+            Metric(
+                name="tps_no_standby",
+                title="with no standby",
+                unit="txn/s",
+                better="higher",
+            ),
+            Metric(name="latency_no_standby", title="with no standby", unit="ms"),
+        ),
+        main="tps",
+        beside=("tps_no_standby", "commit_latency", "latency_no_standby"),
+        method=(
+            "For synchronous commit, pgbench runs as fast as it can, with the subscription as its "
+            "synchronous standby. The latency is pgbench's mean for a transaction with its commit."
+        ),
+        parallel_apply=True,
+        essential=True,
+    )
+
+    def __init__(
+        self,
+        setup: Setup,
+        workload: Workload,
+        workers: int,
+        clients: int | None = None,
+        seconds: int | None = None,
+        level: str | None = None,
+    ) -> None:
+        super().__init__(setup, workload, workers, clients, seconds)
+        self._level = choice(level or self.settings.live_sync, SYNC_LEVELS)
+        self._alone: dict[str, Summary] = {}
+        self._most = 0.0
+        self.notes.append(f"synchronous commit: {self.clients} clients at {self._level}")
+
+    def _without_standby(self, template: Template) -> Summary:
+        pair = template.pair
+        database = template.copy_on_publisher("alone")
+        committer = self.committer(pair, database)
+        committer.commit(self.warm_up)
+        with pair.doing("running pgbench with no standby", 1, self.recipe.transactions_source):
+            summary = committer.pgbench(self.clients, [f"--time={self.seconds}"], "local")
+        pair.publisher.drop_database(database)
+        return summary
+
+    def run(self, arm: Arm) -> Sample:
+        self._most = self._most or 3 * self.supply.commit_rate(arm.build) * self.seconds
+        template = self.template(arm.build, self._most)
+        if arm.build not in self._alone:
+            task = partial(self._without_standby, template)
+            self._alone[arm.build] = self.pool.together({template.pair: task})[0]
+        # Otherwise a flush is reported only when the subscriber's WAL writer gets round to it.
+        level = self.builds[arm.build].subscription.get("synchronous_commit", "on")
+        run = self.open(template, arm, synchronous_commit=level)
+        with run.pair.answering():
+            self._load(run)
+        seen, alone = self.close(run), self._alone[arm.build]
+        if not seen.summary.transactions:
+            seen.sample.discounted = "pgbench committed nothing in the time"
+        seen.sample.values = {
+            "tps": seen.summary.tps,
+            "commit_latency": 1000 * seen.summary.latency,
+            "tps_no_standby": alone.tps,
+            "latency_no_standby": 1000 * alone.latency,
+        }
+        return seen.sample
+
+    def _load(self, run: LiveRun) -> None:
+        publisher = run.pair.publisher
+        publisher.reload_with(_STANDBYS, run.subscription.name)
+        deadline = time.monotonic() + self.settings.hang_time
+        while not (standby := publisher.admin.value(_STATE)):
+            if time.monotonic() > deadline:
+                raise InvalidDrain("the subscription never became the synchronous standby")
+            time.sleep(0.002)
+        # Backends learn of a standby from the checkpointer, which has reloaded once this returns.
+        publisher.admin.execute("CHECKPOINT")
+
+        def still_synchronous() -> None:
+            if publisher.admin.value(_STATE) != standby:
+                time.sleep(0.2)  # for the logs
+                lost = "the subscription stopped being the synchronous standby"
+                raise InvalidDrain(f"{lost}\n{run.pair.trouble()}".strip())
+
+        run.load([f"--time={self.seconds}"], self._level, still_synchronous)
+        still_synchronous()
+        publisher.reload_with(_STANDBYS, "")

@@ -1,0 +1,192 @@
+"""The time to sync new tables while the apply worker is kept busy."""
+
+import itertools
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from msgspec.structs import asdict
+from psycopg import sql
+
+from ..errors import InvalidDrain, UsageError
+from ..postgres.database import Database, compose
+from ..postgres.pair import Pair
+from ..record import Arm, MeasurementFacts, Method, Sample, unique
+from ..record.model import SYNC_RATE
+from ..replication import markers, rows
+from ..replication.pool import Demands
+from ..replication.subscription import Subscription
+from ..replication.watchdog import Watchdog
+from ..settings.model import MAX_CELLS, MAX_WORKERS, Settings
+from ..settings.parsing import bounded
+from ..workloads.base import Workload
+from ..workloads.sync import SyncLoad
+from .base import GridCell, Setup, Trial
+
+_POLL_SECONDS = 0.01
+_WAL_PER_SECOND = 16 << 20
+_TABLES = """
+    DO $$ BEGIN FOR n IN 1..{tables} LOOP
+        EXECUTE format('CREATE TABLE synced.%I (i int)', 't' || n);
+        EXECUTE format('INSERT INTO synced.%I SELECT generate_series(1, %s)', 't' || n, {rows});
+        COMMIT;
+    END LOOP; END $$
+"""
+# Row by row through EXECUTE, which sets the pace. It goes on while we hold advisory lock 1.
+_STAY_BUSY = """
+    DO $$ DECLARE n bigint := 0; BEGIN
+        WHILE NOT (SELECT pg_try_advisory_xact_lock_shared(1)) LOOP
+            n := n + 1;
+            EXECUTE 'INSERT INTO busy VALUES (''keep busy'')';
+            IF n % {busy} = 0 THEN COMMIT; END IF;
+        END LOOP;
+    END $$
+"""
+
+
+def time_limit(settings: Settings, load: SyncLoad) -> float:
+    return settings.sync_time or settings.profile.sync_seconds * max(1, load.tables / 100)
+
+
+def wal_limit(settings: Settings, load: SyncLoad) -> int:
+    """How much WAL the busy publisher may write before the sync is cut."""
+    return min(8 << 30, math.ceil(time_limit(settings, load)) * _WAL_PER_SECOND)
+
+
+class SyncTrial(Trial):
+    facts = MeasurementFacts(
+        family="tablesync",
+        title="table sync",
+        metrics=(SYNC_RATE,),
+        main="rate",
+        method=(
+            "A table sync is timed from REFRESH PUBLICATION until every table is ready. Its "
+            "workers are max_sync_workers_per_subscription."
+        ),
+    )
+
+    def __init__(self, setup: Setup, load: SyncLoad, workers: int) -> None:
+        bounded(workers, 1, MAX_WORKERS, "workers")
+        super().__init__(setup, load.name, workers)
+        self._load = load
+        self.reference_workers = min(self.settings.sync_worker_counts)
+        self.description = load.description
+        extra = self.pool.large_buffers() if self.settings.profile.full else {}
+        if load.tables > 2000:  # REFRESH PUBLICATION locks them all
+            extra["max_locks_per_transaction"] = "256"
+        self.demands = Demands(workers, extra, load.tables)
+
+    @classmethod
+    def grid(
+        cls, settings: Settings, workloads: Mapping[Workload, Sequence[int]]
+    ) -> list[GridCell]:
+        axes = (
+            settings.sync_busy or settings.profile.sync_busy,
+            settings.sync_tables or (SyncLoad.tables,),
+            settings.sync_rows or (SyncLoad.rows,),
+            settings.sync_worker_counts,
+        )
+        if (count := math.prod(map(len, axes))) > MAX_CELLS:
+            raise UsageError(f"the grid has {count:,} cells; the limit is {MAX_CELLS:,}")
+        cells = []
+        for point in itertools.product(*axes):
+            load = SyncLoad(*point[:3])
+            files = load.tables * load.rows * 200 + 3 * wal_limit(settings, load) * bool(load.busy)
+            arguments = dict(zip(("busy", "tables", "rows", "workers"), point, strict=True))
+            cells.append(
+                GridCell(f"{load.name}-w{point[3]}", arguments, files, settings.profile.full)
+            )
+        return cells
+
+    def run_round(self, arms: Sequence[Arm], method: Method, number: int) -> list[Sample]:
+        self.pool.stock(None)  # a backlog's slot would hold back all the WAL written here
+        if number % 5 == 1 and number > 1:
+            self.pairs(unique(arm.build for arm in arms), restart=True)
+        return super().run_round(arms, method, number)
+
+    def run(self, arm: Arm) -> Sample:
+        (pair,) = self.pairs([arm.build])
+        (subscription,) = self.pool.together({pair: partial(self._set_up, pair, arm.workers)})
+        source = pair.publisher.session(subscription.name)
+        with pair.answering(), self._kept_busy(pair, subscription.name, source):
+            started = time.time()
+            seconds, ready = self._sync(pair, subscription.name, source, subscription.target)
+        cut = ready < self._load.tables
+        self.pool.together({pair: partial(self._finish, subscription, check=not cut)})
+        return Sample(
+            **asdict(self.cell(arm)),
+            round=0,
+            seconds=seconds,
+            transactions=max(1, ready),
+            backlog=self._load.tables,
+            cut=cut,
+            started=started,
+            values={"rate": max(1, ready) / seconds},
+            shortfall="the sync did not finish" if cut else "",
+        )
+
+    def _set_up(self, pair: Pair, workers: int) -> Subscription:
+        with pair.doing(f"making {self._load.tables:,} tables"):
+            pair.subscriber.reload_with("max_sync_workers_per_subscription", workers)
+            subscription = Subscription(pair, "sync")
+            pair.publisher.create_database(subscription.name)
+            source = pair.publisher.session(subscription.name)
+            for session, count in ((source, self._load.rows), (subscription.target, 0)):
+                session.execute("CREATE SCHEMA synced; CREATE TABLE busy (note text)")
+                session.execute(compose(_TABLES, tables=self._load.tables, rows=count))
+            markers.install(source, subscription.target, all_tables=False)
+            add = partial(compose, own=markers.OWN_NAME)
+            source.execute(add("ALTER PUBLICATION {own} ADD TABLE busy"))
+            subscription.create(subscription.name, [markers.OWN_NAME])
+            source.execute(add("ALTER PUBLICATION {own} ADD TABLES IN SCHEMA synced"))
+            subscription.wait_for_catchup(markers.commit(source), self.settings.hang_time)
+        return subscription
+
+    @contextmanager
+    def _kept_busy(self, pair: Pair, name: str, source: Database) -> Iterator[None]:
+        if not self._load.busy:
+            yield
+            return
+        source.execute("SELECT pg_advisory_lock(1)")
+        with pair.publisher.connect(name) as inserter:
+            inserter.execute("SET synchronous_commit = off")
+            inserter.begin(compose(_STAY_BUSY, busy=sql.Literal(self._load.busy)))
+            yield
+            source.execute("SELECT pg_advisory_unlock(1)")
+            inserter.finish()
+
+    def _sync(self, pair: Pair, name: str, source: Database, target: Database) -> tuple[float, int]:
+        """The seconds until all tables were ready or the sync was cut, and how many were ready."""
+        watchdog = Watchdog(pair, math.inf)  # a sync that stands still is cut, and counts
+        position = "SELECT pg_current_wal_insert_lsn() - '0/0'"
+        wal_end = source.value(position) + wal_limit(self.settings, self._load)
+        waiting = "SELECT count(*) FROM pg_subscription_rel WHERE srsubstate <> 'r'"
+        began, polls = time.perf_counter(), 0
+        target.execute(compose("ALTER SUBSCRIPTION {name} REFRESH PUBLICATION", name=name))
+        while left := target.value(waiting):
+            seconds, polls = time.perf_counter() - began, polls + 1
+            watchdog.look(seconds)
+            too_much = polls % 20 == 0 and source.value(position) > wal_end
+            if too_much or seconds > time_limit(self.settings, self._load):
+                break
+            time.sleep(_POLL_SECONDS)
+        seconds = time.perf_counter() - began
+        watchdog.check_logs()
+        return seconds, self._load.tables - left
+
+    def _finish(self, subscription: Subscription, check: bool) -> None:
+        pair, patience = subscription.pair, self.settings.hang_time
+        source = pair.publisher.session(subscription.name)
+        with pair.doing("checking the synced tables"):
+            if check:
+                subscription.wait_for_catchup(markers.commit(source), patience)
+                Watchdog(pair, patience).check_logs()
+                wanted = rows.expected(source, [markers.OWN_NAME])
+                if wrong := rows.wrong_rows(source, subscription.target, wanted):
+                    where = pair.subscriber.name
+                    raise InvalidDrain(f"wrong rows on {where} after the sync\n  {wrong}")
+            subscription.stop(patience)
+            subscription.drop_database()
+            pair.publisher.drop_database(subscription.name)

@@ -1,0 +1,115 @@
+"""What the measurements of a workload's transactions share: drains, counts and live load."""
+
+from collections.abc import Mapping, Sequence
+
+from ..errors import UsageError
+from ..judging.comparisons import Inability
+from ..postgres.build import refuse_setting
+from ..record import Arm, Record, unique
+from ..replication import probe
+from ..replication.pool import Demands
+from ..settings.model import MAX_WORKERS, Settings
+from ..settings.parsing import bounded
+from ..workloads.base import Workload
+from ..workloads.recipe import Recipe
+from .base import GridCell, Setup, Trial
+from .supply import Supply
+
+_ROWS_PER_SECOND = 300_000
+_BYTES_PER_CHANGE = 500  # the new row, its index entry and its WAL, on both nodes
+
+
+class WorkloadTrial(Trial):
+    def __init__(self, setup: Setup, workload: Workload, workers: int) -> None:
+        bounded(workers, 0, MAX_WORKERS, "workers")
+        self.recipe = recipe = Recipe(workload, setup.pool.settings.profile)
+        super().__init__(setup, recipe.name, workers)
+        try:
+            for name, value in recipe.publisher_settings.items():
+                refuse_setting(name, value)
+            for label, build in self.builds.items():
+                if not self.unsupported(label):
+                    self.builds[label] = build.with_defaults(recipe.subscription)
+        except UsageError as error:
+            raise UsageError(f"{recipe.source('options')}: {error}") from None
+        large = self.pool.large_buffers() if recipe.footprint.large_buffers else {}
+        self.demands = Demands(workers, large)
+        self.supply = Supply(self, recipe)
+        self.description = recipe.description + self._in_force()
+        self._inabilities: dict[str, Inability | None] = {}
+
+    @classmethod
+    def grid(
+        cls, settings: Settings, workloads: Mapping[Workload, Sequence[int]]
+    ) -> list[GridCell]:
+        cells = []
+        for workload, counts in workloads.items():
+            footprint = workload._fitted(settings.profile)._footprint(settings.profile)
+            rows = (
+                settings.transactions or footprint.transactions or 0
+            ) * workload.rows_per_transaction
+            changes = rows or int(settings.drain_seconds * _ROWS_PER_SECOND)
+            # A template and a copy on each node, and the WAL of the load and of a first change to
+            # every page.
+            files = footprint.table_bytes * 9 + changes * _BYTES_PER_CHANGE
+            cells += [
+                GridCell(
+                    f"{workload.name}-w{workers}",
+                    {"workload": workload, "workers": workers},
+                    files,
+                    footprint.large_buffers,
+                )
+                for workers in counts
+            ]
+        return cells
+
+    def _in_force(self) -> str:
+        """The workload's own settings, or the user's where those replace them."""
+        builds, recipe = self.builds.values(), self.recipe
+        found = [
+            f"{name}={' or '.join(unique(b.publisher_settings.get(name, value) for b in builds))}"
+            for name, value in recipe.publisher_settings.items()
+            if not (recipe.workload._is_ours() and name in ("enable_seqscan", "plan_cache_mode"))
+        ]
+        found += [
+            f"{name}={' or '.join(unique(b.subscription.get(name, value) for b in builds))}"
+            for name, value in recipe.subscription.items()
+        ]
+        return f" It runs with {', '.join(found)}." if found else ""
+
+    def about(self) -> Record:
+        record, recipe = super().about(), self.recipe
+        record.fingerprints = {self.name: {self.setup.variant: recipe.fingerprint}}
+        record.sources = {} if recipe.workload._is_ours() else {self.name: recipe.shown_files}
+        return record
+
+    def unsupported(self, label: str) -> str | None:
+        oldest = self.recipe.workload._oldest_version()
+        too_old = self.builds[label].major < oldest
+        return (
+            f"{label} is too old for a workload that needs PostgreSQL {oldest}" if too_old else None
+        )
+
+    def inability(self, label: str) -> Inability | None:
+        if label not in self._inabilities:
+            self._inabilities[label] = self._try_in_parallel(label)
+        return self._inabilities[label]
+
+    def _try_in_parallel(self, label: str) -> Inability | None:
+        """A build that passes over the probe's inserts may yet take this workload's."""
+        (pair,) = self.pairs([label])
+        (found,) = self.pool.together({pair: lambda: probe.ability(self.pool, pair)})
+        if found == "all" or (found == "streamed" and self.settings.force_streaming):
+            return None
+        reason = f"{label} applies nothing in parallel"
+        if not pair.build.has_parallel_apply:
+            return Inability(reason)
+        (sample,) = self.supply.drain([Arm(label, self.workers)], "whole")
+        if sample.workers_started:
+            return None
+        if found == "streamed":
+            reason = (
+                f"{label} applies only streamed transactions in parallel; "
+                "use streamK5000 or --pa-force-streaming"
+            )
+        return Inability(reason, sample.value(self.facts.main))

@@ -1,0 +1,99 @@
+"""The commits that a subscriber has applied, read from its WAL files.
+
+Only one kind of record matters, and its layout has not changed since PostgreSQL 9.5, so it is
+searched for directly. That is several times quicker than pg_waldump, which a build may lack.
+"""
+
+import re
+import struct
+import sys
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..errors import ServerError
+from .cluster import Cluster
+
+_EPOCH = 946_684_800  # PostgreSQL's, in Unix time
+_PAGE_HEADER, _SEGMENT_HEADER = 24, 40
+# xl_rmid of the transaction manager, padding, xl_crc, an origin, and the start of the main data.
+_SIGNATURE = re.compile(rb"\x01\0\0....\xfd..[\xfe\xff]", re.DOTALL)
+_SIGNATURE_AT = 17
+_HEADER = struct.Struct("=IIQB")  # xl_tot_len, xl_xid, xl_prev, xl_info
+_TIME = struct.Struct("=q")
+_ORIGIN = struct.Struct("=Qq")  # the publisher's LSN and time, which end the record
+_COMMITS = (0x80, 0xB0)  # XLOG_XACT_COMMIT and XLOG_XACT_COMMIT_PREPARED, with XLOG_XACT_HAS_INFO
+_LONGEST_RECORD = 1 << 30
+
+
+@dataclass
+class Commits:
+    """In the order of the subscriber's WAL. Times are Unix times."""
+
+    xids: "array[int]" = field(default_factory=lambda: array("I"))
+    times: "array[float]" = field(default_factory=lambda: array("d"))
+    remote_lsns: "array[int]" = field(default_factory=lambda: array("Q"))
+    remote_times: "array[float]" = field(default_factory=lambda: array("d"))
+
+
+def format_lsn(lsn: int) -> str:
+    return f"{lsn >> 32:X}/{lsn & 0xFFFFFFFF:X}"
+
+
+def position(node: Cluster) -> int:
+    return int(node.admin.value("SELECT pg_current_wal_insert_lsn() - '0/0'"))
+
+
+def commits(node: Cluster, start: int) -> Commits:
+    """Every commit with a replication origin, from `start` to now."""
+    node.admin.execute("SELECT pg_logical_emit_message(true, 'flush', '')")
+    end, page, segment = node.admin.execute(
+        """SELECT pg_current_wal_flush_lsn() - '0/0', wal_block_size, bytes_per_wal_segment
+           FROM pg_control_init()"""
+    )[0]
+    found, rest = Commits(), b""
+    for data in _payloads(node.data / "pg_wal", start, int(end), page, segment):
+        rest = _scan(rest + data, int(end), found)
+    return found
+
+
+def _payloads(folder: Path, start: int, end: int, page: int, segment: int) -> Iterator[bytes]:
+    """The WAL without its page headers, a segment at a time."""
+    for base in range(start - start % segment, end, segment):
+        path = folder / f"{1:08X}{base >> 32:08X}{(base & 0xFFFFFFFF) // segment:08X}"
+        first, last = max(0, start - base), min(segment, end - base)
+        offset = first - first % page
+        try:
+            with path.open("rb") as file:
+                file.seek(offset)
+                raw = memoryview(file.read(last - offset))
+        except FileNotFoundError:
+            raise ServerError(f"the clock needs {path}, which the server has removed") from None
+        pieces = []
+        for at in range(offset, last, page):
+            begin = max(first, at + (_PAGE_HEADER if at else _SEGMENT_HEADER))
+            pieces.append(raw[begin - offset : at + page - offset])
+        yield b"".join(pieces)
+
+
+def _scan(data: bytes, end_lsn: int, found: Commits) -> bytes:
+    """Add the commits in `data`, which begins aligned. Returns what may be the start of another."""
+    done = 0
+    for match in _SIGNATURE.finditer(data, _SIGNATURE_AT):
+        at, after = match.start() - _SIGNATURE_AT, match.end()
+        length, xid, previous, info = _HEADER.unpack_from(data, at)
+        if at & 7 or info & 0xF0 not in _COMMITS or previous >= end_lsn or length > _LONGEST_RECORD:
+            continue
+        if at + length > len(data):
+            return data[at:]
+        main = after + (1 if data[after - 1] == 0xFF else 4)
+        if int.from_bytes(data[after:main], sys.byteorder) != at + length - main:
+            continue
+        lsn, remote_time = _ORIGIN.unpack_from(data, at + length - _ORIGIN.size)
+        found.xids.append(xid)
+        found.times.append(_TIME.unpack_from(data, main)[0] / 1e6 + _EPOCH)
+        found.remote_lsns.append(lsn)
+        found.remote_times.append(remote_time / 1e6 + _EPOCH)
+        done = at + 8
+    return data[max(done, len(data) - 32) :]

@@ -1,0 +1,334 @@
+"""What a record holds.
+
+A new key needs a default, so that older files still open. Any other change needs a new FORMAT and
+a migration in `files.loads`.
+"""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Annotated, Literal, NamedTuple, TypeVar
+
+from msgspec import Meta, Struct
+
+from ..errors import Fault
+
+FORMAT = 1
+MAX_ROUNDS = 200
+RUNNING = "running"
+ASLEEP = "asleep outside any wait event"
+
+Verdict = Literal["pass", "fail", "inconclusive", "skipped"]
+Method = Literal["whole", "sliced"]
+Kind = Literal["speedup", "regression", "gain", "cost"]
+Positive = Annotated[float, Meta(gt=0)]
+T = TypeVar("T")
+
+
+class Arm(NamedTuple):
+    build: str
+    workers: int
+
+
+class Metric(Struct, frozen=True, kw_only=True):
+    name: str
+    title: str
+    unit: str
+    better: Literal["higher", "lower"] = "lower"
+    noise: float = 0.0  # a smaller difference, in `unit`, is no difference
+    agreement: float | None = None  # for a count: the fraction within which it must repeat
+
+    def ratio(self, value: float, reference: float) -> float:
+        """Above 1 if `value` is the better. A zero counts as a thousandth of the noise."""
+        value, reference = (max(v, self.noise / 1000, 1e-12) for v in (value, reference))
+        return value / reference if self.better == "higher" else reference / value
+
+
+class MeasurementFacts(Struct, frozen=True, kw_only=True):
+    """All that the judge and the reports know of a kind of measurement."""
+
+    family: str
+    title: str
+    metrics: tuple[Metric, ...]
+    main: str = ""  # the metric that floors and tolerances gate; the others are costs
+    beside: tuple[str, ...] = ()  # metrics that are always shown with it
+    method: str = ""  # a paragraph for the reports
+    course: str = ""  # what a sample's `course` is of
+    parallel_apply: bool = False  # whether its workers are parallel apply workers
+    essential: bool = False  # whether a run that asks for it needs one of its gates to pass
+
+    def metric(self, name: str) -> Metric | None:
+        return next((metric for metric in self.metrics if metric.name == name), None)
+
+
+class Cell(Struct, kw_only=True):
+    """Where a finding belongs: a build in a cell, and the test that asked."""
+
+    build: str
+    workload: str
+    workers: int
+    test: str = ""
+    family: str = "drain"
+    variant: str = ""
+
+    @property
+    def id(self) -> str:
+        return f"{self.workload}-w{self.workers}"
+
+    @property
+    def arm(self) -> Arm:
+        return Arm(self.build, self.workers)
+
+    @property
+    def title(self) -> str:
+        return f"{self.id} [{self.variant}]" if self.variant else self.id
+
+
+class Sample(Cell, kw_only=True):
+    """One run of one arm. For a sync, `transactions` counts the tables made ready."""
+
+    round: int
+    seconds: Positive
+    transactions: Annotated[int, Meta(gt=0)]
+    backlog: int | None = None
+    cut: bool = False
+    method: Method = "whole"
+    workers_started: int = 0
+    worker_share: float = 0.0
+    idle_share: float = 0.0
+    startup_seconds: float = 0.0
+    harness_cpu_seconds: float = 0.0
+    started: float = 0.0
+    machine: str = ""
+    remark: str = ""
+    values: dict[str, float] = {}
+    rows_per_transaction: float = 0.0
+    busy_share: float = 0.0
+    course: list[float] = []
+    functions: dict[str, float] = {}
+    shortfall: str = ""
+    discounted: str = ""
+
+    @property
+    def rate(self) -> float:
+        return self.transactions / self.seconds
+
+    def value(self, metric: str) -> float | None:
+        return self.values.get(metric, self.rate if metric == "rate" else None)
+
+    @property
+    def full_seconds(self) -> float:
+        """The time for the whole backlog, extrapolated if the sample was cut."""
+        return (self.backlog or self.transactions) / self.rate
+
+
+class Standing(StrEnum):
+    """How a round counts, whatever its ratio."""
+
+    COUNTS = "full"
+    NO_PASS = "weak"
+    MISS = "lost"
+    GROSS_MISS = "void"
+
+
+class Round(Struct, frozen=True):
+    """Two arms, measured together."""
+
+    ratio: Positive
+    standing: Standing = Standing.COUNTS
+    idle_share: float = 0.0
+    busy_ratio: float | None = None
+    within_noise: bool = False
+    value: float | None = None
+    reference: float | None = None
+
+
+class Gate(Cell, kw_only=True):
+    kind: Kind
+    metric: str = "rate"
+    threshold: float
+    ratios: list[Positive]
+    ratio: Positive | None
+    low: Positive | None
+    high: Positive | None
+    verdict: Verdict
+    reason: str = ""
+    bar: Literal["floor", "tolerance"] | None = None
+    against_build: str = ""
+    against_workers: int = 0
+    method: Method = "whole"
+    whole: list[Round] = []
+    sliced: list[Round] = []
+    checked: bool = True
+    unable: bool = False
+    fail_budget: Annotated[float, Meta(gt=0, lt=0.5)] = 0.05
+    max_rounds: Annotated[int, Meta(ge=1, le=MAX_ROUNDS)] = 30
+    agreement: float | None = None
+    shortfall: str = ""
+    blocked: bool = False
+    expected: bool = False
+
+    @property
+    def reference(self) -> Arm:
+        return Arm(self.against_build or self.build, self.against_workers)
+
+    @property
+    def by_floor(self) -> bool:
+        return self.bar == "floor" if self.bar else self.kind == "speedup"
+
+    @property
+    def rounds(self) -> list[Round]:
+        """Those of the method that decided."""
+        return self.sliced if self.method == "sliced" else self.whole
+
+    @property
+    def engaged(self) -> bool:
+        """Whether most rounds could count towards a pass."""
+        counting = sum(r.standing == Standing.COUNTS for r in self.rounds)
+        return not self.rounds or 2 * counting > len(self.rounds)
+
+
+class Role(Struct):
+    """Where the walsender, the leader or the parallel workers spent an untimed drain."""
+
+    name: str
+    states: dict[str, float]
+    cpu_seconds: float
+    peak_bytes: int
+    functions: dict[str, float] = {}
+    user_seconds: float | None = None
+    system_seconds: float | None = None
+    context_switches: int | None = None
+
+
+class Attribution(Cell, kw_only=True):
+    roles: list[Role]
+    seconds: float
+    worker_share: float
+    notes: list[str] = []
+    transactions: int = 0
+
+
+class OracleRun(Struct, kw_only=True):
+    test: str
+    build: str
+    scenario: str
+    workers: int
+    verdict: Verdict
+    reason: str = ""
+    transactions: int = 0
+    live_checks: int = 0
+    workers_started: int = 0
+    forced_streaming: bool = False
+    recoveries: list[str] = []
+    worker_share: float | None = None
+    expected: bool = False
+
+
+class Calibration(Cell, kw_only=True):
+    seconds: float
+    rounds: int
+    method: Method
+    deviation: float
+    resolution: float | None
+
+
+class Machine(Struct, kw_only=True):
+    name: str
+    system: str
+    processor: str
+    cpus: int
+    memory_bytes: int
+    storage: str = ""
+
+
+class BuildFacts(Struct, kw_only=True):
+    label: str
+    version: str
+    where: str = ""
+    commit: str = ""
+    configure: str = ""
+    assertions: bool = False
+    optimised: bool | None = None
+    publisher_version: str = ""
+    parallel: Literal["all", "streamed", "none"] | None = None
+    publisher_settings: dict[str, str] = {}
+    subscriber_settings: dict[str, str] = {}
+    subscription: dict[str, str] = {}
+    binary: str = ""
+
+
+class Outcome(Struct):
+    """How a test ended. `error` is any failure that no gate or oracle verdict accounts for."""
+
+    test: str
+    outcome: Literal["passed", "failed", "error", "inconclusive", "skipped", "not run"]
+    message: str = ""
+    fault: Fault | None = None
+    essential: bool = False
+
+
+class Record(Struct, kw_only=True):
+    format: int = FORMAT
+    wall_seconds: float = 0.0
+    state: Literal["running", "finished", "interrupted"] = "finished"
+    date: str = ""
+    commands: list[str] = []
+    profile: str = ""
+    seed: int | None = None
+    strict: bool = False
+    require_parallel: bool = False
+    force_streaming: bool = False
+    machines: list[Machine] = []
+    builds: list[BuildFacts] = []
+    workloads: dict[str, str] = {}
+    notes: list[str] = []
+    tests: list[Outcome] = []
+    gates: list[Gate] = []
+    samples: list[Sample] = []
+    attributions: list[Attribution] = []
+    oracles: list[OracleRun] = []
+    calibrations: list[Calibration] = []
+    against: Literal["first", "previous"] = "first"
+    measurements: dict[str, MeasurementFacts] = {}
+    sources: dict[str, dict[str, str]] = {}
+    fingerprints: dict[str, dict[str, str]] = {}
+    runs: dict[str, float] = {}
+    unused_thresholds: list[str] = []
+
+    @property
+    def labels(self) -> list[str]:
+        """The builds' labels, the baseline first."""
+        found = [item.build for item in (*self.samples, *self.gates)]
+        return unique([build.label for build in self.builds] + found)
+
+    def facts(self, family: str) -> MeasurementFacts:
+        return self.measurements.get(family) or _first_measurement(family)
+
+
+RATE = Metric(name="rate", title="rate", unit="txn/s", better="higher")
+SYNC_RATE = Metric(name="rate", title="rate", unit="tables/s", better="higher")
+
+
+def _first_measurement(family: str) -> MeasurementFacts:
+    """For a file from before records described their measurements."""
+    if family == "tablesync":
+        return MeasurementFacts(
+            family=family,
+            title="table sync",
+            metrics=(SYNC_RATE,),
+            main="rate",
+            method="A table sync is timed from REFRESH PUBLICATION until every table is ready.",
+        )
+    return MeasurementFacts(
+        family=family,
+        title="apply",
+        metrics=(RATE,),
+        main="rate",
+        method="The subscriber applies a backlog of transactions, timed between two marker rows.",
+        parallel_apply=True,
+        essential=True,
+    )
+
+
+def unique(items: Iterable[T]) -> list[T]:
+    return list(dict.fromkeys(items))

@@ -1,0 +1,1 @@
+"""Replication between our servers: backlogs, subscriptions, and what can be seen of them."""

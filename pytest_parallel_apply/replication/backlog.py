@@ -1,0 +1,99 @@
+"""A backlog: WAL recorded once behind a slot that is never read, and the pages to apply it to."""
+
+import math
+from collections.abc import Sequence
+
+from ..postgres.database import Database
+from ..postgres.pair import Pair
+from . import markers, rows
+from .committer import Committer, rounded
+from .template import Template
+
+
+class Backlog:
+    """The WAL is: warm-up, marker `ready`, marker `start`, the transactions, marker `end`."""
+
+    def __init__(
+        self, pair: Pair, database: str, template: str, publications: Sequence[str], origin: str
+    ) -> None:
+        self.pair = pair
+        self.database = database  # on the publisher; also the name of the slot
+        self.template = template  # on the subscriber
+        self.publications = publications
+        self.origin = origin  # how an error names what made the transactions
+        self.ready = self.start = self.end = 0  # the markers' LSNs
+        self.digests: rows.Digests = {}
+        self.size = 0  # the transactions that the publisher was asked for
+        self.failed = 0
+        self.commit_rate = math.inf
+        # Known after a complete drain:
+        self.transactions = 0
+        self.rows_per_transaction = 0.0
+        self.overflows = False  # whether the walsender spills or streams
+
+    @property
+    def source(self) -> Database:
+        return self.pair.publisher.session(self.database)
+
+    def open(self) -> None:
+        create = "SELECT pg_create_logical_replication_slot(%s, 'pgoutput')"
+        self.source.execute(create, [self.database])
+
+    def end_warm_up(self) -> None:
+        self.ready = markers.commit(self.source)
+        self.start = markers.commit(self.source, holds=True)
+
+    def seal(self) -> None:
+        self.end = markers.commit(self.source, holds=True)
+        with self.pair.doing("reading the publisher's rows"):
+            self.digests = rows.expected(self.source, self.publications)
+
+    def drop_slot(self) -> None:
+        self.pair.publisher.admin.execute(
+            "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots "
+            "WHERE slot_name = %s",
+            [self.database],
+        )
+
+    def drop(self) -> None:
+        self.drop_slot()
+        self.pair.publisher.drop_database(self.database)
+
+
+def warm_up_size(transactions: int, workers: int) -> int:
+    """Enough to start `workers`."""
+    return max(workers, min(transactions // 20, 8 * workers))
+
+
+def rows_needed_for(transactions: int, workers: int, clients: int) -> int:
+    """How many transactions the starting rows must last for."""
+    return rounded(warm_up_size(transactions, workers), clients) + rounded(transactions, clients)
+
+
+def record(
+    template: Template,
+    transactions: int,
+    workers: int,
+    clients: int,
+    seed: int,
+    seconds: float = math.inf,
+) -> Backlog:
+    """Commit about `transactions`, or as many as take about `seconds`."""
+    pair, recipe = template.pair, template.recipe
+    database = template.copy_on_publisher("backlog")
+    origin = recipe.transactions_source
+    backlog = Backlog(pair, database, template.name, template.publications, origin)
+    committer = Committer(pair, database, recipe, clients, seed)
+    backlog.open()
+    committer.commit(warm_up_size(transactions, workers))
+    backlog.end_warm_up()
+    warm, committer.failed = committer.tried, 0
+    if seconds < math.inf and transactions > clients:
+        committer.commit(clients)
+        transactions = int(min(transactions, committer.rate * seconds)) - clients
+    if transactions > 0:
+        committer.commit(transactions)
+    backlog.size, backlog.failed = committer.tried - warm, committer.failed
+    backlog.commit_rate = committer.rate
+    backlog.seal()
+    return backlog

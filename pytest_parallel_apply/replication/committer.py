@@ -1,0 +1,105 @@
+"""Committing a workload's transactions on the publisher."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from ..errors import Error, QueryError, WorkloadError
+from ..postgres.clients import Pgbench, Summary
+from ..postgres.pair import Pair
+from ..workloads.recipe import Recipe
+
+_USERS_CODE = threading.Lock()  # builds record at once, but commit() need not be thread-safe
+
+
+class Committer:
+    """Numbers the transactions of one database, so that scripts can choose disjoint keys."""
+
+    def __init__(self, pair: Pair, database: str, recipe: Recipe, clients: int, seed: int) -> None:
+        self._pair = pair
+        self._database = database
+        self._recipe = recipe
+        self._seed = seed
+        self.clients = clients
+        self.tried = 0
+        self.failed = 0
+        self.rate = math.inf  # of the last call, in transactions per second
+
+    def rounded(self, transactions: int) -> int:
+        """Every client commits the same number."""
+        return rounded(transactions, self.clients)
+
+    def commit(self, transactions: int) -> None:
+        """The first call is the warm-up."""
+        recipe, count = self._recipe, self.rounded(transactions)
+        text = f"recording {count:,} transactions of {recipe.name}"
+        if recipe.uses_pgbench:
+            clients = min(self.clients, count)
+            with self._pair.doing(text, 1, recipe.transactions_source):
+                summary = self.pgbench(clients, [f"--transactions={count // clients}"])
+            self.rate = summary.tps * count / max(1, summary.transactions) or math.inf
+        else:
+            with _USERS_CODE, self._pair.doing(text, 1, recipe.transactions_source):
+                began = time.monotonic()
+                self._call(count)
+                self.rate = count / (time.monotonic() - began)
+            self.tried += count
+
+    def pgbench(
+        self,
+        clients: int,
+        options: Sequence[str],
+        synchronous_commit: str = "off",
+        watch: Callable[[], None] = lambda: None,
+    ) -> Summary:
+        recipe = self._recipe
+        variables = {
+            "pa_first": self.tried,
+            "pa_clients": clients,
+            "pa_warm_up": int(not self.tried),
+        }
+        options = [
+            *(
+                f"--client={clients}",
+                f"--jobs={clients}",
+                f"--random-seed={self._seed + self.tried}",
+            ),
+            *(f"-D{name}={value}" for name, value in variables.items()),
+            *options,
+        ]
+        try:
+            summary = Pgbench(recipe.scripts, recipe.pgbench_options).run(
+                self._pair.publisher, self._database, options, synchronous_commit, watch
+            )
+        except WorkloadError as error:
+            hints = recipe.variable_hints()
+            if "pipeline mode" in str(error):
+                hints.append('put protocol = "extended" in workload.toml')
+            error.reword("\n  ".join([str(error), *hints]))
+            raise
+        self.tried += summary.transactions + summary.failed
+        self.failed += summary.failed
+        return summary
+
+    def _call(self, count: int) -> None:
+        workload, source = self._recipe.workload, self._recipe.transactions_source
+        publisher = self._pair.publisher
+        with publisher.connect_as_user(self._database, ["synchronous_commit=off"]) as session:
+            try:
+                (workload.commit if self.tried else workload._warm_up)(session, count)
+            except QueryError as error:
+                if session.connection.closed:
+                    raise
+                raise WorkloadError(f"{source}: {error}") from None
+            except Error:
+                raise
+            except Exception as error:
+                raise WorkloadError(f"{source}: {type(error).__name__}: {error}") from error
+            if session.connection.info.transaction_status:
+                raise WorkloadError(f"{source} left a transaction open")
+
+
+def rounded(transactions: int, clients: int) -> int:
+    count = min(clients, transactions)
+    return count * math.ceil(transactions / count)

@@ -1,0 +1,49 @@
+"""Marker rows, which divide the stream, and the hold, which stops the walsender at one.
+
+To send a marker's value, the walsender must look it up in pg_ts_dict, which it has no other use
+for. A lock on that catalog therefore stops it exactly there, on any build. The type has no send
+function, so that a binary subscription takes the same path.
+"""
+
+import os
+
+from ..postgres.cluster import Cluster
+from ..postgres.database import Database, compose
+
+OWN_NAME = f"pa_{os.urandom(6).hex()}"  # of our schema and publication; no user's can collide
+SENT_BY, RECEIVED_BY = "regdictionaryout", "regdictionaryin"  # the server's own C functions
+
+_ON_PUBLISHER = f"""
+    CREATE SCHEMA {{own}};
+    CREATE TYPE {{own}}.mark;
+    CREATE FUNCTION {{own}}.mark_in(cstring) RETURNS {{own}}.mark
+        LANGUAGE internal STABLE STRICT AS '{RECEIVED_BY}';
+    CREATE FUNCTION {{own}}.mark_out({{own}}.mark) RETURNS cstring
+        LANGUAGE internal STABLE STRICT AS '{SENT_BY}';
+    CREATE TYPE {{own}}.mark (INPUT = {{own}}.mark_in, OUTPUT = {{own}}.mark_out, LIKE = oid);
+    CREATE TABLE {{own}}.marker (mark {{own}}.mark);
+"""
+_ON_SUBSCRIBER = "CREATE SCHEMA {own}; CREATE TABLE {own}.marker (mark regdictionary)"
+
+
+def install(source: Database, target: Database, all_tables: bool) -> None:
+    """Make the marker table, and our publication: of every table, or of that one alone."""
+    what = "ALL TABLES" if all_tables else "TABLE {own}.marker"
+    source.execute(compose(f"{_ON_PUBLISHER} CREATE PUBLICATION {{own}} FOR {what}", own=OWN_NAME))
+    target.execute(compose(_ON_SUBSCRIBER, own=OWN_NAME))
+
+
+def commit(source: Database, holds: bool = False) -> int:
+    """Commit a marker. It is the first transaction to commit after the LSN that is returned."""
+    insert = "INSERT INTO {own}.marker VALUES (%s) RETURNING pg_current_wal_insert_lsn() - '0/0'"
+    return int(source.value(compose(insert, own=OWN_NAME), ["simple" if holds else None]))
+
+
+def hold(publisher: Cluster, database: str) -> Database:
+    """A session that holds the database's walsenders at their first holding marker.
+
+    It has to be new: the first session after a change to the catalogs opens every one of them.
+    """
+    session = publisher.connect(database)
+    session.execute("BEGIN; LOCK pg_catalog.pg_ts_dict")
+    return session

@@ -1,0 +1,240 @@
+"""The servers of a run: one pair per build, started on demand and replaced after a fault."""
+
+import math
+import re
+import shutil
+import threading
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from ..errors import Error, MachineError, ServerError
+from ..postgres import initdb, machine, workspace
+from ..postgres.build import CHECKSUMS, Build, Configuration
+from ..postgres.cluster import Cluster
+from ..postgres.install import Install
+from ..postgres.pair import Pair
+from ..record import BuildFacts
+from ..settings.model import Settings
+from . import crew
+from .stock import Stock
+
+SHARED_BUFFERS = 256 << 20
+WORKER_QUEUE = 16 << 20
+MOST_RUNNING = 4  # pairs; those that are not in use beyond it are stopped
+_MACHINES_FAULT = re.compile(
+    r"could not fork|Too many open files|could not (map|create) .*shared memory|Disk quota"
+)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What a measurement needs of the servers beyond the run's settings."""
+
+    workers: int = 0
+    settings: Mapping[str, str] = field(default_factory=dict)
+    tables: int = 0  # in a table sync
+    wrapper: Callable[[Pair, Cluster], Sequence[str]] = lambda pair, node: ()
+
+
+class Pool:
+    def __init__(
+        self, settings: Settings, builds: list[Build], place: Path, say: Callable[[str], None]
+    ) -> None:
+        self.settings = settings
+        self.builds = builds
+        self.say = say
+        self.workspace = workspace.Workspace(place, builds[0].subscriber.runner)
+        self._in_memory = workspace.in_memory(place)
+        shared = workspace.SHARED_MEMORY
+        self._shared_room = shutil.disk_usage(shared).free if shared.exists() else math.inf
+        self.machine = machine.describe(settings.cpus, "tmpfs" if self._in_memory else "disk")
+        self.abilities: dict[str, Literal["all", "streamed", "none"]] = {}
+        self._stock = Stock()
+        self._fresh: dict[tuple[Path, bool], Path] = {}
+        self._initdb_locks: dict[Path, threading.Lock] = {}
+        self._pairs: dict[str, Pair] = {}
+
+    def pairs(self, builds: Sequence[Build], demands: Demands, restart: bool = False) -> list[Pair]:
+        """The running pairs of `builds`, restarted if they had other settings or lower limits."""
+        wanted = {build.label for build in builds}
+        idle = [
+            p for label, p in self._pairs.items() if label not in wanted and p.publisher.running
+        ]
+        for pair in idle[: max(0, len(idle) + len(wanted) - MOST_RUNNING)]:
+            for node in pair.nodes:
+                node.stop()
+        pairs, work = [], {}
+        for build in builds:
+            configuration = self._configuration(build, demands)
+            pair = self._pair(build)
+            with pair.answering():
+                if dead := [node.name for node in pair.nodes if node.died]:
+                    raise ServerError(f"{dead[0]} is not running")
+            pair.build, pair.subscription = build, configuration.subscription
+            wishes = [
+                (node, settings, demands.wrapper(pair, node))
+                for node, settings in zip(pair.nodes, configuration, strict=False)
+            ]
+            if restart or not all(node.runs_with(s, w) for node, s, w in wishes):
+                work[pair] = partial(self._reconfigure, pair, wishes, restart)
+            pairs.append(pair)
+        self.together(work)
+        for pair in work:
+            for node in pair.nodes:
+                node.launch()
+        self.together({pair: pair.start for pair in pairs if pair in work or pair.chores})
+        return pairs
+
+    def together(self, tasks: Mapping[Pair, Callable[[], T]]) -> list[T]:
+        return crew.together(tasks, self.settings.hang_time, self.say)
+
+    def _pair(self, build: Build) -> Pair:
+        pair = self._pairs.get(build.label)
+        if pair and _checksums(pair.build) != _checksums(build):
+            self._discard_pairs()
+            pair = None
+        if not pair:
+            publisher = Cluster(f"{build.label}'s publisher", build.publisher, self.workspace)
+            subscriber = Cluster(f"{build.label}'s subscriber", build.subscriber, self.workspace)
+            pair = self._pairs[build.label] = Pair(build, publisher, subscriber, self._in_memory)
+        return pair
+
+    def _reconfigure(
+        self,
+        pair: Pair,
+        wishes: list[tuple[Cluster, dict[str, str], Sequence[str]]],
+        restart: bool,
+    ) -> None:
+        with pair.doing("starting the servers"):
+            for node, settings, wrapper in wishes:
+                if not node.data.exists():
+                    node.set_up(self._fresh_data(node.install, settings[CHECKSUMS] == "on"))
+                if restart:
+                    node.stop()
+                node.configure(settings, wrapper)
+
+    def _fresh_data(self, install: Install, checksums: bool) -> Path:
+        with self._initdb_locks.setdefault(install.bindir, threading.Lock()):
+            if not (found := self._fresh.get((install.bindir, checksums))) or not found.exists():
+                found = initdb.template(install, checksums, self.workspace.new_folder("initdb"))
+                self._fresh[install.bindir, checksums] = found
+            return found
+
+    def _configuration(self, build: Build, demands: Demands) -> Configuration:
+        workers = max(demands.workers, self.settings.most_workers)
+        common = {**self._common(workers), **demands.settings}
+        return build.configuration(common, workers, self.settings.durable, demands.tables)
+
+    def owns(self, pair: Pair) -> bool:
+        """False once a fault has made the pool discard `pair`."""
+        return pair in self._pairs.values()
+
+    def _common(self, workers: int) -> dict[str, str]:
+        """A timeout of 0 would take the server off the path that it takes in production."""
+        common = {
+            "shared_buffers": f"{SHARED_BUFFERS >> 20}MB",
+            "autovacuum": "off",
+            "checkpoint_timeout": "1d",
+            "max_wal_size": "24GB" if self.settings.profile.full else "4GB",
+            "max_prepared_transactions": "32",
+            "wal_retrieve_retry_interval": "10ms",
+            "wal_sender_timeout": "1d",
+            "wal_receiver_timeout": "1d",
+            CHECKSUMS: "off",
+        }
+        if not self.settings.durable:
+            common |= {"fsync": "off"}
+        queues = (workers + 2) * WORKER_QUEUE * min(len(self.builds), MOST_RUNNING)
+        if self._shared_room < 2 * queues:
+            common["dynamic_shared_memory_type"] = "mmap"  # files in our own folder
+        return common
+
+    def large_buffers(self) -> dict[str, str]:
+        return {"shared_buffers": f"{large_buffer_bytes(len(self.builds)) >> 20}MB"}
+
+    def facts(self) -> list[BuildFacts]:
+        every = []
+        for build in self.builds:
+            facts, used = build.facts(), self._configuration(build, Demands())
+            facts.publisher_settings, facts.subscriber_settings, facts.subscription = used
+            facts.parallel = self.abilities.get(build.label)
+            every.append(facts)
+        return every
+
+    def stock(self, key: object) -> Stock:
+        """The stock for `key`. Only one is kept, because its slots hold WAL back."""
+        if self._stock.key != key:
+            self._stock.drop()
+            self._stock = Stock(key)
+        return self._stock
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """After any failure inside, start afresh. One that is the machine's is raised as such."""
+        try:
+            yield
+        except BaseException as error:
+            cause = self._machines_fault(error) if isinstance(error, Error | OSError) else None
+            self._discard_pairs()
+            if cause:
+                raise MachineError(cause) from None
+            raise
+
+    def _machines_fault(self, error: Error | OSError) -> str | None:
+        if isinstance(error, MachineError):
+            return None
+        if self.workspace.is_full() or "No space left" in str(error):
+            place = self.workspace.root.parent
+            return f"the disk of {place} is full: free it or set --pa-work-dir\n{error}"
+        ours = isinstance(error, OSError) or _MACHINES_FAULT.search(str(error))
+        return str(error) if ours else None
+
+    def _discard_pairs(self) -> None:
+        self._stock = Stock()
+        for pair in self._pairs.values():
+            for node in pair.nodes:
+                node.abort()
+        for label, pair in list(self._pairs.items()):
+            for node, role in zip(pair.nodes, ("publisher", "subscriber"), strict=True):
+                node.stop("immediate")
+                self._save_log(node, f"{file_name(label)}-{role}.log")
+                if not self.settings.keep:
+                    workspace.remove(node.folder, self.workspace.runner)
+                shutil.rmtree(node.sockets, ignore_errors=True)
+            del self._pairs[label]
+
+    def _save_log(self, node: Cluster, name: str) -> None:
+        if self.settings.out and node.log.path.exists():
+            with suppress(OSError):  # the findings matter more than a log
+                (self.settings.out / "logs").mkdir(exist_ok=True)
+                path = self.settings.out / "logs" / name
+                with node.log.path.open("rb") as log, path.open("ab") as saved:
+                    shutil.copyfileobj(log, saved)
+
+    def close(self) -> None:
+        try:
+            self._discard_pairs()
+        finally:
+            self.workspace.close(self.settings.keep)
+
+
+def _checksums(build: Build) -> list[str]:
+    return [s.get(CHECKSUMS, "off") for s in (build.publisher_settings, build.subscriber_settings)]
+
+
+def large_buffer_bytes(builds: int) -> int:
+    """For the mails that used a large server: their 40 GB, or what this machine can give."""
+    share = machine.total_memory() // (8 * min(builds, MOST_RUNNING))
+    return max(SHARED_BUFFERS, min(40 << 30, share))
+
+
+def file_name(text: str) -> str:
+    """`text` as a safe file name. Texts that differ get names that differ."""
+    safe = re.sub(r"[^\w.-]+", "_", text, flags=re.ASCII).lstrip(".")[:100]
+    return safe if safe == text else f"{safe}-{zlib.crc32(text.encode(errors='replace')):08x}"

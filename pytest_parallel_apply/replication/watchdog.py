@@ -1,0 +1,84 @@
+"""Noticing that replication has failed, stands still, or is about to take the machine down."""
+
+import os
+import re
+from collections import Counter
+from contextlib import suppress
+from itertools import islice
+
+from ..errors import InvalidDrain, WorkloadError
+from ..postgres import machine, processes, workspace
+from ..postgres.pair import Pair
+
+WATCH_SECONDS = 0.5
+_MISSING_TABLE = re.compile(
+    r'logical replication target relation "(.*)" (does not exist|is missing)'
+)
+
+
+class Watchdog:
+    def __init__(self, pair: Pair, patience: float) -> None:
+        self._pair = pair
+        self._patience = patience
+        self._progress: object = None
+        self._looked = self._moved = 0.0
+
+    def check_logs(self) -> None:
+        if not (trouble := self._pair.trouble()):
+            return
+        if missing := _MISSING_TABLE.search(trouble):
+            raise WorkloadError(
+                f"the subscriber lacks {missing[1]}, or some of its columns: DDL is not "
+                "replicated. To leave a table out, make it TEMPORARY or UNLOGGED, or name a "
+                f"publication of the others under `publications` in workload.toml\n{trouble}"
+            )
+        raise InvalidDrain(f"replication failed; {trouble}")
+
+    def look(self, now: float) -> None:
+        """`now` counts the seconds that replication has had. Most calls return at once."""
+        if now - self._looked < WATCH_SECONDS:
+            return
+        self._looked = now
+        self.check_logs()
+        self._check_memory()
+        progress = (
+            self._pair.publisher.admin.execute("SELECT sent_lsn FROM pg_stat_replication"),
+            self._pair.subscriber.admin.value("SELECT pg_current_wal_insert_lsn()"),
+        )
+        if progress != self._progress:
+            self._progress, self._moved = progress, now
+        elif now - self._moved >= self._patience:
+            hang = f"apply hangs: no progress for {self._patience:g} s (--pa-hang-time)"
+            raise InvalidDrain(describe_standstill(self._pair, hang))
+
+    def _check_memory(self) -> None:
+        used: Counter[str] = Counter()
+        for pid, role in self._pair.roles().items():
+            used[f"the {role}"] += processes.private_bytes(pid) or 0
+        if self._pair.in_memory:
+            used["spill files"] = self._spilled()
+        if used.total() > (limit := machine.runaway_memory()):
+            worst = used.most_common(1)[0][0]
+            raise InvalidDrain(
+                f"runaway memory: {workspace.size(used[worst])} in {worst}; a build is stopped at "
+                f"{workspace.size(limit)}, a quarter of this machine's memory"
+            )
+
+    def _spilled(self) -> int:
+        total = 0
+        for slot in (self._pair.publisher.data / "pg_replslot").iterdir():
+            with suppress(OSError), os.scandir(slot) as files:
+                # One a subtransaction: reading them all would disturb the drain.
+                total += sum(file.stat().st_size for file in islice(files, 200))
+        return total
+
+
+def describe_standstill(pair: Pair, headline: str) -> str:
+    """`headline`, what each process is waiting for, and the end of the subscriber's log."""
+    lines, roles = [headline], pair.roles()
+    waits = """SELECT pid, coalesce(wait_event_type || '/' || wait_event, 'no wait event')
+               FROM pg_stat_activity WHERE pid = ANY(%s)"""
+    for node in reversed(pair.nodes):
+        lines += [f"{roles[p]} [{p}]: {w}" for p, w in node.admin.execute(waits, [list(roles)])]
+    lines.append(f"the log of {pair.subscriber.name} ends:")
+    return "\n  ".join(lines + pair.subscriber.log.tail())

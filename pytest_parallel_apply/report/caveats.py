@@ -1,0 +1,157 @@
+"""What a reader must know before trusting the tables."""
+
+import math
+from collections import defaultdict
+from statistics import median, stdev
+
+from ..judging import status
+from ..judging.pairing import NOT_ENGAGED
+from ..judging.signtest import GROSS_FACTOR, GROSS_ROUNDS, Rule, can_fail
+from ..record import Gate, Record, unique
+from . import numbers
+
+_NOISY = {"sliced": 0.06, "whole": 0.2}  # standard deviations of the log ratio
+
+
+def too_few_rounds(rounds: int) -> str:
+    gross = f" unless it misses by more than {GROSS_FACTOR:g}x" * (rounds >= GROSS_ROUNDS)
+    return (
+        f"with {numbers.counted(rounds, 'round')} no timed gate can fail{gross}; allow more rounds"
+    )
+
+
+def toothless(record: Record) -> list[str]:
+    timed = [gate for gate in record.gates if gate.rounds and gate.threshold and not gate.agreement]
+    rules = {Rule(gate.fail_budget, gate.max_rounds) for gate in timed}
+    if not rules or any(map(can_fail, rules)):
+        return []
+    return [f"Warning: {too_few_rounds(max(rule.max_rounds for rule in rules))}."]
+
+
+def crowding(record: Record, workers: int) -> str:
+    cpus = min((machine.cpus for machine in record.machines), default=math.inf)
+    if not workers or workers + 2 <= cpus:
+        return ""
+    shared = numbers.counted(int(cpus), "CPU")
+    return f"{numbers.arm(workers)}, the leader and the walsender share {shared}"
+
+
+def next_step(gate: Gate) -> str:
+    """For an inconclusive gate."""
+    if "time budget" in gate.reason:
+        return "give it more time with --pa-time-budget, or run it alone with -k"
+    if "at fault" in gate.reason or gate.reason.endswith(" broke"):
+        return "compare with a build that can run this cell"
+    if gate.blocked:
+        return "mend that, or leave the gate out"
+    if not gate.engaged and not gate.shortfall:
+        return "see why with --pa-explain; --pa-require-parallel would fail it"
+    if gate.agreement:
+        return "allow more, or use a workload that does the same work each time"
+    if gate.max_rounds < 30:
+        return "allow 30 rounds or more, with --pa-max-rounds"
+    return "it is close or noisy, so try --pa-max-rounds=100, longer runs or a quieter machine"
+
+
+def _noise(record: Record) -> list[str]:
+    for method, limit in _NOISY.items():
+        series = (
+            g.sliced if method == "sliced" else g.whole for g in record.gates if g.kind != "cost"
+        )
+        deviations = [stdev(math.log(r.ratio) for r in rs) for rs in series if len(rs) >= 5]
+        if deviations and (typical := median(deviations)) > limit:
+            return [
+                f"the run was noisy: a cell's ratio varied by {typical:.0%} from round to round"
+            ]
+    return []
+
+
+def _undecided(record: Record) -> list[str]:
+    grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
+    doubtful = set(map(id, status.doubtful(record)))
+    several = len(record.builds) > 2
+    for gate in record.gates:
+        facts = record.facts(gate.family)
+        where = f"{gate.title} on {gate.build}" if several else gate.title
+        if gate.kind == "cost" or facts.title != "apply":
+            where = f"{gate.metric if gate.kind == 'cost' else facts.title} in {where}"
+        reason = gate.reason.partition("\n")[0] or "no reason recorded"
+        if gate.verdict == "skipped":
+            grouped["skipped", reason].append(where)
+        elif gate.verdict == "inconclusive":
+            if gate.rounds and gate.engaged and "time budget" not in reason:
+                reason = (
+                    "leaning to the wrong side" if id(gate) in doubtful else "too close to call"
+                )
+                reason += f" ({gate.reason})" * (
+                    "disagree" in gate.reason or "content" in gate.reason
+                )
+            elif gate.rounds and not gate.engaged:
+                reason = gate.shortfall or NOT_ENGAGED
+            blocks = ", so the run cannot pass" * (id(gate) in doubtful)
+            grouped["inconclusive", f"{reason}{blocks}; {next_step(gate)}"].append(where)
+    for run in record.oracles:
+        if run.verdict in ("skipped", "inconclusive"):
+            grouped[run.verdict, f"on {run.build}, {run.reason}"].append(f"oracle {run.scenario}")
+    lines = []
+    for (verdict, reason), cells in grouped.items():
+        cells = unique(cells)
+        many = verdict == "skipped" and len(cells) > 3
+        what = numbers.counted(len(cells), "cell") if many else numbers.listed(cells)
+        lines.append(f"{what} {verdict}: {reason}")
+    return lines
+
+
+def caveats(record: Record) -> list[str]:
+    notes = []
+    if record.state != "finished":
+        notes.append("the run did not finish; these are the results up to then")
+    notes += build_warnings(record) + _noise(record)
+    notes += [f"the threshold {text} reached no gate" for text in record.unused_thresholds]
+    parallel = [s.workers for s in record.samples if s.workers and s.worker_share]
+    if crowded := crowding(record, max(parallel, default=0)):
+        notes.append(f"{crowded}; speedups would be higher with more")
+    if record.force_streaming:
+        notes.append("streaming was forced in the parallel runs, and not in the serial ones")
+    if any(sample.cut for sample in record.samples):
+        notes.append("* cut short as too slow; the figure comes from the part that was done")
+    if len(record.machines) > 1:
+        notes.append("rates may mix machines; each ratio comes from one")
+    grouped: dict[str, list[str]] = defaultdict(list)
+    remarks: dict[str, list[str]] = defaultdict(list)
+    for sample in record.samples:
+        if sample.remark:
+            remarks[sample.remark].append(sample.build)
+        if sample.discounted:
+            grouped[f"a round did not count: {sample.discounted}"].append(sample.title)
+        if sample.shortfall:
+            grouped[f"on {sample.build}, {sample.shortfall}"].append(sample.title)
+    for sample in record.samples:
+        if sample.remark:
+            builds = numbers.listed(unique(remarks[sample.remark][:1000]))
+            grouped[f'{builds} logged "{sample.remark}"'].append(sample.title)
+    for sample in status.unengaged(record):
+        grouped[f"{NOT_ENGAGED} on {sample.build}"].append(sample.title)
+    for test in record.tests:
+        if test.outcome == "not run":
+            grouped[f"not run: {test.message}"].append(test.test.rpartition("::")[2])
+    notes += [f"{what} ({numbers.listed(unique(cells), 12)})" for what, cells in grouped.items()]
+    notes += _undecided(record)
+    return unique(notes + [n for found in record.attributions for n in found.notes] + record.notes)
+
+
+def build_warnings(record: Record) -> list[str]:
+    warnings = []
+    for build in record.builds:
+        if build.assertions:
+            warnings.append(
+                f"warning: {build.label} has assertions enabled, which distorts timings"
+            )
+        if build.optimised is False:
+            warnings.append(f"warning: {build.label} was built without optimisation")
+    kinds = {(build.assertions, build.optimised is False) for build in record.builds}
+    if len(kinds) > 1:
+        warnings.append(
+            "warning: the builds differ in assertions or optimisation, and the ratios include that"
+        )
+    return warnings

@@ -1,0 +1,86 @@
+"""What made a run fail, with what a reader needs to act on it."""
+
+from collections.abc import Sequence
+
+from ..judging.status import fails
+from ..record import RUNNING, Gate, Record
+from ..record.merging import absorb, kept_apart
+from . import caveats, numbers, wording
+from .figures import Change, Figures, Row
+
+_FUNCTIONS = 8
+
+
+def failure(gate: Gate, figures: Figures) -> str:
+    """A failed gate: its figures, where the time went, and what else a reader should know."""
+    row, record = Row.of(gate), figures.record
+    lines = [wording.statement(gate, record)]
+    if change := figures.of_gate(gate):
+        lines += _figures(change, figures)
+        lines += [
+            f"{after - before:+,.0f} {name} ({before:,.0f} to {after:,.0f} per transaction)"
+            for name, before, after in figures.functions(change)[:_FUNCTIONS]
+        ]
+    for arm in (gate.reference, gate.arm) if gate.kind != "speedup" else (gate.arm,):
+        if gate.kind != "cost" and (found := figures.attribution(row, arm)):
+            suffix = f" on {arm.build}" if gate.kind != "speedup" else ""
+            # The walsender is named when it is the one that cannot keep up.
+            lines += [
+                f"{role.name}{suffix}: {wording.states(role)}"
+                for role in found.roles
+                if role.name != "walsender" or role.states.get(RUNNING, 0) > 0.8
+            ]
+    remarks = (s.remark for s in figures.samples(row, gate.arm) if s.remark)
+    lines += [f'note: the subscriber logged "{remark}"' for remark in remarks][:1]
+    if crowded := caveats.crowding(record, gate.workers):
+        lines.append(f"note: {crowded}")
+    if gate.verdict == "inconclusive":
+        lines.append(f"next: {caveats.next_step(gate)}")
+    return "\n  ".join(lines)
+
+
+def _figures(change: Change, figures: Figures) -> list[str]:
+    """Only where they divide to this gate's ratio."""
+    if figures.change(change.row, change.arm, change.metric) != change:
+        return []
+    parts = []
+    for arm in (change.against, change.arm):
+        name = f"{arm.build} " * (change.arm.build != change.against.build) + numbers.arm(
+            arm.workers
+        )
+        value = figures.value(change.row, arm, change.metric)
+        if value is not None:
+            digits = 5 if change.metric.agreement else 3
+            parts.append(f"{name} {numbers.figure(value, digits)} {change.metric.unit}")
+    return [", ".join(parts)] if parts else []
+
+
+def messages(failed: Sequence[Gate], earlier: Record, current: Record) -> list[str]:
+    """For a test that is still running: `failed` are among the gates of `current`."""
+    numbers_of = [n for n, gate in enumerate(current.gates) if any(gate == f for f in failed)]
+    gates = kept_apart(earlier, current).gates
+    total = Record(against=earlier.against)
+    for part in (earlier, current):
+        absorb(total, part)
+    figures = Figures(total)
+    return [failure(gate, figures) for gate in [gates[n] for n in numbers_of] or failed]
+
+
+def errors(record: Record) -> list[str]:
+    """What went wrong other than by a gate's verdict."""
+    found = [
+        f"oracle {run.scenario} on {run.build}: {run.reason}"
+        for run in record.oracles
+        if run.verdict == "fail"
+    ]
+    found += [f"{t.test}: {t.message}" for t in record.tests if t.outcome == "error"]
+    return found + [
+        f"{gate.title}: {gate.reason}"
+        for gate in record.gates
+        if gate.blocked and "\n" in gate.reason
+    ]
+
+
+def problems(figures: Figures) -> list[str]:
+    record = figures.record
+    return [failure(g, figures) for g in record.gates if fails(g, record.strict)] + errors(record)

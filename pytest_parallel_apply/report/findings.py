@@ -1,0 +1,234 @@
+"""The sentences that every report opens with: what changed, by how much, and why."""
+
+from collections import defaultdict
+from itertools import pairwise
+
+from ..judging import status
+from ..record import ASLEEP, RUNNING, Arm, Calibration, unique
+from . import caveats, numbers, wording
+from .figures import Change, Figures
+
+_CELLS = 3  # in one sentence
+_MOST_SENTENCES = 8
+
+
+def opening(figures: Figures) -> list[str]:
+    """Changes come first, the largest first."""
+    record = figures.record
+    changes = [c for c in figures.changes if not c.gate or c.gate.kind != "gain"]
+    real = [change for change in (*changes, *_against_previous(figures)) if change.is_real]
+    costs = [change for change in figures.costs if change.is_real]
+    # A cost that only goes along with a change of speed is that change's cause, and no news.
+    moved = {(c.row, c.arm) for c in real}
+    costs = [c for c in costs if c.gate or (c.row, c.arm) not in moved]
+    told = _sentences(real, figures) + _sentences(costs, figures)
+    if len(told) > _MOST_SENTENCES:
+        told[_MOST_SENTENCES - 1 :] = ["The tables have further, smaller changes."]
+    told = _breakage(figures) + told + _other_verdicts(figures) + _unchanged(changes, figures)
+    told += _crossovers(figures) + list(map(_calibration, record.calibrations)) + _oracle(figures)
+    return caveats.toothless(record) + (told or ["Nothing was compared."])
+
+
+def _against_previous(figures: Figures) -> list[Change]:
+    """With three or more builds, what each has brought, even where it was gated otherwise."""
+    earlier = {later: before for before, later in pairwise(figures.labels)}
+    found = {}
+    for change in figures.changes:
+        before = Arm(earlier.get(change.arm.build, ""), change.arm.workers)
+        if change.against.build not in (before.build, change.arm.build):
+            found[change.row, change.arm] = figures.between(change.row, change.arm, before)
+    return list(filter(None, found.values()))
+
+
+def _sentences(changes: list[Change], figures: Figures) -> list[str]:
+    groups: dict[tuple[object, ...], list[Change]] = defaultdict(list)
+    for c in sorted(changes, key=lambda change: -change.size):
+        serial = c.against.workers != c.arm.workers
+        groups[c.row.family, c.metric, c.arm.build, c.against.build, serial, c.ratio > 1].append(c)
+    return [_sentence(group, figures) + _cause(group[0], figures) for group in groups.values()]
+
+
+def reference(change: Change, figures: Figures) -> str:
+    """What a change is measured against, as a reader would say it."""
+    against = change.against
+    if against.workers == change.arm.workers:
+        return against.build
+    whose = "its own" if against.build == change.arm.build else f"{against.build}'s"
+    if figures.facts[change.row.family].parallel_apply:
+        return f"{whose} serial apply"
+    return f"{whose} run with {numbers.arm(against.workers)}"
+
+
+def _sentence(group: list[Change], figures: Figures) -> str:
+    first, shown = group[0], group[:_CELLS]
+    facts, metric, build = figures.facts[first.row.family], first.metric, first.arm.build
+    other = reference(first, figures)
+    more = [numbers.counted(len(group) - len(shown), "more cell")] * (len(group) > len(shown))
+    if metric.better == "higher" and metric.name == facts.main:
+        rest = [f"{numbers.ratio(c.ratio)} in {c.title}" for c in shown[1:]]
+        amount = numbers.ratio(first.ratio)
+        verb = f"is {amount} as fast as" if first.ratio > 1 else f"runs at {amount} of"
+        lead = "" if facts.title == "apply" else f"In {facts.title}, "
+        more = [f"{'faster' if first.ratio > 1 else 'slower'} in {text}" for text in more]
+        return (
+            f"{lead}{build} {verb} {numbers.listed([f'{other} in {first.title}', *rest, *more])}."
+        )
+    parts = [f"{_amounts(c, figures)} in {c.title}" for c in shown[:2]]
+    more = [numbers.counted(len(group) - 2, "more cell")] * (len(group) > 2)
+    side = "higher" if first.factor > 1 else "lower"
+    return f"{build} is {side} than {other} in {metric.title}: {numbers.listed([*parts, *more])}."
+
+
+def _amounts(change: Change, figures: Figures) -> str:
+    if change.metric.agreement:
+        return numbers.change(change.factor)
+    own, other = (figures.value(change.row, a, change.metric) for a in (change.arm, change.against))
+    return f"{numbers.figure(own)} against {numbers.figure(other)} {change.metric.unit}"
+
+
+def _cause(change: Change, figures: Figures) -> str:
+    """Of the largest change in a sentence, where we know it."""
+    if names := [
+        name for name, old, new in figures.functions(change) if (new > old) == (change.ratio < 1)
+    ]:
+        return f" Most of that is in {numbers.listed(names[:3])}."
+    if change.metric != figures.metric(change.row):
+        return ""
+    if shortfall := next(
+        (s.shortfall for s in figures.samples(change.row, change.arm) if s.shortfall), ""
+    ):
+        return f" There, {shortfall}."
+    found = figures.attribution(change.row, change.arm) if change.ratio < 1 else None
+    for role in found.roles if found else []:
+        if role.states.get(ASLEEP, 0) >= 0.2 or role.states.get("Timeout/PgSleep", 0) >= 0.2:
+            share = role.states.get(ASLEEP, 0) + role.states.get("Timeout/PgSleep", 0)
+            return f" Its {role.name} slept {share:.0%} of the time."
+    # The cost that grew by the most time explains a drain that was running all along.
+    suspects = []
+    for name, who in (("apply_cpu", "Its apply"), ("decode_cpu", "Its walsender")):
+        metric = figures.facts[change.row.family].metric(name)
+        values = [
+            metric and figures.value(change.row, a, metric) for a in (change.arm, change.against)
+        ]
+        if isinstance(own := values[0], float) and isinstance(other := values[1], float) and other:
+            along = (own / other - 1) / (1 / change.ratio - 1) if change.ratio != 1 else 0
+            suspects += [(abs(own - other), who, own / other)] * (along > 0.4)
+    if suspects:
+        _, who, factor = max(suspects)
+        return f" {who} takes {numbers.ratio(factor)} the CPU per transaction."
+    leader = found.roles[0] if found and found.roles else None
+    state = next(iter(leader.states), RUNNING) if leader else RUNNING
+    if leader and state != RUNNING:
+        return f" Its {leader.name} spent {leader.states[state]:.0%} of the time in {state}."
+    return ""
+
+
+def _breakage(figures: Figures) -> list[str]:
+    record = figures.record
+    found = [
+        f"{test.test.rpartition('::')[2]} broke: {_gist(test.message)}"
+        for test in record.tests
+        if test.outcome == "error"
+    ]
+    found += [
+        f"{run.build} fails the correctness check {run.scenario}: {_gist(run.reason)}"
+        for run in record.oracles
+        if run.verdict == "fail"
+    ]
+    found += unique(
+        f"{gate.title} is undecided: {_gist(gate.reason)}"
+        for gate in record.gates
+        if gate.blocked and "at fault" in gate.reason
+    )
+    return found[:2] + [f"So did {numbers.counted(len(found) - 2, 'more test')}."] * (
+        len(found) > 2
+    )
+
+
+def _gist(message: str) -> str:
+    """The first line, with the server's error in place of a pointer to its log."""
+    first, *rest = message.splitlines() or [""]
+    error = next((line.partition(":  ")[2] for line in rest if "ERROR:  " in line), "")
+    if error and first.endswith(":"):
+        first = f"{first.rpartition(';')[0] or first[:-1]}: {error}"
+    return f"{first[:200].rstrip(':.')}."
+
+
+def _other_verdicts(figures: Figures) -> list[str]:
+    """Gains that were asked for, and failures that are no change of speed."""
+    record, found = figures.record, []
+    for gate in record.gates:
+        change = figures.of_gate(gate)
+        failed = gate.verdict == "fail" and not (change and change.is_real)
+        if failed or (gate.kind == "gain" and change):
+            found.append(
+                f"{wording.verdict(gate).capitalize()}: {wording.statement(gate, record)}."
+            )
+    found += [
+        f"Fail: parallel workers did not do the work in {sample.title} on {sample.build}."
+        for sample in status.failed_arms(record)
+    ]
+    return found[:3] + [f"The tables have {len(found) - 3} more."] * (len(found) > 3)
+
+
+def _unchanged(changes: list[Change], figures: Figures) -> list[str]:
+    def name(change: Change) -> str:
+        title = figures.facts[change.row.family].title
+        return change.title if title == "apply" else f"{title} in {change.title}"
+
+    moved = {name(change) for change in changes if change.is_real}
+    unsure = unique(
+        name(c) for c in changes if not c.gate or c.gate.verdict in ("inconclusive", "fail")
+    )
+    left_out = moved | set(unsure)
+    same = unique(name(change) for change in changes if name(change) not in left_out)
+    unsure = [title for title in unsure if title not in moved]
+    what = "change" if len(figures.labels) > 1 else "difference from serial apply"
+    parts = []
+    for words, cells in ((f"no {what} in", same), ("no clear result in", unsure)):
+        if cells:
+            few = len(cells) <= 3
+            parts.append(
+                f"{words} {numbers.listed(cells) if few else numbers.counted(len(cells), 'cell')}"
+            )
+    text = "; ".join(parts)
+    return [f"{text[0].upper()}{text[1:]}."] if text else []
+
+
+def _crossovers(figures: Figures) -> list[str]:
+    groups: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for build in figures.labels:
+        for workers in figures.workers(*figures.rows("drain")):
+            if found := figures.crossover(build, workers):
+                loses, wins = found
+                where = f"overtakes serial between K={loses} and K={wins}"
+                if not wins:
+                    where = f"does not overtake serial up to K={loses}"
+                elif not loses:
+                    where = f"is ahead of serial from K={wins}, the smallest tried"
+                groups[build, where].append(workers)
+    return [
+        f"{build} at {numbers.listed([*map(str, counts[:-1]), numbers.arm(counts[-1])])}: parallel "
+        f"apply {where}."
+        for (build, where), counts in groups.items()
+    ]
+
+
+def _oracle(figures: Figures) -> list[str]:
+    runs = figures.record.oracles
+    if not runs or any(run.verdict != "pass" for run in runs):
+        return []
+    scenarios = numbers.counted(len({run.scenario for run in runs}), "correctness check")
+    return [f"Parallel apply kept the rows and the commit order in {scenarios}."]
+
+
+def _calibration(found: Calibration) -> str:
+    resolves = "no regression can be resolved; give it more time"
+    if found.resolution:
+        beyond = f"{found.resolution:.1%} beyond the tolerance"
+        resolves = f"a regression {beyond} fails a lone gate 9 times in 10"
+    return (
+        f"{found.title}, {found.build} against itself: in {numbers.duration(found.seconds)} "
+        f"({found.rounds} {found.method} rounds, standard deviation of the log ratio "
+        f"{found.deviation:.3f}), {resolves}."
+    )

@@ -1,0 +1,1 @@
+"""A test's measuring: its rounds, its share of the time, and its findings."""

@@ -1,0 +1,96 @@
+"""What one test measures with, and where its findings gather."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from ..errors import Error, Fault, UsageError, WorkloadError
+from ..judging.policy import Policy
+from ..measurements.base import Setup
+from ..record import Record
+from ..record.merging import absorb
+from ..replication.pool import Pool
+from ..settings.model import Settings
+from ..settings.parsing import assignment
+from ..workloads.options import as_text
+from .budget import ErrorBudget, TimeBudget
+
+
+def policy_of(settings: Settings) -> Policy:
+    return Policy(
+        settings.min_speedup,
+        settings.tolerance,
+        settings.min_gain,
+        settings.max_cost,
+        settings.against,
+        settings.strict,
+        settings.require_parallel,
+    )
+
+
+@dataclass
+class Context:
+    pool: Pool
+    test: str
+    time_budget: TimeBudget
+    error_budget: ErrorBudget
+    rerun: str
+    built_in: bool
+    earlier: Record  # of the tests before, so that a message gives the reports' figures
+    parts: list[Callable[[], Record]] = field(default_factory=list)
+
+    @property
+    def policy(self) -> Policy:
+        return policy_of(self.pool.settings)
+
+    def setup(
+        self,
+        settings: Mapping[str, object] | None = None,
+        subscription: Mapping[str, object] | None = None,
+        arguments: Mapping[str, object] | None = None,
+    ) -> Setup:
+        """The run's builds with a test's own settings and options, and a name for that variant."""
+        texts = [
+            [f"{name}={value}" for name, value in as_text(given or {}).items()]
+            for given in (settings, subscription)
+        ]
+        parsed = [[assignment(text) for text in group] for group in texts]
+        builds = [build.amended(*parsed) for build in self.pool.builds]
+        own = [f"{name}={value}" for name, value in (arguments or {}).items() if value is not None]
+        return Setup(self.pool, self.test, builds, " ".join(own + texts[0] + texts[1]))
+
+    def findings(self) -> Record:
+        total = Record(machines=[self.pool.machine], builds=self.pool.facts())
+        for part in self.parts:
+            absorb(total, part())
+        return total
+
+    def blame(self, error: Error, fault: Fault | None = None) -> Error:
+        """Have `error` say whose it is."""
+        if isinstance(error, UsageError) or error.blamed:
+            return error
+        builds = self.pool.builds
+        if not (fault := fault or error.fault) and isinstance(error, WorkloadError):
+            fault = "workload"
+        elif not fault and error.build:
+            fault = (
+                "baseline" if len(builds) > 1 and error.build == builds[0].label else "candidate"
+            )
+        if fault:
+            role = fault if len(builds) > 1 else "build"
+            who = (
+                f"the {role} {error.build}"
+                if fault in ("baseline", "candidate")
+                else f"the {fault}"
+            )
+            error.reword(f"{who} is at fault: {error}")
+            error.fault, error.blamed = fault, True
+        return error
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        try:
+            with self.pool.guard():
+                yield
+        except Error as error:
+            raise self.blame(error) from None

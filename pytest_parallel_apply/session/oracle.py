@@ -1,0 +1,52 @@
+"""What `pa_oracle` does: a scenario on every build, judged."""
+
+from dataclasses import replace
+
+from ..errors import CheckFailed, InvalidDrain, UsageError
+from ..judging.policy import judge_oracle
+from ..judging.status import failed_oracles
+from ..oracle.examination import examine
+from ..record import OracleRun, Record
+from ..settings.model import MAX_WORKERS
+from ..settings.parsing import bounded, choice
+from ..workloads.scenarios import SCENARIOS
+from .context import Context
+
+
+def consult(
+    context: Context, name: str, workers: int | None, subscriber_sql: str
+) -> list[OracleRun]:
+    """Raises after the last build if one that is under test diverged."""
+    if workers is not None:
+        bounded(workers, 1, MAX_WORKERS, "workers")
+    try:
+        scenario = SCENARIOS[choice(name, list(SCENARIOS))]
+    except UsageError as error:
+        raise UsageError(f"scenario {error}") from None
+    scenario = replace(scenario, on_subscriber=f"{scenario.on_subscriber}\n{subscriber_sql}")
+    pool, settings = context.pool, context.pool.settings
+    record = Record(
+        builds=pool.facts(), strict=settings.strict, workloads={scenario.name: scenario.description}
+    )
+    context.parts.append(lambda: record)
+    for number, build in enumerate(context.setup(None, scenario.subscription).builds):
+        run = OracleRun(
+            test=context.test,
+            build=build.label,
+            scenario=scenario.name,
+            workers=workers or 0,
+            verdict="pass",
+        )
+        try:
+            with context.guard():
+                examine(pool, pool.builds[number], build, scenario, run)
+        except InvalidDrain as error:
+            run.verdict, run.reason = "fail", str(error)
+        exempt = settings.comparing and not number
+        record.oracles.append(judge_oracle(run, settings.require_parallel and not exempt))
+    if failed := failed_oracles(record):
+        lines = [f"oracle {run.scenario} on {run.build}: {run.reason}" for run in failed]
+        raise CheckFailed(
+            "\n".join([*lines, f"  seed: {settings.seed}", f"  rerun: {context.rerun}"])
+        )
+    return record.oracles

@@ -1,0 +1,77 @@
+"""What the built-in workloads have in common."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from ...settings.model import Profile
+from ...settings.parsing import bounded
+from ..base import Footprint, Workload
+
+# With so little memory the publisher must spill a large transaction, since it may not stream it.
+SPILL: Mapping[str, object] = {
+    "publisher_settings": {"logical_decoding_work_mem": "64kB"},
+    "subscription": {"streaming": "off"},
+}
+# Sets :first to a number that rises by one with each transaction, from 0.
+NEXT = "\\set first :pa_first + :client_id\n\\set pa_first :pa_first + :pa_clients\n"
+
+
+class BuiltIn(Workload):
+    """A kind of workload whose name is its stem and a size, which is its first argument."""
+
+    _stem: ClassVar[str] = ""
+    _size_name: ClassVar[str] = "N"
+    _usual_size: ClassVar[int]
+    _plain_name: ClassVar[str] = ""  # its name without a size, if it has one
+    _feature: ClassVar[str]  # what it exercises
+
+    @classmethod
+    def _of_size(cls, size: int | None) -> Workload:
+        make: Any = cls
+        made: Workload = make(size)
+        return made
+
+    def pgbench_options(self) -> Sequence[str]:
+        return ("--protocol=prepared",)
+
+    def _is_ours(self) -> bool:
+        return type(self).__module__.startswith(f"{__package__}.")
+
+
+@dataclass(frozen=True)
+class Shape(BuiltIn):
+    """A workload of the catalog. Its docstring describes it, with N for its size.
+
+    One client makes the backlog, so that every build gets the very same transactions.
+    """
+
+    size: int
+    _largest_size: ClassVar[int] = 1_000_000
+    _options: ClassVar[Mapping[str, object]] = {}
+
+    def __post_init__(self) -> None:
+        bounded(self.size, 1, self._largest_size, "the size")
+
+    @property
+    def name(self) -> str:
+        return f"{self._stem}{self.size}"
+
+    @property
+    def description(self) -> str:
+        return f"{super().description} ".replace(" N ", f" {self.size:,} ").strip()
+
+    @property
+    def rows_per_transaction(self) -> int:
+        return self.size
+
+    def workload_options(self) -> Mapping[str, object]:
+        return {"clients": 1, **self._options}
+
+    def _footprint(self, profile: Profile) -> Footprint:
+        return Footprint(drain_share=0.5, recording_limit=5)
+
+    @property
+    def _lighter(self) -> str:
+        """Sets :n to the size, or to less in the warm-up, which every drain applies again."""
+        return f"\\set n CASE WHEN :pa_warm_up THEN {min(self.size, 20)} ELSE {self.size} END\n"

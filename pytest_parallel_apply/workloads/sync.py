@@ -1,0 +1,30 @@
+"""The workload of a table sync."""
+
+from dataclasses import dataclass
+
+from ..settings.model import MAX_BUSY, MAX_TABLE_ROWS, MAX_TABLES
+from ..settings.parsing import bounded
+
+
+@dataclass(frozen=True)
+class SyncLoad:
+    """The workload of a table sync: the tables to copy, and how busy the apply worker is kept."""
+
+    busy: int = 1000
+    tables: int = 100
+    rows: int = 0
+
+    def __post_init__(self) -> None:
+        bounded(self.busy, 0, MAX_BUSY, "busy")
+        bounded(self.tables, 1, MAX_TABLES, "tables")
+        bounded(self.rows, 0, MAX_TABLE_ROWS, "rows")
+
+    @property
+    def name(self) -> str:
+        tables = f"-t{self.tables}" if self.tables != SyncLoad.tables else ""
+        return f"busy{self.busy}{tables}{f'-r{self.rows}' if self.rows else ''}"
+
+    @property
+    def description(self) -> str:
+        busy = f"commits {self.busy:,} inserts at a time to another" if self.busy else "is idle"
+        return f"Sync of {self.tables:,} tables of {self.rows:,} rows while the publisher {busy}."
