@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from statistics import median
 
 from ..postgres.pair import Pair
 from ..postgres.runner import usable_cpus
@@ -79,13 +80,16 @@ class Supply:
         size = max(_PILOT_TRANSACTIONS, _PILOT_ROWS // max(1, recipe.workload.rows_per_transaction))
         tasks = {p: partial(self.record, p, size, self.seconds) for p in self.pairs(labels)}
         pilots = self._pool.together(tasks)
-        self._replay(pilots, [Arm(label, 0) for label in labels], "whole", patient=False)
+        samples = self._replay(pilots, [Arm(label, 0) for label in labels], "whole", patient=False)
+        for sample in samples:  # so short a drain spends much of its time on cold caches
+            if sample.transactions >= 10 * len(sample.course) > 0:
+                stock.serial_rates[sample.build] *= max(1, median(sample.course) / sample.rate)
         slowest = min(pilot.commit_rate for pilot in pilots)
         stock.most_useful_size = slowest * self.seconds * recipe.footprint.recording_limit
         wanted = self._size_for(max(stock.serial_rates[label] for label in labels))
         stock.backlogs = dict(zip(labels, pilots, strict=True))
         sizes = {pilot.size for pilot in pilots}
-        if len(sizes) == 1 and 0.8 * wanted <= pilots[0].size <= 2 * wanted:
+        if len(sizes) == 1 and 0.8 * wanted <= pilots[0].size <= 1.4 * wanted:
             return pilots[0].size
         stock.drop_backlogs()
         return wanted
@@ -127,7 +131,7 @@ class Supply:
         samples = self._replay(backlogs, arms, method)
         self._was_cut = any(sample.cut for sample in samples)
         for sample in samples:
-            too_short = not sample.cut and sample.seconds < 0.6 * self.seconds
+            too_short = not sample.cut and sample.seconds < 0.55 * self.seconds
             # A workload can run out of rows to change, and then a larger backlog is no longer.
             if too_short and not self._fixed_size and sample.transactions > 1.1 * self._outgrown:
                 wanted = self._size_for(self.stock.size / sample.seconds)

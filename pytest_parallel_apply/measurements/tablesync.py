@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from functools import partial
 
 from msgspec.structs import asdict
-from psycopg import sql
 
 from ..errors import InvalidDrain, UsageError
 from ..postgres.database import Database, compose
@@ -22,7 +21,7 @@ from ..replication.watchdog import Watchdog
 from ..settings.model import MAX_CELLS, MAX_WORKERS, Settings
 from ..settings.parsing import bounded
 from ..workloads.base import Workload
-from ..workloads.sync import SyncLoad
+from ..workloads.sync import BUSY_ROWS_PER_SECOND, SyncLoad
 from .base import GridCell, Setup, Trial
 
 _POLL_SECONDS = 0.01
@@ -34,13 +33,16 @@ _TABLES = """
         COMMIT;
     END LOOP; END $$
 """
-# Row by row through EXECUTE, which sets the pace. It goes on while we hold advisory lock 1.
+# A transaction is always open, and the clock sets the pace, so that neither the build nor the
+# machine's noise changes the load. It goes on while we hold advisory lock 1.
 _STAY_BUSY = """
-    DO $$ DECLARE n bigint := 0; BEGIN
+    DO $$ DECLARE due timestamptz := clock_timestamp(); BEGIN
         WHILE NOT (SELECT pg_try_advisory_xact_lock_shared(1)) LOOP
-            n := n + 1;
-            EXECUTE 'INSERT INTO busy VALUES (''keep busy'')';
-            IF n % {busy} = 0 THEN COMMIT; END IF;
+            INSERT INTO busy SELECT 'keep busy' FROM generate_series(1, {busy});
+            due := greatest(due + {busy} * interval '1 s' / {pace},
+                            clock_timestamp() - interval '2 ms');
+            PERFORM pg_sleep_until(due);
+            COMMIT;
         END LOOP;
     END $$
 """
@@ -152,7 +154,7 @@ class SyncTrial(Trial):
         source.execute("SELECT pg_advisory_lock(1)")
         with pair.publisher.connect(name) as inserter:
             inserter.execute("SET synchronous_commit = off")
-            inserter.begin(compose(_STAY_BUSY, busy=sql.Literal(self._load.busy)))
+            inserter.begin(compose(_STAY_BUSY, busy=self._load.busy, pace=BUSY_ROWS_PER_SECOND))
             yield
             source.execute("SELECT pg_advisory_unlock(1)")
             inserter.finish()

@@ -66,6 +66,7 @@ class Pgbench:
         options: Sequence[str],
         synchronous_commit: str = "off",
         watch: Callable[[], None] = lambda: None,
+        cpus: tuple[int, ...] = (),
     ) -> Summary:
         """`watch` is called meanwhile, and may end the run by raising."""
         files = {node.folder / f"script{n}.pgbench": name for n, name in enumerate(self.scripts)}
@@ -84,7 +85,8 @@ class Pgbench:
         ]
         # Scripts that lock random rows deadlock often, and by default each would cost a second.
         settings = f"-c synchronous_commit={synchronous_commit} -c deadlock_timeout=5ms"
-        launch = node.install.runner.command(command, {**node.install.env, "PGOPTIONS": settings})
+        runner = replace(node.install.runner, cpus=cpus or node.install.runner.cpus)
+        launch = runner.command(command, {**node.install.env, "PGOPTIONS": settings})
         status, output, errors = _watched(launch, watch)
         if status:
             raise self._error(node, errors, files)

@@ -1,11 +1,12 @@
 """Run a PostgreSQL program under our conditions: `python -I -S launcher.py SPEC PROGRAM ARG...`.
 
 It drops root, pins CPUs, cleans the environment, leaves the terminal's process group and ties
-the program's life to ours. It runs as a script, so it imports only the standard library.
+the program's life to ours. It runs as a script, so it imports only the standard library, and little
+of that: json alone would add a third to its time.
 """
 
 import ctypes
-import json
+import marshal
 import os
 import signal
 import sys
@@ -15,7 +16,7 @@ _DROPPED = ("PG", "LC_", "LANG", "TMPDIR")
 
 
 def main() -> None:
-    spec, command = json.loads(sys.argv[1]), sys.argv[2:]
+    spec, command = marshal.loads(bytes.fromhex(sys.argv[1])), sys.argv[2:]
     os.setsid()
     if not spec["input"]:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -41,6 +41,7 @@ class Pair:
         self.subscription: dict[str, str] = {}
         self.in_memory = in_memory
         self.phase: Phase | None = None
+        self.own_cpus: tuple[int, ...] = ()  # its share, while other pairs are at work too
         self.chores: list[Callable[[], None]] = []  # for when it is next used
         self._numbers = itertools.count(1)
         self._streaming_role: str | None = None

@@ -1,6 +1,6 @@
 """Who runs PostgreSQL's programs, on which CPUs and in what environment."""
 
-import json
+import marshal
 import os
 import pwd
 import stat
@@ -63,7 +63,14 @@ class Runner:
             # A process title overwrites the environment, and roles are told apart by title.
             "env": {**env, "LC_ALL": "C", "PA_TITLE_SPACE": " " * 128},
         }
-        return [sys.executable, "-I", "-S", str(_LAUNCHER), json.dumps(spec), *map(str, argv)]
+        return [
+            sys.executable,
+            "-I",
+            "-S",
+            str(_LAUNCHER),
+            marshal.dumps(spec).hex(),
+            *map(str, argv),
+        ]
 
     def run(
         self,

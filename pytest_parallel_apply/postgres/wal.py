@@ -6,7 +6,6 @@ searched for directly. That is several times quicker than pg_waldump, which a bu
 
 import re
 import struct
-import sys
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,14 +16,14 @@ from .cluster import Cluster
 
 _EPOCH = 946_684_800  # PostgreSQL's, in Unix time
 _PAGE_HEADER, _SEGMENT_HEADER = 24, 40
-# xl_rmid of the transaction manager, padding, xl_crc, an origin, and the start of the main data.
-_SIGNATURE = re.compile(rb"\x01\0\0....\xfd..[\xfe\xff]", re.DOTALL)
-_SIGNATURE_AT = 17
-_HEADER = struct.Struct("=IIQB")  # xl_tot_len, xl_xid, xl_prev, xl_info
-_TIME = struct.Struct("=q")
+# The tag of an origin, after the transaction manager's xl_rmid, padding and xl_crc, and before the
+# tag of the main data. It starts with the rarest of those bytes, which makes the search quick.
+_SIGNATURE = re.compile(rb"\xfd(?<=\x01\0\0.....)..[\xfe\xff]", re.DOTALL)
+_SIGNATURE_AT = 24
+# xl_tot_len, xl_xid, xl_prev and xl_info, and then the main data's tag, length and commit time.
+_SHORT, _LONG = struct.Struct("=IIQB11xBq"), struct.Struct("=IIQB11xIq")
 _ORIGIN = struct.Struct("=Qq")  # the publisher's LSN and time, which end the record
 _COMMITS = (0x80, 0xB0)  # XLOG_XACT_COMMIT and XLOG_XACT_COMMIT_PREPARED, with XLOG_XACT_HAS_INFO
-_LONGEST_RECORD = 1 << 30
 
 
 @dataclass
@@ -79,21 +78,22 @@ def _payloads(folder: Path, start: int, end: int, page: int, segment: int) -> It
 
 def _scan(data: bytes, end_lsn: int, found: Commits) -> bytes:
     """Add the commits in `data`, which begins aligned. Returns what may be the start of another."""
-    done = 0
-    for match in _SIGNATURE.finditer(data, _SIGNATURE_AT):
-        at, after = match.start() - _SIGNATURE_AT, match.end()
-        length, xid, previous, info = _HEADER.unpack_from(data, at)
-        if at & 7 or info & 0xF0 not in _COMMITS or previous >= end_lsn or length > _LONGEST_RECORD:
-            continue
-        if at + length > len(data):
-            return data[at:]
-        main = after + (1 if data[after - 1] == 0xFF else 4)
-        if int.from_bytes(data[after:main], sys.byteorder) != at + length - main:
-            continue
-        lsn, remote_time = _ORIGIN.unpack_from(data, at + length - _ORIGIN.size)
-        found.xids.append(xid)
-        found.times.append(_TIME.unpack_from(data, main)[0] / 1e6 + _EPOCH)
-        found.remote_lsns.append(lsn)
-        found.remote_times.append(remote_time / 1e6 + _EPOCH)
-        done = at + 8
-    return data[max(done, len(data) - 32) :]
+    size, rows = len(data), []
+    rest = max(0, size - _LONG.size + 8 & ~7)  # the first record whose start is not all here
+    for match in _SIGNATURE.finditer(data, _SIGNATURE_AT, size - _LONG.size + _SIGNATURE_AT + 4):
+        at = match.start() - _SIGNATURE_AT
+        start = _SHORT if data[at + _SIGNATURE_AT + 3] == 0xFF else _LONG
+        length, xid, previous, info, main_length, local_time = start.unpack_from(data, at)
+        is_commit = info & 0xF0 in _COMMITS and length == start.size - 8 + main_length
+        if is_commit and not at & 7 and previous < end_lsn:
+            if at + length > size:
+                rest = at
+                break
+            rows.append((xid, local_time, *_ORIGIN.unpack_from(data, at + length - _ORIGIN.size)))
+    if rows:
+        xids, times, lsns, remote_times = zip(*rows, strict=True)
+        found.xids.extend(xids)
+        found.remote_lsns.extend(lsns)
+        found.times.extend([time / 1e6 + _EPOCH for time in times])
+        found.remote_times.extend([time / 1e6 + _EPOCH for time in remote_times])
+    return data[rest:]

@@ -9,6 +9,8 @@ from . import markers, rows
 from .committer import Committer, rounded
 from .template import Template
 
+_COLD_SECONDS = 0.012  # what the first transaction of a session takes more than later ones
+
 
 class Backlog:
     """The WAL is: warm-up, marker `ready`, marker `start`, the transactions, marker `end`."""
@@ -43,10 +45,10 @@ class Backlog:
         self.ready = markers.commit(self.source)
         self.start = markers.commit(self.source, holds=True)
 
-    def seal(self) -> None:
+    def seal(self, hashable: bool = False) -> None:
         self.end = markers.commit(self.source, holds=True)
         with self.pair.doing("reading the publisher's rows"):
-            self.digests = rows.expected(self.source, self.publications)
+            self.digests = rows.expected(self.source, self.publications, hashable)
 
     def drop_slot(self) -> None:
         self.pair.publisher.admin.execute(
@@ -88,12 +90,13 @@ def record(
     committer.commit(warm_up_size(transactions, workers))
     backlog.end_warm_up()
     warm, committer.failed = committer.tried, 0
-    if seconds < math.inf and transactions > clients:
+    if seconds < math.inf and transactions > clients and not recipe.footprint.predictable:
         committer.commit(clients)
-        transactions = int(min(transactions, committer.rate * seconds)) - clients
+        each = max(1 / committer.rate - _COLD_SECONDS / clients, 1 / committer.rate / 6, 1e-6)
+        transactions = int(min(transactions, seconds / each)) - clients
     if transactions > 0:
         committer.commit(transactions)
     backlog.size, backlog.failed = committer.tried - warm, committer.failed
     backlog.commit_rate = committer.rate
-    backlog.seal()
+    backlog.seal(hashable=recipe.workload._is_ours())
     return backlog

@@ -70,7 +70,12 @@ class Committer:
         ]
         try:
             summary = Pgbench(recipe.scripts, recipe.pgbench_options).run(
-                self._pair.publisher, self._database, options, synchronous_commit, watch
+                self._pair.publisher,
+                self._database,
+                options,
+                synchronous_commit,
+                watch,
+                self._pair.own_cpus,
             )
         except WorkloadError as error:
             hints = recipe.variable_hints()

@@ -1,6 +1,7 @@
 """The servers of a run: one pair per build, started on demand and replaced after a fault."""
 
 import math
+import os
 import re
 import shutil
 import threading
@@ -18,6 +19,7 @@ from ..postgres.build import CHECKSUMS, Build, Configuration
 from ..postgres.cluster import Cluster
 from ..postgres.install import Install
 from ..postgres.pair import Pair
+from ..postgres.runner import usable_cpus
 from ..record import BuildFacts
 from ..settings.model import Settings
 from . import crew
@@ -92,7 +94,16 @@ class Pool:
         return pairs
 
     def together(self, tasks: Mapping[Pair, Callable[[], T]]) -> list[T]:
-        return crew.together(tasks, self.settings.hang_time, self.say)
+        """Clients that stay on CPUs of their own commit about twice as fast as ones that mingle."""
+        cpus = self.settings.cpus or usable_cpus()
+        divided = 1 < len(tasks) <= len(cpus) and hasattr(os, "sched_setaffinity")
+        for number, pair in enumerate(tasks):
+            pair.own_cpus = tuple(cpus[number :: len(tasks)]) if divided else ()
+        try:
+            return crew.together(tasks, self.settings.hang_time, self.say)
+        finally:
+            for pair in tasks:
+                pair.own_cpus = ()
 
     def _pair(self, build: Build) -> Pair:
         pair = self._pairs.get(build.label)

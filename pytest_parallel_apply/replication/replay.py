@@ -160,7 +160,7 @@ class Replay:
             if wrong:
                 where = f"{self.pair.subscriber.name} at {self.workers} workers"
                 raise InvalidDrain(f"wrong rows on {where}, after the last transaction\n  {wrong}")
-            if all(table.complete for table in backlog.digests):
+            if backlog.digests:
                 subscription.check_nothing_was_lost()
             self._check_forced_streaming()
             sample = self._sample(cell, commits)

@@ -1,6 +1,6 @@
 """The rows of the published tables: copying them, and comparing two nodes by content."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -12,6 +12,7 @@ from ..postgres.database import Database, compose
 from .markers import OWN_NAME
 
 _SHOWN_ROWS = 5
+_ROW_AS_TEXT = 'ROW({columns})::text COLLATE "C"'
 _ALL_TABLES = """
     SELECT nspname, relname, array_agg(attname::text ORDER BY attnum)
     FROM pg_catalog.pg_class c
@@ -46,6 +47,7 @@ class Relation:
     columns: tuple[str, ...]  # those that are published; the subscriber may have more
     row_filter: str = "true"
     complete: bool = True  # whether every kind of change is published
+    hashable: bool = False  # whether both nodes have the same types, each with a hash function
 
     def query(self, template: str, **more: object) -> sql.Composed:
         columns = sql.SQL(", ").join(map(sql.Identifier, self.columns))
@@ -109,13 +111,13 @@ def copy_rows(source: Database, target: Database, spool: Path, sent: list[Relati
 
 
 def _selections(
-    session: Database, of: Sequence[Relation], what: str, filtered: bool
+    session: Database, of: Sequence[Relation], what: Callable[[Relation], str], filtered: bool
 ) -> list[sql.Composed]:
     """A table may be partitioned on one node only. Children by inheritance stand for themselves."""
     partitioned = set(session.execute(_PARTITIONED))
     return [
         table.query(
-            f"SELECT {what} FROM {{only}} {{table}} WHERE {{filter}}",
+            f"SELECT {what(table)} FROM {{only}} {{table}} WHERE {{filter}}",
             only=sql.SQL("" if (table.schema, table.name) in partitioned else "ONLY"),
             filter=sql.SQL(table.row_filter if filtered else "true"),
         )
@@ -125,14 +127,19 @@ def _selections(
 
 def digests(session: Database, of: Sequence[Relation], filtered: bool = False) -> Digests:
     """A count and a sum of 64-bit row hashes. Unlike sums of values, errors do not cancel."""
-    what = "count(*), sum(hashtextextended(ROW({columns})::text, 0))"
+
+    def what(table: Relation) -> str:
+        if table.hashable:  # three times as quick
+            return "count(*), sum(hash_record_extended(ROW({columns}), 0))"
+        return "count(*), sum(hashtextextended(ROW({columns})::text, 0))"
+
     queries = _selections(session, of, what, filtered)
     return {t: tuple(session.execute(query)[0]) for t, query in zip(of, queries, strict=True)}
 
 
-def expected(source: Database, publications: Sequence[str]) -> Digests:
+def expected(source: Database, publications: Sequence[str], hashable: bool = False) -> Digests:
     """What the subscriber must end with."""
-    tables = [table for table in published(source, publications) if table.complete]
+    tables = [replace(t, hashable=hashable) for t in published(source, publications) if t.complete]
     return digests(source, tables, filtered=True)
 
 
@@ -157,7 +164,7 @@ def divergence(source: Database, target: Database, of: list[Relation]) -> str | 
 
 def _differences(source: Database, target: Database, table: Relation) -> Iterator[str]:
     def rows(node: Database) -> Iterator[str]:
-        (query,) = _selections(node, [table], 'ROW({columns})::text COLLATE "C"', node is source)
+        (query,) = _selections(node, [table], lambda _: _ROW_AS_TEXT, node is source)
         return (row for (row,) in node.stream(query + sql.SQL(" ORDER BY 1")))
 
     sent, applied = rows(source), rows(target)

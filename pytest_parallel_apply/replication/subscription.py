@@ -1,5 +1,6 @@
 """A subscription in a database of its own, from its creation to its removal."""
 
+import operator
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -143,11 +144,12 @@ class Subscription:
 
 def check_order(commits: wal.Commits, node: str) -> None:
     lsns = commits.remote_lsns
-    for n in range(1, len(lsns)):
-        if lsns[n] <= lsns[n - 1]:
-            first, second = (
-                f"the publisher's commit at {wal.format_lsn(lsns[i])} (xid {commits.xids[i]} here)"
-                for i in (n - 1, n)
-            )
-            how = "was applied again as" if lsns[n] == lsns[n - 1] else "was committed before"
-            raise InvalidDrain(f"commit order is broken on {node}: {first} {how} {second}")
+    if all(map(operator.lt, lsns, lsns[1:])):
+        return
+    n = next(n for n in range(1, len(lsns)) if lsns[n] <= lsns[n - 1])
+    first, second = (
+        f"the publisher's commit at {wal.format_lsn(lsns[i])} (xid {commits.xids[i]} here)"
+        for i in (n - 1, n)
+    )
+    how = "was applied again as" if lsns[n] == lsns[n - 1] else "was committed before"
+    raise InvalidDrain(f"commit order is broken on {node}: {first} {how} {second}")

@@ -29,6 +29,7 @@ from ..record import (
 
 _WORST_FIRST = ("fail", "inconclusive", "pass", "skipped")
 _NOTABLE = 1.03  # a timed difference is named once its whole interval is beyond this
+_NOTABLE_UNASKED = 1.08
 _SURE_ROUNDS = 5
 
 
@@ -90,6 +91,8 @@ class Change:
         low, high = self.low or self.ratio, self.high or self.ratio
         few = len(self.rounds) < _SURE_ROUNDS
         bar = 1 + self.metric.agreement if self.metric.agreement else 1.5 if few else _NOTABLE
+        if not self.gate and not self.metric.agreement:  # there are many, and nobody asked
+            bar = max(bar, _NOTABLE_UNASKED)
         return low > bar or high < 1 / bar
 
 

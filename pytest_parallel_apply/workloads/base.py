@@ -22,6 +22,7 @@ class Footprint:
     recording_limit: float = 30.0  # in drain times; a backlog that is slow to make stays shorter
     table_bytes: int = 0
     large_buffers: bool = False
+    predictable: bool = False  # whether rows_per_transaction tells how heavy a transaction is
 
 
 class Workload(ABC):

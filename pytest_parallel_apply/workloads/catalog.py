@@ -41,7 +41,7 @@ def _kinds(files: Iterable[str]) -> list[type[BuiltIn]]:
         kind
         for module in modules
         for kind in vars(module).values()
-        if getattr(kind, "__module__", "") == module.__name__ and getattr(kind, "_stem", "")
+        if getattr(kind, "__module__", "") == module.__name__ and "_stem" in vars(kind)
     ]
 
 

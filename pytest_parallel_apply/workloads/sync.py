@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from ..settings.model import MAX_BUSY, MAX_TABLE_ROWS, MAX_TABLES
 from ..settings.parsing import bounded
 
+BUSY_ROWS_PER_SECOND = 50_000
+
 
 @dataclass(frozen=True)
 class SyncLoad:
@@ -26,5 +28,8 @@ class SyncLoad:
 
     @property
     def description(self) -> str:
-        busy = f"commits {self.busy:,} inserts at a time to another" if self.busy else "is idle"
+        busy = (
+            f"inserts {BUSY_ROWS_PER_SECOND:,} rows a second into another, {self.busy:,} at a time"
+        )
+        busy = busy if self.busy else "is idle"
         return f"Sync of {self.tables:,} tables of {self.rows:,} rows while the publisher {busy}."

@@ -48,4 +48,6 @@ class Hot(BuiltIn):
         return {"update": f"\\set id random(1, {self.h})\n{bump}", "insert": ADD_EVENT}
 
     def _footprint(self, profile: Profile) -> Footprint:
-        return Footprint(300_000 if profile.full else None, table_bytes=self.h * 70)
+        return Footprint(
+            300_000 if profile.full else None, table_bytes=self.h * 70, predictable=self._is_ours()
+        )

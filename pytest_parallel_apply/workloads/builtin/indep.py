@@ -74,6 +74,7 @@ class Indep(BuiltIn):
         return Footprint(
             min(300_000, 3_000_000 // self.rows_per_transaction) if profile.full else None,
             table_bytes=max(self.rows, 16 * self.rows_per_transaction) * 70,
+            predictable=self._is_ours(),
         )
 
 

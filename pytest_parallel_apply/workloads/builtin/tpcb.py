@@ -69,4 +69,5 @@ class Tpcb(BuiltIn):
             800_000 if profile.full else None,
             table_bytes=self.branches * 16_000_000,
             large_buffers=profile.full,
+            predictable=self._is_ours(),
         )
