@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import pytest_parallel_apply.plugin.start  # noqa: F401 (an in-process run would forget it)
 from pytest_parallel_apply import record
 from pytest_parallel_apply.postgres import release
 
@@ -37,18 +38,24 @@ def open_folder():
 
 @pytest.fixture
 def run(pytester, pg18, monkeypatch):
-    """Run pytest as a user would, with short drains. The result has the saved `.record`."""
+    """Run pytest as a user would, with short drains. The result has the saved `.record`.
+
+    A process of its own costs a second, so only a run that changes its process gets one.
+    """
     monkeypatch.setenv("COLUMNS", "200")
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # it costs a second a run
 
-    def run(*args, status):
+    def run(*args, status, own_process=False):
         out = pytester.path / "out"
         shutil.rmtree(out, ignore_errors=True)
         defaults = [f"--pa-out={out}", "--pa-seed=7", "--pa-drain-time=0.1"]
-        command = [sys.executable, "-m", "pytest", "-p", "no:hypothesispytest"]
-        result = pytester.run(*command, *defaults, *map(os.fspath, args), timeout=240)
-        assert result.ret in (status if isinstance(status, tuple) else [status])
-        result.record = record.load(out) if out.exists() else None
+        words = ["-p", "no:hypothesispytest", *defaults, *map(os.fspath, args)]
+        if own_process:
+            result = pytester.run(sys.executable, "-m", "pytest", *words, timeout=240)
+        else:
+            result = pytester.runpytest_inprocess(*words)
+        assert result.ret == status
+        result.record = record.load(out) if (out / "results.json").exists() else None
         result.text = f"{result.stdout}\n{result.stderr}"
         return result
 

@@ -65,7 +65,11 @@ def judge(record: Record, policy: Policy | None = None) -> Record:
         if (chosen := lookup(policy.thresholds(gate), gate.id, metric)) is not None:
             kind = "speedup" if gate.by_floor else gate.kind
             gate = replace(gate, threshold=threshold_for(kind, chosen))
-        gates.append(judge_gate(gate, required))
+        judged = judge_gate(gate, required)
+        # The first release drew only three whole rounds. Its passes stand unless they look bad.
+        short = not record.runs and chosen is None and gate.verdict == "pass" and gate.sliced
+        stands = short and judged.verdict == "inconclusive" and not looks_bad(judged)
+        gates.append(gate if stands else judged)
     labels = record.labels
     baseline = labels[0] if len(labels) > 1 else None
     return replace(

@@ -25,6 +25,7 @@ from ..workloads.sync import BUSY_ROWS_PER_SECOND, SyncLoad
 from .base import GridCell, Setup, Trial
 
 _POLL_SECONDS = 0.01
+_HEAD_START_SECONDS = 0.2  # so that the apply worker is busy before the sync begins
 _WAL_PER_SECOND = 16 << 20
 _TABLES = """
     DO $$ BEGIN FOR n IN 1..{tables} LOOP
@@ -155,6 +156,7 @@ class SyncTrial(Trial):
         with pair.publisher.connect(name) as inserter:
             inserter.execute("SET synchronous_commit = off")
             inserter.begin(compose(_STAY_BUSY, busy=self._load.busy, pace=BUSY_ROWS_PER_SECOND))
+            time.sleep(_HEAD_START_SECONDS)
             yield
             source.execute("SELECT pg_advisory_unlock(1)")
             inserter.finish()

@@ -173,7 +173,14 @@ class Cluster:
         self._reloaded[name] = str(value)
 
     def roles(self) -> dict[int, str]:
-        return processes.roles(self._server.server_pid)
+        if not self._server.wrapper:
+            return processes.roles(self._server.server_pid)
+        # Valgrind keeps a process's title to itself, and nothing that it runs is ever stopped.
+        kinds = self.admin.execute(
+            """SELECT pid, backend_type = 'walsender' FROM pg_stat_activity
+               WHERE backend_type ~ '^(walsender|logical replication .*worker)$'"""
+        )
+        return {pid: processes.WALSENDER if sends else processes.LEADER for pid, sends in kinds}
 
     def trouble(self) -> str | None:
         """The first error or crash since the log's mark, with the lines that follow it."""

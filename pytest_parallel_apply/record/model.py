@@ -298,7 +298,8 @@ class Record(Struct, kw_only=True):
     @property
     def labels(self) -> list[str]:
         """The builds' labels, the baseline first."""
-        found = [item.build for item in (*self.samples, *self.gates)]
+        found = [gate.against_build for gate in self.gates if gate.against_build]
+        found += [item.build for item in (*self.samples, *self.gates)]
         return unique([build.label for build in self.builds] + found)
 
     def facts(self, family: str) -> MeasurementFacts:

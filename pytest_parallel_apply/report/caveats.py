@@ -7,7 +7,7 @@ from statistics import median, stdev
 from ..judging import status
 from ..judging.pairing import NOT_ENGAGED
 from ..judging.signtest import GROSS_FACTOR, GROSS_ROUNDS, Rule, can_fail
-from ..record import Gate, Record, unique
+from ..record import Gate, Record, Standing, unique
 from . import numbers
 
 _NOISY = {"sliced": 0.06, "whole": 0.2}  # standard deviations of the log ratio
@@ -44,7 +44,7 @@ def next_step(gate: Gate) -> str:
         return "compare with a build that can run this cell"
     if gate.blocked:
         return "mend that, or leave the gate out"
-    if not gate.engaged and not gate.shortfall:
+    if any(r.standing == Standing.NO_PASS for r in gate.rounds) and not gate.shortfall:
         return "see why with --pa-explain; --pa-require-parallel would fail it"
     if gate.agreement:
         return "allow more, or use a workload that does the same work each time"
@@ -79,14 +79,15 @@ def _undecided(record: Record) -> list[str]:
         if gate.verdict == "skipped":
             grouped["skipped", reason].append(where)
         elif gate.verdict == "inconclusive":
-            if gate.rounds and gate.engaged and "time budget" not in reason:
+            flawed = any(r.standing == Standing.NO_PASS for r in gate.rounds)
+            if gate.rounds and not flawed and "time budget" not in reason:
                 reason = (
                     "leaning to the wrong side" if id(gate) in doubtful else "too close to call"
                 )
                 reason += f" ({gate.reason})" * (
                     "disagree" in gate.reason or "content" in gate.reason
                 )
-            elif gate.rounds and not gate.engaged:
+            elif flawed:
                 reason = gate.shortfall or NOT_ENGAGED
             blocks = ", so the run cannot pass" * (id(gate) in doubtful)
             grouped["inconclusive", f"{reason}{blocks}; {next_step(gate)}"].append(where)

@@ -172,6 +172,7 @@ def _after_a_break(each: _Open) -> Gate:
     """The arm is still measured and shown when only its reference broke."""
     rounds, gate = each.rounds, each.gate()
     rounds.draw_until([gate.arm], rounds.trial.settings.rounds or GROSS_ROUNDS)
+    rounds.draw_until([gate.reference], 1)  # if that breaks too, the arm is not to blame
     label = each.broken[0]
     if label == gate.build or label != next(iter(rounds.trial.builds)):
         return amended(gate, reason=f"{label} broke", blocked=True, unable=False)

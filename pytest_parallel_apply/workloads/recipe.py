@@ -72,7 +72,9 @@ class Recipe:
 
     def unset_variables(self) -> dict[str, str]:
         """The variables that some script uses and nothing sets, each with that script."""
-        given = _GIVEN | set(re.findall(r"(\w+)=", " ".join(self.pgbench_options)))
+        given = _GIVEN | set(
+            re.findall(r"(?:-D|--define=)\s*(\w+)=", " ".join(self.pgbench_options))
+        )
         found: dict[str, str] = {}
         for name, (text, _) in self.scripts.items():
             code = _NOT_SQL.sub("", text)

@@ -14,8 +14,8 @@ BEGIN
         IF (SELECT backend_type FROM pg_stat_get_activity(pg_backend_pid())) ~ 'parallel' THEN
             PERFORM pg_sleep(0.001);
         END IF;
-    WHEN 'burn' THEN PERFORM count(*) FROM generate_series(1, 3000);
-    WHEN 'naps' THEN IF NEW.id % 150 = 0 THEN PERFORM pg_sleep(0.02); END IF;
+    WHEN 'burn' THEN PERFORM count(*) FROM generate_series(1, 4000);
+    WHEN 'naps' THEN IF NEW.id % 100 = 0 THEN PERFORM pg_sleep(0.04); END IF;
     WHEN 'silent_sleep' THEN COPY (SELECT WHERE false) TO PROGRAM 'sleep 0.02';
     WHEN 'error' THEN IF NEW.id = 700 THEN RAISE unique_violation USING MESSAGE = 'planted'; END IF;
     WHEN 'hang' THEN IF NEW.id = 700 THEN PERFORM pg_sleep(600); END IF;

@@ -12,7 +12,7 @@ SERIAL = ["--pa-workers=0", "--pa-rounds=1"]
 def test_a_sleep_outside_any_wait_event_is_named_without_any_option(run, planted):
     """The planted leader waits for a child process, which no wait event covers."""
     builds = ["--pa-bin=good=pg18", "--pa-bin=bad=pg18", "--pa-set=bad:plant.defect=silent_sleep"]
-    result = run(*builds, planted, "--pa-workers=0", "--pa-transactions=100", status=1)
+    result = run(*builds, planted, "--pa-workers=0", "--pa-transactions=48", status=1)
     leader = result.record.attributions[-1].roles[0]
     assert leader.states[ASLEEP] > 0.5
     assert leader.peak_bytes > 1 << 20
@@ -37,7 +37,13 @@ def test_without_perf_and_procfs_the_rest_is_shown(run, pytester, monkeypatch):
         processes.state = lambda pid: None
     """)
     builds = ["--pa-bin=a=pg18", "--pa-bin=b=pg18"]
-    result = run(*builds, "--pa-workloads=hot10", *SERIAL, "--pa-perf", status=5)
+    result = run(*builds, "--pa-workloads=hot10", *SERIAL, "--pa-perf", status=5, own_process=True)
     assert {sample.method for sample in result.record.samples} == {"whole"}
-    for words in ("perf is not installed", "without procfs", "no wait event", "CPU seconds"):
+    for words in (
+        "perf is not installed",
+        "without procfs",
+        "no wait event",
+        "CPU us/txn",
+        "context switches/txn",
+    ):
         assert words in result.text

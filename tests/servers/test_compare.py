@@ -1,10 +1,13 @@
 """Builds against a baseline. Each defect is planted by a setting of one build."""
 
+import math
+import re
+
 import pytest
 
 # A release keeps half of its workers. With fewer than one a client, it mostly restarts them.
-PARALLEL = ["--pa-force-streaming", "--pa-workers=16", "--pa-transactions=800", "-k", "w16"]
-SERIAL = ["--pa-workers=0", "--pa-transactions=800"]
+PARALLEL = ["--pa-force-streaming", "--pa-workers=16", "--pa-transactions=400", "-k", "w16"]
+SERIAL = ["--pa-workers=0", "--pa-transactions=400"]
 DEFECTS = {
     "sleep in workers": ["--pa-set=bad:plant.defect=worker_sleep", *PARALLEL],
     "slow apply": ["--pa-set=bad:plant.defect=burn", *SERIAL],
@@ -16,12 +19,13 @@ GOOD, BAD = "--pa-bin=good=pg18", "--pa-bin=bad=pg18"
 
 @pytest.mark.parametrize("defect", DEFECTS)
 def test_a_defect_fails_as_the_candidate(run, planted, defect):
-    result = run(GOOD, BAD, planted, *DEFECTS[defect], status=1)
+    result = run(GOOD, BAD, planted, *DEFECTS[defect], "--pa-max-rounds=8", status=1)
     (gate,) = result.record.gates
     assert (gate.kind, gate.build, gate.verdict) == ("regression", "bad", "fail")
     assert [found.build for found in result.record.attributions] == ["good", "bad"]
     if defect == "naps":
         assert gate.method == "whole"
+        assert all(min(s.course) == 0 for s in result.record.samples if s.build == "bad")
     if defect == "no engagement":
         assert "parallel workers did not do the work" in gate.reason
     if defect == "slow apply":
@@ -30,9 +34,7 @@ def test_a_defect_fails_as_the_candidate(run, planted, defect):
         result.stdout.fnmatch_lines(["  leader on bad: *% running*"])
 
 
-@pytest.mark.parametrize(
-    "defect", [pytest.param(name, marks=[pytest.mark.soak] * (name == "naps")) for name in DEFECTS]
-)
+@pytest.mark.parametrize("defect", DEFECTS)
 def test_a_defect_passes_as_the_baseline(run, planted, defect):
     # Without engagement the baseline is serial, and forced streaming is far below the usual floor.
     floor = ["--pa-min-speedup=0.005"] * (defect == "no engagement")
@@ -42,9 +44,7 @@ def test_a_defect_passes_as_the_baseline(run, planted, defect):
     assert (gate.by_floor, "pass, faster" in result.text) == (bool(floor), not floor)
 
 
-@pytest.mark.parametrize(
-    ("old", "by_floor"), [("pg15", True), pytest.param("pg17", False, marks=pytest.mark.soak)]
-)
+@pytest.mark.parametrize(("old", "by_floor"), [("pg15", True), ("pg17", False)])
 def test_releases(run, old, by_floor):
     options = [
         "--pa-workloads=streamK1000",
@@ -98,12 +98,64 @@ def test_durable_runs_use_a_disk_and_whole_drains(run):
 
 
 def test_calibration(run):
-    result = run("--pa-bin=pg18", "--pa-calibrate=6s", "--pa-transactions=400", status=(0, 5))
+    """Two rounds resolve nothing, and the run must say so."""
+    result = run("--pa-bin=pg18", "--pa-calibrate=1ms", "--pa-transactions=400", status=5)
     (found,) = result.record.calibrations
-    assert found.rounds == len(result.record.samples) / 2
-    assert found.deviation > 0
-    # A busy machine may resolve nothing in so short a time, and must then say that.
-    words = (
-        f"a regression {found.resolution:.1%} beyond" if found.resolution else "no regression can"
+    a, b = (
+        [s.rate for s in result.record.samples if s.build == label]
+        for label in result.record.labels
     )
-    assert (words in result.text, result.ret) == (True, 0 if found.resolution else 5)
+    assert (found.rounds, found.method, found.resolution) == (2, "sliced", None)
+    assert found.deviation == pytest.approx(abs(math.log(a[0] * b[1] / a[1] / b[0])) / 2**0.5)
+    assert "no regression can be resolved" in result.text
+
+
+def test_releases_are_compared_at_4_workers_too(run, pytester, planted):
+    """Neither applies small transactions in parallel, and that is no reason to skip the gate."""
+    pytester.makepyfile("""
+        from pytest_parallel_apply import assert_no_regression
+        def test_it(pa_drain): assert_no_regression(pa_drain("./planted", workers=4))
+    """)
+    options = ["--pa-set=bad:plant.defect=burn", "--pa-transactions=400"]
+    (gate,) = run(GOOD, BAD, *options, status=1).record.gates
+    assert (gate.workers, gate.against_workers, gate.verdict) == (4, 4, "fail")
+
+
+def test_a_tolerance_from_the_test_is_used_against_a_serial_baseline(run, pytester):
+    pytester.makepyfile("""
+        from pytest_parallel_apply import assert_no_regression
+        def test_it(pa_drain): assert_no_regression(pa_drain("streamK1000", 4), tolerance=0.05)
+    """)
+    options = ["--pa-subscription=bad:streaming=OFF", "--pa-rounds=1", "--pa-transactions=8"]
+    (gate,) = run(BAD, GOOD, *options, status=5).record.gates
+    assert (gate.threshold, gate.against_workers) == (0.95, 0)
+
+
+def test_of_four_builds_only_the_one_that_brought_the_slowdown_fails(run, planted):
+    builds = [f"--pa-bin={label}=pg18" for label in "abcd"]
+    slow = [f"--pa-set={label}:plant.defect=burn" for label in "cd"]
+    # A tolerance this wide is out of the noise's reach, and the defect is not.
+    options = ["--pa-against=previous", "--pa-tolerance=50%", "--pa-max-rounds=5", "--pa-cut=0"]
+    record = run(*builds, *slow, planted, *SERIAL, *options, status=1).record
+    found = [(gate.against_build, gate.build, gate.verdict) for gate in record.gates]
+    assert found == [("a", "b", "pass"), ("b", "c", "fail"), ("c", "d", "pass")]
+
+
+def test_a_broken_baseline_does_not_hide_the_candidate(run, planted):
+    options = ["--pa-set=bad:plant.defect=error", "--pa-workers=0", "--pa-transactions=800"]
+    result = run(BAD, GOOD, planted, *options, "--pa-rounds=1", status=5)
+    (gate,) = result.record.gates
+    assert re.match("the baseline bad is at fault: .*ERROR:  planted", gate.reason, re.DOTALL)
+    assert "good's" not in gate.reason
+    assert [sample.build for sample in result.record.samples] == ["good"]
+
+
+def test_a_build_that_cannot_finish_its_warm_up_is_cut(run, folder):
+    spin = """SELECT :'pa_build' = 'bad' AS bad \\gset
+        \\if :bad
+        CREATE FUNCTION spin() RETURNS bool LANGUAGE plpgsql AS 'BEGIN LOOP END LOOP; END';
+        ALTER TABLE t ADD CHECK (public.spin());
+        \\endif"""
+    options = [folder(subscriber_sql=spin), *SERIAL, "--pa-hang-time=3"]
+    result = run(GOOD, BAD, *options, status=1)
+    assert result.record.gates[0].reason == "the warm-up did not finish in 3 of 3 rounds"

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -15,13 +16,17 @@ import pytest
 from pytest_parallel_apply.record import load
 
 SLICED = [
-    *("--pa-bin=a=pg18", "--pa-bin=b=pg18", "--pa-workloads=hot1,hot2,hot3,hot4,hot5"),
-    *("--pa-workers=0", "--pa-rounds=2", "--pa-transactions=6000", "--pa-out=out"),
+    *(
+        "--pa-bin=a=pg18",
+        "--pa-bin=b=pg18",
+        "--pa-workloads=" + ",".join(f"hot{h}" for h in range(1, 30)),
+    ),
+    *("--pa-workers=0", "--pa-rounds=1", "--pa-transactions=3000", "--pa-out=out"),
 ]
 STRIKES = [
     pytest.param(number, seed, id=f"{number.name}-{seed}", marks=[pytest.mark.soak] * (seed > 0))
-    for number, first in [(signal.SIGINT, 1), (signal.SIGTERM, 0), (signal.SIGKILL, 0)]
-    for seed in range(first, 11)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
+    for seed in range(11)
 ]
 
 
@@ -121,12 +126,13 @@ _SOAK = """
 """
 
 
-@pytest.mark.soak
-def test_killed_servers_fail_the_right_tests(run, pytester):
-    count, kills = 200, 30
+@pytest.mark.parametrize(
+    ("count", "kills"), [(7, 5), pytest.param(200, 30, marks=pytest.mark.soak)]
+)
+def test_killed_servers_fail_the_right_tests(run, pytester, count, kills):
     doomed = sorted(random.Random(count).sample(range(count), kills))
     pytester.makepyfile(_SOAK.replace("COUNT", str(count)).replace("DOOMED", str(doomed)))
-    tests = run("--pa-bin=pg18", status=1).record.tests
+    tests = run("--pa-bin=pg18", status=1, own_process=True).record.tests
     assert [test.outcome for test in tests] == [
         "error" if n in doomed else "passed" for n in range(count)
     ]
@@ -137,3 +143,33 @@ def test_killed_servers_fail_the_right_tests(run, pytester):
     print(f"open files {min(files)} to {max(files)}, {memory[5] >> 20} to {memory[-1] >> 20} MB")
     assert max(files) - min(files) <= 2
     assert memory[-1] < 1.15 * memory[5]
+
+
+@pytest.mark.parametrize("victim", ["subscriber", "pytest"])
+def test_a_synchronous_run_ends_at_once_when_it_is_struck(pytester, pg18, leftovers, victim):
+    options = ["--pa-bin=pg18", "--pa-live", "--pa-workloads=hot10", "--pa-workers=0", "-k", "sync"]
+    # The run with no standby comes first, and is spared its 600 s.
+    pytester.makeconftest("""
+        from pytest_parallel_apply.measurements.live.sync_commit import SyncCommitTrial
+        SyncCommitTrial._without_standby = lambda *_: None
+    """)
+    command = [sys.executable, "-m", "pytest", *options, "--pa-live-time=600", "--pa-out=out"]
+    process = subprocess.Popen([*command, "--pa-transactions=80"])
+
+    def titled(words):
+        with suppress(psutil.Error):
+            every = psutil.Process(process.pid).children(recursive=True)
+            return [child for child in every if words in " ".join(child.cmdline())]
+
+    try:
+        wait_for(lambda: titled("--time=600") and titled(" waiting for "))
+        if victim == "pytest":
+            process.send_signal(signal.SIGINT)
+        else:
+            wait_for(lambda: [leader.parent().kill() for leader in titled("apply worker") or []])
+        assert process.wait(15) == (2 if victim == "pytest" else 1)
+    finally:
+        process.kill()
+    if victim == "subscriber":
+        assert "pg18's subscriber" in load(pytester.path / "out").tests[0].message
+    assert not leftovers()

@@ -3,9 +3,14 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
+from pytest_parallel_apply.cli import main
+from pytest_parallel_apply.postgres import install
+from pytest_parallel_apply.postgres.build import Build
+from pytest_parallel_apply.postgres.runner import Runner
 from pytest_parallel_apply.record import load
 
 ONCE = ["--pa-workloads=hot10", "--pa-workers=0", "--pa-rounds=1", "--pa-transactions=80"]
@@ -19,22 +24,19 @@ def test_every_way_to_name_an_install(run, pytester, open_folder, pg18):
     pytester.makepyfile("""
         def test_it(pa_pair):
             bindir = pa_pair.subscriber.value("SELECT setting FROM pg_config WHERE name = 'BINDIR'")
-            assert "tmp_install" in bindir
+            assert ("tmp_install" in bindir) == (pa_pair.label == "4")
             pa_pair.execute("CREATE TABLE t (n int)")
             with pa_pair.backlog():
                 pa_pair.publisher.execute("INSERT INTO t VALUES (1)")
             assert pa_pair.drain().transactions == 1
     """)
     builds = [f"--pa-bin={n}={place}" for n, place in enumerate(places)]
-    result = run(*builds, "test_every_way_to_name_an_install.py::test_it[4]", status=0)
-    result.assert_outcomes(passed=1)
+    result = run(*builds, status=0)
+    result.assert_outcomes(passed=5)
     assert result.text.count(f" in {pg18.resolve()}/bin\n") == 4
 
 
-@pytest.mark.parametrize(
-    "language",
-    ["no_such.locale", *(pytest.param(n, marks=pytest.mark.soak) for n in ("de_DE.UTF-8", None))],
-)
+@pytest.mark.parametrize("language", ["no_such.locale", "de_DE.UTF-8", None])
 def test_a_hostile_environment(run, monkeypatch, open_folder, language):
     for name in ("LANG", "LC_ALL", "LANGUAGE"):
         monkeypatch.setenv(name, language) if language else monkeypatch.delenv(name, raising=False)
@@ -74,7 +76,9 @@ def test_assertions_and_no_optimisation_are_warned_of(run, open_folder, pg18):
         )
         (open_folder / name).write_text(f"#!/bin/sh\n{script}\n")
         (open_folder / name).chmod(0o755)
-    text = run(f"--pa-bin=debug={open_folder}", *ONCE, status=5).text
+    result = run(f"--pa-bin=debug={open_folder}", *ONCE, status=5)
+    text = result.text
+    assert result.record.samples[0].transactions == 80  # with no pg_waldump
     assert "warning: debug has assertions enabled" in text
     assert "warning: debug was built without optimisation" in text
 
@@ -94,10 +98,9 @@ def with_tmpfs(pytester, pg18):
     return with_tmpfs
 
 
-@pytest.mark.soak
 def test_dockers_64_mb_of_shared_memory(with_tmpfs, pytester):
     options = [
-        "--pa-workloads=streamK2000",
+        "--pa-workloads=streamK1000",
         "--pa-workers=8",
         "--pa-rounds=1",
         "--pa-transactions=16",
@@ -113,5 +116,26 @@ def test_a_disk_that_fills_keeps_the_finished_results(with_tmpfs, pytester, open
     result = with_tmpfs(open_folder, "450m", *workloads, *ONCE[1:], f"--pa-work-dir={open_folder}")
     record = load(pytester.path / "out")
     assert result.ret == 1
-    assert f"the disk of {open_folder} is full" in record.tests[1].message
+    assert f"the machine is at fault: the disk of {open_folder} is full" in record.tests[1].message
+    assert main(["judge", "--bisect", "out"]) == 125
     assert [sample.workload for sample in record.samples] == ["hot10", "indep"]
+
+
+def test_root_without_the_capabilities_that_docker_withholds(pytester, pg18):
+    drop = ["setpriv", "--bounding-set=-sys_nice,-sys_ptrace"]
+    if not shutil.which("setpriv") or subprocess.run([*drop, "true"]).returncode:
+        pytest.skip("needs the right to drop capabilities")
+    builds = ["--pa-bin=a=pg18", "--pa-bin=b=pg18"]
+    result = pytester.run(*drop, sys.executable, "-m", "pytest", *builds, *ONCE, "--pa-out=out")
+    assert result.ret == 5
+    assert load(pytester.path / "out").gates[0].sliced
+    assert "could not be pinned" not in str(result.stdout)
+
+
+def test_a_development_build_is_asked_what_it_has(pg18):
+    """As a commit of 18 from before either of these would answer."""
+    found = install.find(str(pg18), Runner.create())
+    assert "--no-data-checksums" in found.initdb_options
+    early = replace(found, settings=found.settings - {"max_active_replication_origins"})
+    for each, name in ((found, "max_active_replication_origins"), (early, "max_replication_slots")):
+        assert Build("a", "", each, each).limits(4, tables=100)[1][name] > 100

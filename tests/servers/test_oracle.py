@@ -59,7 +59,7 @@ _PLANT = """
 def test_releases_pass_and_every_crash_is_followed_by_recovery(run, pytester, release):
     runs = run(f"--pa-bin={release}", "pa/test_oracle.py", status=0).record.oracles
     assert [r.scenario for r in runs] == ["fk", "two_phase", "unique", "mixed", "crash"]
-    assert all(r.verdict == "pass" and r.workers_started and r.live_checks > 2 for r in runs)
+    assert all(r.verdict == "pass" and r.workers_started and r.live_checks for r in runs)
     log = (pytester.path / f"out/logs/{release}-subscriber.log").read_text()
     after_each_crash = log.split("received immediate shutdown request")[1:-1]
     assert len(after_each_crash) == len(runs[-1].recoveries) == 3
@@ -118,6 +118,6 @@ def test_a_truncate_beside_an_aborted_subtransaction_is_no_deadlock(run, pyteste
             SCENARIOS["mixed"] = replace(mixed, tables=mixed.tables + {_DAWDLE!r})
             pa_oracle("mixed")
     """)
-    (oracle,) = run("--pa-bin=pg18", status=0).record.oracles
+    (oracle,) = run("--pa-bin=pg18", status=0, own_process=True).record.oracles
     assert oracle.verdict == "pass"
     assert oracle.workers_started

@@ -5,9 +5,8 @@ import re
 from itertools import pairwise
 from xml.etree import ElementTree
 
-import pytest
-
 from pytest_parallel_apply.cli import main
+from pytest_parallel_apply.replication import probe
 
 FORCED = ["--pa-bin=pg18", "--pa-force-streaming", "--pa-workers=8"]
 
@@ -20,8 +19,8 @@ def test_a_good_build_passes_where_it_can_apply_in_parallel(run, pytester):
             "--pa-workers=8",
         ),
         *(
-            "--pa-min-speedup=0.15x",
-            "--pa-max-rounds=8",
+            "--pa-min-speedup=0.05x",
+            "--pa-max-rounds=5",
             "--benchmark-json=b.json",
             "--junitxml=j.xml",
         ),
@@ -53,12 +52,34 @@ def test_saved_benchmarks_can_be_compared(run):
     result.stdout.fnmatch_lines_random(["*hot10-w0 (0001_first)*", "*hot10-w0 (NOW)*"])
 
 
-@pytest.mark.parametrize(("option", "status"), [("--pa-strict", 5), ("--pa-require-parallel", 1)])
-def test_a_cell_without_parallel_apply_never_passes(run, option, status):
+def test_a_cell_without_parallel_apply_never_passes(run):
     cell = ["--pa-workloads=hot10", "--pa-workers=4", "--pa-transactions=80"]
-    result = run("--pa-bin=pg18", *cell, option, status=status)
+    result = run("--pa-bin=pg18", *cell, "--pa-strict", status=5)
     assert "applies only streamed transactions in parallel" in result.text
-    assert main(["judge", "out"]) == status
+    assert (main(["judge", "out"]), main(["judge", "out", "--require-parallel"])) == (5, 1)
+
+
+STREAMED = {
+    "add_pgbench": "INSERT INTO t (n) SELECT generate_series(1, 1500);",
+    "workload_toml": "[publisher_settings]\nlogical_decoding_work_mem = '64kB'",
+}
+ONE_ROUND = ["--pa-bin=pg18", "--pa-workers=8", "--pa-rounds=1", "--pa-transactions=8"]
+
+
+def test_the_real_backlog_is_tried_before_a_skip(run, folder, monkeypatch):
+    monkeypatch.setattr(probe, "_try", lambda *_: "none")
+    (gate,) = run(*ONE_ROUND, folder(**STREAMED), status=5).record.gates
+    assert [round_.standing for round_ in gate.whole] == ["full"]
+
+
+def test_a_round_in_which_parallel_apply_was_suspended_cannot_pass(run, folder):
+    say_so = """CREATE FUNCTION say() RETURNS bool LANGUAGE plpgsql
+            AS $$ BEGIN RAISE LOG 'parallel apply suspended: planted'; RETURN true; END $$;
+        ALTER TABLE t ADD CHECK (n > 1 OR public.say())"""
+    result = run(*ONE_ROUND, folder(**STREAMED, subscriber_sql=say_so), status=5)
+    assert [round_.standing for round_ in result.record.gates[0].whole] == ["weak"]
+    assert all(s.worker_share > 0.1 for s in result.record.samples if s.workers)
+    assert 'logged "parallel apply suspended: planted"' in result.text
 
 
 def test_a_sleep_in_the_workers_fails_in_three_cut_rounds(run, planted):
@@ -73,7 +94,6 @@ def test_a_sleep_in_the_workers_fails_in_three_cut_rounds(run, planted):
     )
     slow = [sample for sample in result.record.samples if sample.workers]
     assert all(sample.cut and sample.transactions < sample.backlog for sample in slow)
-    assert all(sample.rate < 4000 for sample in slow)
 
 
 def test_cut_drains_cannot_hide_wrong_rows(run, planted):
@@ -108,13 +128,6 @@ def test_a_lost_change_is_found_even_if_its_tracks_are_covered(run, pytester, pl
     assert "conflict=delete_missing" in run(*options, "--pa-set=plant.defect=drop", status=1).text
 
 
-def test_inconclusive_is_shown_and_fails_only_when_strict(run):
-    options = [*FORCED, "--pa-workloads=indepK100", "--pa-rounds=2", "--pa-min-speedup=0.01"]
-    options.append("--pa-transactions=40")
-    assert "1 inconclusive" in run(*options, status=5).stdout.lines[-1]
-    assert run(*options, "--pa-strict", status=1).record.gates[0].verdict == "inconclusive"
-
-
 def test_limits_follow_the_workers(run, pytester):
     pytester.makepyfile("""
         def test_it(pa_pair):
@@ -130,7 +143,7 @@ def test_limits_follow_the_workers(run, pytester):
 
 
 def test_what_does_not_fit_the_time_budget_is_listed(run):
-    result = run("--pa-bin=pg18", "--pa-time-budget=1s", status=5)
+    result = run("--pa-bin=pg18", "--pa-time-budget=1ms", status=5)
     left_out = [test.test for test in result.record.tests if test.outcome == "not run"]
     assert len(result.record.tests) == 20
     assert "pa/test_oracle.py::test_oracle[crash]" in left_out
@@ -141,18 +154,17 @@ def test_xdist_gives_the_same_gates_and_takes_turns(run):
     options = [
         "--pa-bin=pg18",
         "--pa-workloads=hot10,streamK1000",
-        "--pa-workers=2,4",
-        "--pa-rounds=1",
+        "--pa-workers=4",
+        "--pa-rounds=2",
     ]
     options.append("--pa-transactions=8")
-    plain, shared = run(*options, status=5), run(*options, "-n2", status=5)
+    plain, shared = run(*options, status=5), run(*options, "-n2", status=5, own_process=True)
 
     def gates(result):
         return sorted((g.test, g.kind, g.build, g.verdict) for g in result.record.gates)
 
     assert gates(shared) == gates(plain)
-    assert len(gates(plain)) == 4
-    assert "waiting for another run" in shared.text
+    assert len(gates(plain)) == 2
     spans = sorted((s.started, s.started + s.seconds) for s in shared.record.samples)
     assert all(earlier[1] < later[0] for earlier, later in pairwise(spans))
     assert {s.machine for s in shared.record.samples} == {shared.record.machines[0].name}

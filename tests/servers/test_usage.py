@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import shutil
+import sys
 
 import pytest
 
@@ -31,12 +33,6 @@ def collected(run):
     return collected
 
 
-@pytest.fixture(autouse=True)
-def _keep_modules():
-    """An in-process run forgets the modules that it imported, and C extensions do not reload."""
-    import pytest_parallel_apply.plugin.start  # noqa: F401
-
-
 @pytest.mark.parametrize(
     ("options", "words"),
     [
@@ -55,6 +51,12 @@ def _keep_modules():
         ("--pa-set=max_logical_replication_workers=2", "too low for 4 workers"),
         ("--pa-set=subscriber.work_mem=1MB", "did you mean sub.work_mem?"),
         ("--pa-set=pg18.work_mem=1MB", "did you mean pg18:work_mem?"),
+        ("--pa-set=log_min_messages=fatal", "would hide errors"),
+        ("--pa-set=pub.synchronous_standby_names=*", "use --pa-live"),
+        ("--pa-max-cost=apply_cpu=5%", "add a second --pa-bin"),
+        ("--pa-max-cost=aply_cpu=5%", "did you mean apply_cpu?"),
+        ("--pa-bin=b=pg18 --pa-max-cost=lag=5%", "only with --pa-live"),
+        ("--pa-workloads=nothing*", "no built-in workload matches"),
         ("--pa-subscription=streamin=on", "did you mean streaming?"),
         ("--pa-subscription=binary=maybe", "'maybe' is not one of"),
         ("--pa-bin=pg18", "two builds have the label 'pg18'"),
@@ -89,6 +91,50 @@ def test_too_little_memory_is_refused_with_the_size(refused, monkeypatch):
 def test_a_misspelt_ini_key_is_refused(refused, pytester, key):
     pytester.makeini(f"[pytest]\n{key} = 2")
     assert f"{key}; did you mean pa_min_speedup?" in refused("--pa-bin=pg18")
+
+
+def test_configuration_that_nothing_would_read_is_refused(refused, pytester):
+    pytester.makepyprojecttoml("[tool.pytest-parallel-apply]\nmin_speedup = 2")
+    assert "nothing reads [tool.pytest-parallel-apply]" in refused("--pa-bin=pg18")
+    pytester.makepyprojecttoml("[tool.pytest.ini_options]\npa_floor = 0.9")
+    assert "unknown key pa_floor" in refused("--pa-bin=pg18")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("clents = 2", "workload.toml: clents: unknown key"),
+        ("[publisher_settings]\nwork_mem = 'lots'", 'publisher_settings: .*"work_mem"'),
+        ("[subscription]\nbinry = true", "subscription: .*did you mean binary"),
+    ],
+)
+def test_a_mistake_in_workload_toml_is_a_usage_error(refused, folder, text, words):
+    assert re.search(words, refused("--pa-bin=pg18", folder(workload_toml=text)))
+
+
+def test_without_valgrind_the_error_says_how_to_get_it(refused, monkeypatch, open_folder, pg18):
+    monkeypatch.setenv("PATH", os.devnull)
+    monkeypatch.setenv("PYTEST_PARALLEL_APPLY_CACHE", str(open_folder))
+    monkeypatch.setitem(sys.modules, "rattler", None)
+    assert "apt install valgrind" in refused(f"--pa-bin={pg18}", "--pa-instructions")
+
+
+def test_a_comparison_has_the_catalog_and_a_lone_build_has_not(collected):
+    def cells(*options):
+        return {line.partition("[")[2][:-1] for line in collected(*options)}
+
+    quick = cells("--pa-bin=b=pg18")
+    assert {"hot10-w4", "subxacts4000-w0"} < quick
+    assert "subxacts4000-w4" in cells("--pa-bin=b=pg18", "--pa-profile=ci") - quick
+    assert "subxacts4000-w4" in cells("--pa-workloads=all") - cells()
+    assert cells("--pa-workloads=TOAST*", "--pa-workers=2") == {
+        "toast_changed32-w2",
+        "toast_unchanged32-w2",
+    }
+    assert collected("--pa-live", "--pa-workloads=hot10", "--pa-workers=4") == [
+        "pa/test_live.py::test_lag[hot10-w4]",
+        "pa/test_live.py::test_sync_commit[hot10-w4]",
+    ]
 
 
 def test_a_usage_error_leaves_earlier_results_alone(refused, pytester):
@@ -133,9 +179,9 @@ def test_a_build_that_the_servers_user_cannot_reach(refused, open_folder, pg18):
 def test_without_a_build_the_plugin_is_inert(pytester):
     pytester.makepyfile("""
         import sys
-        from pytest_parallel_apply import Hot, Indep, assert_no_regression, assert_speedup
+        from pytest_parallel_apply import Hot, Indep, assert_cost, assert_speedup
 
-        def test_skips(pa_drain, pa_pair, pa_oracle, pa_tablesync):
+        def test_skips(pa_drain, pa_live, pa_pair, pa_oracle, pa_tablesync):
             assert False
 
         def test_imports():

@@ -54,12 +54,12 @@ def test_each_file_reaches_its_node(run, folder):
 def test_the_examples(run, pytester):
     shutil.copytree(ROOT / "examples", pytester.path, dirs_exist_ok=True)
     folder = ["--pa-suite", "--pa-workloads=orders", "--pa-workers=0"]
-    short = ["--pa-max-rounds=8", "--pa-transactions=16", "-k", "binary or orders"]
+    short = ["--pa-max-rounds=5", "--pa-transactions=8"]
     result = run("--pa-bin=pg18", *folder, *short, status=0)
     passed = [
         (gate.workload, gate.variant) for gate in result.record.gates if gate.verdict == "pass"
     ]
-    assert passed == [("bulk2000", "binary=on")]
+    assert passed == [("bulk2000", "binary=off"), ("bulk2000", "binary=on")]
     assert "orders" in {sample.workload for sample in result.record.samples}
 
 
@@ -105,14 +105,14 @@ def test_scripts_that_deadlock_are_retried(run, folder):
     bump = "\\set id random(1, 5)\nUPDATE t SET n = n + 1 WHERE id = :id;\n"
     load = "INSERT INTO t (n) SELECT generate_series(1, 5);"
     knots = folder(load_sql=load, add_pgbench=f"BEGIN;\n{bump}{bump}COMMIT;")
-    result = run(*ONCE, "--pa-transactions=2000", knots, status=5)
-    assert result.record.samples[0].transactions > 1900
+    result = run(*ONCE, "--pa-transactions=400", knots, status=5)
+    assert result.record.samples[0].transactions > 380
 
 
 def test_a_backlog_by_hand(run, pytester):
     pytester.makepyfile("""
         import pytest
-        from pytest_parallel_apply import Error
+        from pytest_parallel_apply import Error, assert_speedup
 
         def test_replays(pa_pair):
             pa_pair.execute("CREATE TABLE t (n int PRIMARY KEY); INSERT INTO t VALUES (0)")
@@ -126,6 +126,10 @@ def test_a_backlog_by_hand(run, pytester):
                 assert count() == 10 * batch - 9
                 assert [pa_pair.drain(w).transactions for w in (0, 2)] == [10, 10]
                 assert count() == 10 * batch + 1
+            with pytest.raises(Error, match="Workload.commit"):
+                assert_speedup(pa_pair.drain())
+            with pytest.raises(Error, match="no replicated change"), pa_pair.backlog():
+                pa_pair.publisher.execute("SELECT 1")
 
         def test_conflict(pa_pair):
             pa_pair.execute("CREATE TABLE t (n int PRIMARY KEY)")

@@ -1,13 +1,17 @@
+import subprocess
+import sys
 import tomllib
 
 import pytest
 from msgspec.structs import replace
-from pytest_parallel_apply.saved import rejudged
 
-from pytest_parallel_apply import parsing, record
+from pytest_parallel_apply import record
 from pytest_parallel_apply.cli import main
+from pytest_parallel_apply.judging.policy import judge
 from pytest_parallel_apply.record import BuildFacts, Gate, Outcome, Record
 from pytest_parallel_apply.report import files
+from pytest_parallel_apply.settings import parsing
+from pytest_parallel_apply.workloads import catalog
 
 
 @pytest.fixture
@@ -42,7 +46,7 @@ def test_report_draws_everything_from_the_file(saved, write, tmp_path):
 
 
 def test_judging_without_new_thresholds_changes_nothing(saved, write):
-    assert [g.verdict for g in rejudged(saved, [], []).gates] == [g.verdict for g in saved.gates]
+    assert [g.verdict for g in judge(saved).gates] == [g.verdict for g in saved.gates]
     assert main(["judge", write(saved)]) == 1
 
 
@@ -110,6 +114,91 @@ def test_a_record_judged_again_has_the_command_for_its_new_verdict(write, tmp_pa
     run = write(replace(good_run(), commands=["pytest --pa-bin=a"]))
     assert main(["judge", run, "--min-speedup=hot*=2", f"--out={tmp_path}"]) == 1
     assert record.load(tmp_path).commands == ["pytest --pa-bin=a '--pa-min-speedup=hot*=2'"]
+
+
+def test_a_threshold_that_reaches_no_gate_is_not_passed_over(saved, write, capsys):
+    assert main(["judge", write(saved), "--min-speedup=hot10-w0=50"]) == 4
+    assert "--pa-min-speedup=hot10-w0=50 reached no gate" in capsys.readouterr().err
+    assert main(["judge", write(good_run()), "--min-speedup=indep=50"]) == 0
+    assert "Passed, but a threshold reached no gate" in capsys.readouterr().out
+
+
+def test_merge_refuses_other_binaries_under_one_label(write, tmp_path, capsys):
+    jobs = [good_run("hot10"), good_run("indep")]
+    jobs[0].builds[0].binary, jobs[1].builds[0].binary = "aaa", "bbb"
+    assert main(["merge", write(jobs[0], "a"), write(jobs[1], "b"), f"--out={tmp_path}"]) == 4
+    assert "names two builds: binary aaa and bbb" in capsys.readouterr().err
+
+
+def test_a_file_merged_with_its_own_merge_is_counted_once(saved, write, tmp_path):
+    other = replace(good_run("tpcb"), builds=[], date="another day", wall_seconds=7)
+    other.gates[0].build = "pg18"
+    jobs = write(saved, "a"), write(other, "b")
+    main(["merge", *jobs, f"--out={tmp_path / 'once'}"])
+    main(["merge", jobs[0], str(tmp_path / "once"), f"--out={tmp_path / 'again'}"])
+    again = record.load(tmp_path / "again")
+    assert (len(again.samples), len(again.gates)) == (len(saved.samples), len(saved.gates) + 1)
+    assert again.wall_seconds == saved.wall_seconds + 7
+
+
+def test_merge_keeps_two_workloads_of_one_name_apart(write, tmp_path):
+    jobs = [replace(good_run("mine"), fingerprints={"mine": {"": mark}}) for mark in ("a1", "b2")]
+    main(["merge", write(jobs[0], "a"), write(jobs[1], "b"), f"--out={tmp_path}"])
+    assert [gate.title for gate in record.load(tmp_path).gates] == ["mine-w4", "mine-w4 [#b2]"]
+
+
+def test_floors_leave_out_failed_cells(write, capsys):
+    run = good_run()
+    run.gates.append(replace(run.gates[0], workload="indep", low=0.02, verdict="fail"))
+    assert main(["floors", write(run)]) == 0
+    said = capsys.readouterr()
+    assert said.out.split() == ["pa_min_speedup", "=", "hot10-w4=0.8"]
+    assert "this run failed, so no floor is given for indep-w4" in said.err
+
+
+@pytest.mark.parametrize(
+    ("fault", "threshold", "status"),
+    [
+        (None, "0.6", 0),
+        (None, "2", 1),
+        (None, "1.15", 125),
+        ("candidate", "0.6", 1),
+        ("baseline", "0.6", 125),
+        ("workload", "0.6", 125),
+        ("machine", "2", 125),
+        (None, "nonsense", 125),
+    ],
+)
+def test_bisect_blames_a_commit_only_on_evidence_against_it(write, fault, threshold, status):
+    run = replace(good_run(), tests=[Outcome("t", "error", "it broke", fault)] * bool(fault))
+    assert (
+        main(["judge", "--bisect", "--strict", write(run), f"--min-speedup={threshold}"]) == status
+    )
+
+
+def test_bisect_skips_a_run_that_left_no_results(tmp_path):
+    assert main(["judge", "--bisect", str(tmp_path)]) == 125
+
+
+def test_a_label_that_the_terminal_cannot_encode(write):
+    run = good_run()
+    run.builds[0].label = run.gates[0].build = "补丁"
+    script = "import sys; from pytest_parallel_apply.cli import main; sys.exit(main())"
+    command = [sys.executable, "-c", script, "judge", write(run), "--min-speedup=2"]
+    done = subprocess.run(command, capture_output=True, env={"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, done.stderr) == (1, b"")
+    assert rb"\u8865\u4e01" in done.stdout
+
+
+def test_workloads_lists_every_name_and_prints_its_sql(capsys):
+    assert main(["workloads"]) == 0
+    listing = capsys.readouterr().out
+    for workload in catalog.catalog():
+        assert workload.name in listing
+        assert main(["workloads", workload.name]) == 0
+        assert "CREATE TABLE" in capsys.readouterr().out
+    assert main(["workloads", "bulk_isnert5"]) == 4
+    assert "did you mean bulk_insert5?" in capsys.readouterr().err
 
 
 def test_a_bad_file_is_a_message(tmp_path, capsys):

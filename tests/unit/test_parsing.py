@@ -3,12 +3,14 @@ from contextlib import suppress
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pytest_parallel_apply.parsing import Assignment, Threshold
 
-from pytest_parallel_apply import Hot, Indep, Stream, Tpcb, parsing
+from pytest_parallel_apply import Hot, Indep, Stream, Tpcb
 from pytest_parallel_apply.errors import UsageError
 from pytest_parallel_apply.postgres.install import is_optimised, parse_version
-from pytest_parallel_apply.workloads import names
+from pytest_parallel_apply.settings import parsing
+from pytest_parallel_apply.settings.parsing import Assignment, Threshold
+from pytest_parallel_apply.workloads import catalog
+from pytest_parallel_apply.workloads.patterns import check_pattern
 
 
 @pytest.mark.parametrize(
@@ -18,6 +20,10 @@ from pytest_parallel_apply.workloads import names
         (parsing.floor, " indepK*-w4 = 1.5 ", Threshold("indepK*-w4", 1.5)),
         (parsing.floor, "0", Threshold("*", 0)),
         (parsing.tolerance, "10%", Threshold("*", 0.1)),
+        (parsing.gain, "hot10-w4=1.5x", Threshold("hot10-w4", 1.5)),
+        (parsing.cost, "apply_instructions=1%", Threshold("*", 0.01, "apply_instructions")),
+        (parsing.cost, "ddl*: Spill_Bytes = 200 %", Threshold("ddl*", 2, "spill_bytes")),
+        (parsing.rate, "5%", parsing.Rate(0.05, is_share=True)),
         (parsing.duration, "5m", 300),
         (parsing.cpus, "0-2,5", (0, 1, 2, 5)),
         (lambda text: parsing.integers(text, 0, 9), "2, 4,2,", (2, 4)),
@@ -27,10 +33,10 @@ from pytest_parallel_apply.workloads import names
             Assignment("a:b", "sub", "work_mem", "4 MB"),
         ),
         (parsing.assignment, "my.flag=a=b:c", Assignment(None, None, "my.flag", "a=b:c")),
-        (names.parse, "HOT10", Hot(10)),
-        (names.parse, "indepk100", Indep(k=100)),
-        (names.parse, "streamK5000", Stream(5000)),
-        (names.parse, "tpcb20", Tpcb(20)),
+        (catalog.parse, "HOT10", Hot(10)),
+        (catalog.parse, "indepk100", Indep(k=100)),
+        (catalog.parse, "streamK5000", Stream(5000)),
+        (catalog.parse, "tpcb20", Tpcb(20)),
         (parse_version, "postgres (PostgreSQL) 20devel", ("20devel", 20)),
         (parse_version, "postgres (PostgreSQL) 19beta2", ("19beta2", 19)),
         (parse_version, "postgres (PostgreSQL) 18rc1\n", ("18rc1", 18)),
@@ -48,11 +54,15 @@ def test_what_users_type(parse, text, value):
         (parsing.floor, "-1", "not a number"),
         (parsing.floor, "0,9", "not a number"),
         (parsing.tolerance, "10", "did you mean 10%"),
+        (parsing.gain, "20%", "for 20% faster, write 1.2"),
+        (parsing.cost, "5%", "METRIC=X"),
+        (parsing.cost, "apply_cpu=5", "did you mean 5%"),
+        (parsing.whole_seconds, "1500ms", "whole number of seconds"),
         (parsing.assignment, "work_mem", "NAME=VALUE"),
         (parsing.assignment, "a=1\nfsync=on", "control character"),
-        (names.parse, "hot0", "H must be .* did you mean hot1"),
-        (names.parse, "indepK2000000", "K must be .* 1,000,000"),
-        (names.parse, "indpK100", "did you mean indepK100"),
+        (catalog.parse, "hot0", "H must be .* did you mean hot1"),
+        (catalog.parse, "indepK2000000", "K must be .* 1,000,000"),
+        (catalog.parse, "indpK100", "did you mean indepK100"),
     ],
 )
 def test_what_is_refused(parse, text, message):
@@ -74,7 +84,20 @@ def test_any_text_is_read_within_range_or_refused(text):
 
 @given(st.sampled_from([Hot, Indep, Stream, Tpcb]), st.integers(1, 10_000))
 def test_a_name_gives_its_workload_back(kind, size):
-    assert names.parse(str(kind(size)).upper()) == kind(size)
+    assert catalog.parse(str(kind(size)).upper()) == kind(size)
+
+
+@pytest.mark.parametrize("gap", [", ", ",", " ", "; ", "\t"])
+@pytest.mark.parametrize("first", ["streamK2000=5", "streamK2000 = 5x", "5"])
+def test_thresholds_may_share_a_line(first, gap):
+    found = parsing.thresholds(parsing.floor, f"{first}{gap}tpcb=0,")
+    assert found == [Threshold("*" if first == "5" else "streamK2000", 5), Threshold("tpcb", 0)]
+
+
+@pytest.mark.parametrize("pattern", ["hot10_w4", "orders_w4", "hot10w4", "hot10 w4", "hot10-w04"])
+def test_a_pattern_that_is_no_cell_id_is_refused_even_beside_unknown_workloads(pattern):
+    with pytest.raises(UsageError, match="no cell could match"):
+        check_pattern(Threshold(pattern, 1), [], others_exist=True)
 
 
 def test_the_last_matching_threshold_wins():
@@ -87,13 +110,13 @@ def test_the_last_matching_threshold_wins():
     "pattern", ["hot777-w40", "indepK*-w4", "*-w16", "hot1?-w*", "busy10-t5-w2"]
 )
 def test_patterns_for_cells_left_out_are_fine(pattern):
-    assert names.check_pattern(Threshold(pattern, 1), [], others_exist=False)
+    assert check_pattern(Threshold(pattern, 1), [], others_exist=False)
 
 
 def test_a_pattern_may_be_for_a_users_workload_but_not_a_slip():
-    assert not names.check_pattern(Threshold("orders-w4", 1), [], others_exist=True)
+    assert not check_pattern(Threshold("orders-w4", 1), [], others_exist=True)
     with pytest.raises(UsageError, match="did you mean indepK100-w4"):
-        names.check_pattern(Threshold("indpK100-w4", 1), [], others_exist=True)
+        check_pattern(Threshold("indpK100-w4", 1), [], others_exist=True)
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def test_other_files_name_the_cause(text, message):
 
 
 def test_a_file_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(record, "MAX_BYTES", 100)
+    monkeypatch.setattr(record.files, "MAX_BYTES", 100)
     with pytest.raises(RecordError, match="larger than the limit"):
         record.load(FORMAT_1)
 

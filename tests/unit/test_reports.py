@@ -1,7 +1,10 @@
 import csv
 import io
+import itertools
 import json
 import os
+import random
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -11,8 +14,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_parallel_apply.record import Record, Sample, dumps, loads
-from pytest_parallel_apply.report import exports, html, mail, markdown, terminal
+from pytest_parallel_apply.judging.policy import judge
+from pytest_parallel_apply.record import BuildFacts, Gate, Record, Round, Sample, dumps, loads
+from pytest_parallel_apply.report import exports, failures, html, mail, markdown, tables, terminal
+from pytest_parallel_apply.report.figures import Figures
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 FORMS = {"terminal.txt": terminal.render, "mail.txt": mail.render, "summary.md": markdown.render}
@@ -138,7 +143,7 @@ def test_mail_is_ascii_in_72_columns(saved, label):
 @given(st.lists(st.text(st.characters(min_codepoint=32, codec="utf-8"), max_size=150), max_size=4))
 def test_the_folded_command_is_the_same_to_a_shell(words):
     text = mail.render(Record(commands=[shlex.join(["printf", r"%s\0", "first", *words])]))
-    command = text.partition("To repeat\n---------\n")[2]
+    command = text.partition("To repeat:\n")[2]
     assert max(map(len, command.splitlines())) <= 72
     printed = subprocess.run(["bash", "-c", command], capture_output=True, check=True).stdout
     assert printed.decode().split("\0")[1:-1] == words
@@ -158,3 +163,77 @@ def test_junit_has_the_figures_and_shows_inconclusive_as_such(saved):
 def test_csv_has_every_sample(saved):
     rows = list(csv.DictReader(io.StringIO(exports.samples_csv(saved))))
     assert [float(row["seconds"]) for row in rows] == [s.seconds for s in saved.samples]
+
+
+def test_the_mail_opens_with_the_findings_and_has_its_tables_before_the_conditions(saved):
+    text = mail.render(saved)
+    opening = " ".join(text.partition("\n\n")[0].split())
+    assert re.match(r"v23 runs at 0.018x of pg18's serial apply in hot10-w4", opening)
+    assert "Its leader slept" in opening
+    assert "v23-mended is 2.23x as fast as v23 in indepK10-w2" in opening
+    assert text.index("ratio ") < text.index("Conditions:")
+
+
+def test_a_noisy_run_says_so(saved):
+    assert "noisy:" not in terminal.render(saved)
+    for gate in saved.gates:
+        gate.sliced = [Round(ratio) for ratio in (0.8, 1.2) * 3] if gate.sliced else []
+    assert "the run was noisy" in terminal.render(saved)
+
+
+def seeded_record(seed):
+    """Three builds. Each cell is compared with the first build's serial or parallel arm."""
+    rng = random.Random(seed)
+    record = Record(builds=[BuildFacts(label=label, version="18") for label in "abc"])
+    for workload, workers in itertools.product(("hot10", "indep"), (0, 4)):
+        against = rng.choice([0, workers])
+        base = 10 ** rng.uniform(0, 5)
+        cell = {"workload": workload, "test": f"{workload}-w{workers}"}
+        arms = {"a": against, "b": workers, "c": workers}
+        record.samples += [
+            Sample(
+                **cell,
+                build=b,
+                workers=w,
+                round=n,
+                seconds=rng.uniform(5, 20) / base,
+                transactions=10,
+            )
+            for (b, w), n in itertools.product(arms.items(), range(3))
+        ]
+        for build in "bc":
+            true = rng.choice([1, 10 ** rng.uniform(-2, 0.7)])
+            record.gates.append(
+                Gate(
+                    **cell, build=build, workers=workers, kind="regression", threshold=0.9,
+                    against_build="a", against_workers=against, ratio=None, low=None, high=None,
+                    ratios=[true * rng.uniform(0.95, 1.05) for _ in range(12)], verdict="pass",
+                )
+            )  # fmt: skip
+    return judge(record)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_rows_rates_give_its_ratio_and_every_report_has_the_same_figures(seed):
+    record = seeded_record(seed)
+    figures = Figures(record)
+    texts = [
+        re.sub(r"<[^>]*>|[|\\]", " ", render(record)) for render in (*FORMS.values(), html.render)
+    ]
+    texts = [" ".join(text.split()) for text in texts]
+    rows = [(t.header[2], row) for t in tables.results(figures) for row in t.rows]
+    assert len(rows) == len(record.gates)
+    seen = {}
+    for build, (cell, before, after, ratio, *_) in rows:
+        a, b, quotient = (
+            float(text.replace(",", "").rstrip("x")) for text in (before, after, ratio)
+        )
+        half_a_digit = 0.5 * 10.0 ** -len(ratio[:-1].partition(".")[2])
+        assert abs(b / a - quotient) <= half_a_digit + 0.011 * quotient
+        assert all(f"{cell} {before} {after} {ratio}" in text for text in texts)
+        assert re.search(rf"{cell} {cell}: {ratio}", texts[-1])  # the chart
+        seen[build, cell] = before, after, ratio
+    for gate in record.gates:
+        before, after, ratio = seen[gate.build, gate.title]
+        pattern = f"at {ratio} of .*\n.* {before} txn/s, .* {after} txn/s"
+        assert re.search(pattern, failures.failure(gate, figures))

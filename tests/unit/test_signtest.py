@@ -5,8 +5,15 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pytest_parallel_apply.gate import Rule, boundary, crossing_chance, decide, estimate, resolution
 
+from pytest_parallel_apply.judging.signtest import (
+    Rule,
+    boundary,
+    crossing_chance,
+    decide,
+    estimate,
+    resolution,
+)
 from pytest_parallel_apply.record import Round
 
 ratios = st.lists(st.floats(0.001, 1000), min_size=1, max_size=30)
@@ -98,10 +105,17 @@ def test_the_last_round_always_ends_it(values):
     assert decide(rounds(values), 1.0, Rule(0.01)) is not None
 
 
-@given(ratios)
-def test_the_interval_holds_the_median(values):
-    middle, low, high = estimate(values, 30)
-    assert min(values) <= low <= middle <= high <= max(values)
+@pytest.mark.parametrize("count", [6, 10, 30])
+def test_the_interval_holds_the_true_median_nine_times_in_ten(count):
+    rng = random.Random(count)
+    samples = [[noisy(rng, 1.3)() for _ in range(count)] for _ in range(1000)]
+    found = [estimate(values, 30) for values in samples]
+    assert 0.9 <= sum(low <= 1.3 <= high for _, low, high in found) / len(found) < 1
+
+
+def test_the_interval_narrows_with_more_rounds():
+    assert estimate(range(1, 7), 30) == (3.5, 1, 6)
+    assert estimate(range(1, 11), 30) == (5.5, 2, 9)
 
 
 def test_resolution_follows_the_noise():

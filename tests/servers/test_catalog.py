@@ -1,0 +1,125 @@
+"""The catalog, and what a user's workload may say beyond its SQL."""
+
+import re
+
+from pytest_parallel_apply.workloads import catalog
+
+ONCE = ["--pa-workers=0", "--pa-rounds=1"]
+TABLE = "CREATE TABLE t (id bigserial PRIMARY KEY, n int);"
+
+
+def test_every_shape_drains_and_leaves_the_right_rows(run):
+    names = [f"{kind._stem}{min(kind._usual_size, 20)}" for kind in catalog.CATALOG_KINDS]
+    options = [f"--pa-workloads={','.join(names)}", *ONCE, "--pa-transactions=4"]
+    record = run("--pa-bin=pg18", *options, status=5).record
+    assert [(s.workload, s.transactions) for s in record.samples] == [(name, 4) for name in names]
+    assert not record.notes
+
+
+def test_a_fix_between_releases_is_found_and_a_shape_that_is_too_new_is_skipped(run):
+    options = ["--pa-workloads=identity_full_btree20000,generated", "--pa-workers=0"]
+    result = run("--pa-bin=pg16", "--pa-bin=pg15", *options, "--pa-transactions=40", status=1)
+    assert [gate.verdict for gate in result.record.gates] == ["fail", "skipped"]
+    assert "pg15 is too old for a workload that needs PostgreSQL 18" in result.text
+
+
+def test_folders_as_users_bring_them(run, folder, pytester):
+    tenth = f"{TABLE} CREATE PUBLICATION pa FOR TABLE t (id) WHERE (id % 10 = 0);"
+    loaded = "INSERT INTO t (n) SELECT generate_series(1, 20)"
+    failing = """CREATE FUNCTION f(c int) RETURNS void LANGUAGE plpgsql
+        AS 'BEGIN IF c > 3 THEN RAISE serialization_failure; END IF; END';"""
+    idle = """CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN END';
+        CREATE TRIGGER idle BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f();"""
+    cases = {
+        "filtered": {
+            "schema_sql": tenth,
+            "load_sql": loaded,
+            "workload_toml": 'publications = ["pa"]',
+        },
+        "unused": {
+            "schema_sql": tenth,
+            "subscriber_sql": idle,
+            "b_pgbench": "INSERT INTO t (n) VALUES (:scale);",
+        },
+        "toml": {
+            "schema_sql": "\\ir tables.sql",
+            "tables_sql": "CREATE TABLE t (id bigserial PRIMARY KEY, n int CHECK (n = :width));",
+            "add_pgbench": "SELECT 1 / 0;",
+            "write_sql": "\\startpipeline\nINSERT INTO t (n) VALUES (:width), (:width);\n\\endpipeline",
+            "subscriber_sql": """DROP TABLE t; CREATE TABLE t (id bigint, n int) PARTITION BY LIST (n);
+                CREATE TABLE part PARTITION OF t DEFAULT""",
+            "workload_toml": """description = "Mine."
+                clients = 3
+                scripts = {"write.sql" = 5, "add.pgbench" = 0}
+                variables = {width = 7}""",
+        },
+        "failing": {
+            "schema_sql": TABLE + failing,
+            "add_pgbench": "INSERT INTO t (n) SELECT 1 FROM f(:client_id);",
+        },
+    }
+    folders = [folder(name, **files) for name, files in cases.items()]
+    result = run("--pa-bin=pg18", *folders, *ONCE, "--pa-transactions=40", status=5)
+    found = [(s.transactions, s.rows_per_transaction) for s in result.record.samples]
+    assert found == [(4, 1), (40, 1), (42, 2), (20, 1)]
+    notes = "\n".join(result.record.notes)
+    for words in (
+        'put publications = ["pa"] in workload.toml',
+        "ENABLE REPLICA TRIGGER idle",
+        "uses :scale, which is 1",
+        "20 of the 40 transactions of failing failed",
+    ):
+        assert words in notes
+    for name in ("mail.txt", "summary.md", "report.html"):
+        text = (pytester.path / "out" / name).read_text()
+        assert all(words in text for words in ("CHECK (n = :width)", "rows/s", "Mine."))
+
+
+def test_an_error_in_a_folder_says_what_to_do(run, folder):
+    cases = {
+        r"uses :width, .* under \[variables]": {
+            "add_pgbench": "INSERT INTO t (n) VALUES (:width);"
+        },
+        r"schema.sql:1: .*--no-owner": {"schema_sql": f"{TABLE} ALTER TABLE t OWNER TO shop;"},
+        r"lacks public.s_\d.*DDL is not replicated.*publications": {
+            "add_pgbench": "BEGIN; CREATE TABLE s_:client_id AS SELECT 1; DROP TABLE s_:client_id; END;"
+        },
+        r"publications: the schema makes no publication 'p'": {
+            "workload_toml": 'publications = ["p"]'
+        },
+    }
+    folders = [folder(f"case{n}", **files) for n, files in enumerate(cases.values())]
+    tests = run("--pa-bin=pg18", *ONCE, "--pa-transactions=8", *folders, status=1).record.tests
+    for test, words in zip(tests, cases, strict=True):
+        assert re.search(f"^the workload is at fault: .*{words}", test.message, re.DOTALL)
+
+
+def test_the_starting_rows_are_loaded_once_for_all_recordings(run, folder, pytester):
+    counted = folder(load_sql="DO $$ BEGIN RAISE LOG 'loading'; END $$")
+    (sample,) = run(
+        "--pa-bin=pg18", counted, *ONCE, "--pa-drain-time=0.05", status=5
+    ).record.samples
+    assert sample.transactions > 300  # so it was recorded again after the trial backlog
+    assert (pytester.path / "out/logs/pg18-publisher.log").read_text().count("LOG:  loading") == 1
+
+
+def test_workloads_of_one_name_are_kept_apart(run, pytester):
+    pytester.makepyfile("""
+        import pytest
+        from pytest_parallel_apply import Indep
+
+        class Repeated(Indep):
+            def __init__(self, times):
+                super().__init__(k=2)
+                object.__setattr__(self, "times", times)
+
+            def scripts(self):
+                return {"insert": f"INSERT INTO rows SELECT -random() * 1e15, 0 FROM generate_series(1, {self.times})"}
+
+        @pytest.mark.parametrize("times", [1, 5])
+        def test_it(pa_drain, times):
+            (sample,) = pa_drain(Repeated(times), 0).measure(1)
+            assert sample.rows_per_transaction == times
+    """)
+    samples = run("--pa-bin=pg18", "--pa-transactions=8", status=0).record.samples
+    assert [bool(sample.variant) for sample in samples] == [False, True]

@@ -1,0 +1,189 @@
+"""Verdict policy, on made-up rounds."""
+
+import math
+import random
+from statistics import fmean
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from pytest_parallel_apply.judging.evidence import weigh
+from pytest_parallel_apply.judging.policy import judge, judge_gate
+from pytest_parallel_apply.judging.status import exit_status
+from pytest_parallel_apply.record import BuildFacts, Gate, OracleRun, Outcome, Record, Round
+
+
+def gate(whole=(), sliced=(), standing="full", idle=0.0, busy=None, **more):
+    fields = {"threshold": 0.9, "verdict": "inconclusive", "kind": "regression", **more}
+    return Gate(
+        build="b", workload="hot10", workers=4, test="t", **{"fail_budget": 0.025, **fields},
+        ratios=[], ratio=None, low=None, high=None,
+        whole=[Round(r, standing, busy_ratio=busy) for r in whole],
+        sliced=[Round(r, standing, idle) for r in sliced],
+    )  # fmt: skip
+
+
+def counts(*pairs):
+    rounds = [Round(before / after, value=after, reference=before) for before, after in pairs]
+    return replace(gate(kind="cost", threshold=1 / 1.01, agreement=0.002), whole=rounds)
+
+
+def oracle(verdict, build="b", **more):
+    return OracleRun(test="o", build=build, scenario="fk", workers=4, verdict=verdict, **more)
+
+
+PASSING = gate([1.0] * 6, verdict="pass")
+TWO_BUILDS = [BuildFacts(label=label, version="18") for label in "ab"]
+
+
+def green(*gates):
+    return exit_status(judge(Record(gates=list(gates)))) == 0
+
+
+@pytest.mark.parametrize(
+    ("evidence", "ruling"),
+    [
+        (gate(sliced=[1.0] * 5), (None, "sliced")),
+        (gate(sliced=[1.0] * 6, whole=[1.0] * 2), (None, "whole")),
+        (gate(sliced=[1.0] * 6, whole=[1.0] * 3), ("pass", "sliced")),
+        (gate(sliced=[1.0] * 6, whole=[1.2, 0.8, 0.8]), (None, "whole")),
+        (gate(sliced=[1.0] * 6, whole=[1.0] * 2, busy=1.0), ("pass", "sliced")),
+        (gate(sliced=[1.0] * 6, whole=[0.7] * 2, busy=1.0), (None, "whole")),
+        (gate(sliced=[1.0] * 6, whole=[1.5, 0.8, 1.5, 0.8], busy=0.7), (None, "whole")),
+        (gate(sliced=[1.0] * 6, whole=[0.8] * 9), ("fail", "whole")),
+        (gate(sliced=[0.8] * 9, whole=[1.0] * 6), ("inconclusive", "sliced")),
+        (gate(sliced=[0.8] * 9, whole=[1.0] * 2, busy=1.0), ("fail", "sliced")),
+        (gate(sliced=[0.8] * 9, whole=[1.0, 0.8]), ("fail", "sliced")),
+        (gate(sliced=[1.0] * 6, whole=[1.0] * 3, idle=0.2), (None, "whole")),
+        (gate(sliced=[1.0] * 6, kind="cost"), ("pass", "sliced")),
+    ],
+)
+def test_whole_drains_check_the_slices(evidence, ruling):
+    assert weigh(evidence, sliced=True) == ruling
+
+
+def test_slices_alone_do_not_pass():
+    assert judge_gate(gate(sliced=[1.0] * 20), False).verdict == "inconclusive"
+
+
+def test_no_pass_without_checked_content():
+    assert judge_gate(gate([1.0] * 6), False).verdict == "pass"
+    assert judge_gate(gate([1.0] * 6, checked=False), False).verdict == "inconclusive"
+
+
+def test_no_engagement_is_inconclusive_or_on_request_a_failure():
+    idle = gate([1.0] * 12, standing="weak")
+    assert judge_gate(idle, require_parallel=False).verdict == "inconclusive"
+    assert judge_gate(idle, require_parallel=True).verdict == "fail"
+
+
+def test_a_threshold_of_zero_neither_passes_nor_fails():
+    assert judge_gate(gate([0.01] * 9, threshold=0), False).verdict == "skipped"
+
+
+@pytest.mark.parametrize(
+    ("evidence", "verdict", "disagrees"),
+    [
+        (counts((1000, 1005)), "inconclusive", False),
+        (counts((1000, 1005), (1000, 1006)), "pass", False),
+        (counts((1000, 1012), (1000, 1011)), "fail", False),
+        (counts(*[(1000, 1001), (1000, 1009)] * 2), "inconclusive", True),
+        (counts((1000, 1200), (1000, 1210)), "fail", True),
+    ],
+)
+def test_counts_must_repeat(evidence, verdict, disagrees):
+    found = judge_gate(evidence, False)
+    assert (found.verdict, "counts disagree" in found.reason) == (verdict, disagrees)
+
+
+@pytest.mark.parametrize(
+    ("record", "status"),
+    [
+        (Record(), 5),
+        (Record(gates=[gate(verdict="skipped"), gate()]), 5),
+        (Record(gates=[PASSING, gate()]), 0),
+        (Record(gates=[PASSING, gate()], strict=True), 1),
+        (Record(gates=[PASSING, gate(verdict="fail")]), 1),
+        (Record(gates=[PASSING, gate(verdict="fail", expected=True)]), 0),
+        (Record(gates=[PASSING], state="running"), 2),
+        (Record(gates=[PASSING], tests=[Outcome("u", "error")]), 1),
+        (Record(gates=[gate()], tests=[Outcome("t", "passed")]), 5),
+        (Record(tests=[Outcome("u", "passed")]), 0),
+        (Record(gates=[PASSING, gate([0.5] * 2)]), 5),
+        (Record(gates=[PASSING, gate([0.5, 1.0, 1.0])]), 0),
+        (Record(gates=[PASSING, gate(blocked=True)]), 5),
+        (Record(gates=[PASSING, gate([1.0, 2.0, 2.0], kind="gain", threshold=1.5)]), 5),
+        (Record(gates=[PASSING], unused_thresholds=["--pa-max-cost=apply_cpu=1%"]), 5),
+        (Record(gates=[gate(), gate([1.0] * 6, kind="cost")]), 5),
+        (Record(gates=[gate(verdict="skipped")], tests=[Outcome("u", "passed")]), 5),
+        (Record(oracles=[oracle("pass")]), 0),
+        (Record(oracles=[oracle("pass", worker_share=0.01, workers_started=4)]), 5),
+        (Record(oracles=[oracle("pass")], gates=[gate()]), 5),
+        (Record(oracles=[oracle("fail")]), 1),
+        (Record(oracles=[oracle("fail", "a"), oracle("pass")], builds=TWO_BUILDS), 5),
+    ],
+)
+def test_exit_status(record, status):
+    assert exit_status(judge(record)) == status
+
+
+def play(draw, sliced=True, **fields):
+    """A gate with the rounds that a live run would draw. `draw` takes the method."""
+    found = gate(**fields)
+    while not (step := weigh(found, sliced))[0]:
+        getattr(found, step[1]).append(draw(step[1]))
+    return found
+
+
+def noisy(rng, whole, sliced=1.0):
+    def draw(method):
+        true, deviation = (whole, 0.3) if method == "whole" else (sliced, 0.04)
+        return Round(true * math.exp(rng.gauss(0, deviation)))
+
+    return draw
+
+
+def test_a_regression_that_only_noisy_whole_drains_see_is_seldom_green():
+    rng = random.Random(1)
+    gates = [play(noisy(rng, 0.7), fail_budget=0.05 / 40) for _ in range(1000)]
+    share = fmean(green(PASSING, each) for each in gates)
+    print(f"green in {share:.1%}, after {fmean(len(g.whole + g.sliced) for g in gates):.1f} rounds")
+    assert share <= 0.05
+
+
+def test_a_healthy_comparison_of_20_noisy_gates_is_nearly_always_green():
+    rng = random.Random(2)
+    runs = [[play(noisy(rng, 1.0), fail_budget=0.05 / 40) for _ in range(20)] for _ in range(400)]
+    share = fmean(not green(*gates) for gates in runs)
+    rounds = fmean(len(g.whole + g.sliced) for gates in runs for g in gates)
+    print(f"not green in {share:.1%}, after {rounds:.1f} rounds a gate")
+    assert share <= 0.02
+
+
+@settings(max_examples=400)
+@given(st.integers(0, 10**6), st.booleans(), st.booleans(), st.booleans())
+def test_worse_evidence_in_every_round_never_turns_a_run_green(seed, sliced, live, beside):
+    rng = random.Random(seed)
+    busy, rounds = rng.choice([None, 1.0, 0.8]), rng.choice([3, 5, 12, 30])
+    series = {}
+    for method in ("whole", "sliced"):
+        true, deviation = rng.choice([0.5, 0.85, 0.9, 0.95, 1.0]), rng.choice([0.02, 0.1, 0.3])
+        count = rounds if live else rng.randint(1, rounds)
+        better = [true * math.exp(rng.gauss(0, deviation)) for _ in range(count)]
+        most = rng.choice([0, 0.02, 0.1, 0.5])
+        series[method] = better, [ratio * (1 - rng.uniform(0, most)) for ratio in better]
+
+    def is_green(which):
+        ratios = {method: both[which] for method, both in series.items()}
+        if live:
+            streams = {method: iter(values) for method, values in ratios.items()}
+            found = play(
+                lambda m: Round(next(streams[m]), busy_ratio=busy), sliced, max_rounds=rounds
+            )
+        else:
+            found = gate(ratios["whole"], ratios["sliced"] * sliced, busy=busy, max_rounds=rounds)
+        return green(found, *[PASSING] * beside)
+
+    assert is_green(0) or not is_green(1)
