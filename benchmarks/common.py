@@ -1,23 +1,26 @@
 """Running the plugin as a user would, for the benchmarks beside this file."""
 
+import argparse
 import json
+import multiprocessing
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 
 
-def run(*options, watch_memory=False):
+def run(*options, watch_memory=False, python=sys.executable):
     """The results.json of one run in an empty folder, with `status` and `elapsed` added.
 
     With `watch_memory`, also the peaks in bytes: `own_memory` of the pytest process, and
     `server_memory` of its servers, with shared pages counted once.
     """
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "pytest", "-q", "--pa-out=out", *options]
+        command = [python, "-m", "pytest", "-q", "--pa-out=out", *options]
         began = time.monotonic()
         process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
         peaks = _watch(process) if watch_memory else {}
@@ -49,6 +52,48 @@ def _watch(process):
 def place(where):
     """`--pa-bin`'s WHERE, made independent of the working folder."""
     return str(Path(where).resolve()) if Path(where).exists() else where
+
+
+def pair(where):
+    """The options that compare a build, as `b`, with itself, as `a`."""
+    return [f"--pa-bin={label}={where}" for label in "ab"]
+
+
+def planted_test(folder, plant, body):
+    """A test file whose `HOT10` has more SQL on the subscriber of build `b`.
+
+    Build `a` and the transactions are those of plain hot10.
+    """
+    path = Path(folder, "test_planted.py")
+    sql = f"SELECT :'pa_build' = 'b' AS b \\gset\n\\if :b\n{plant}\n\\endif"
+    path.write_text(
+        "from pytest_parallel_apply import *\n"
+        f"class Planted(Hot):\n    def subscriber(self): return {sql!r}\n"
+        f"HOT10 = Planted(10)\ndef test_planted(pa_drain, pa_live): {body}\n"
+    )
+    return str(path)
+
+
+@contextmanager
+def neighbours(work, count):
+    processes = [multiprocessing.Process(target=work, daemon=True) for _ in range(count)]
+    for process in processes:
+        process.start()
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def main(description, parts):
+    """Run the parts that the command line names, each of which takes WHERE."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("where", type=place)
+    parser.add_argument("parts", nargs="*", default=list(parts), metavar=" ".join(parts))
+    args = parser.parse_args()
+    met = [parts[name](args.where) for name in args.parts]
+    sys.exit(not all(met))
 
 
 def report(name, figure, met):

@@ -1,44 +1,35 @@
-"""How well a comparison sees through this machine's noise, on serial hot10.
+"""How well a comparison sees through this machine's noise.
 
-python benchmarks/noise.py WHERE [spread] [same] [planted]
+python benchmarks/noise.py WHERE [spread] [same] [planted] [meter] [parallel]
+
+`parallel` needs a build that applies small transactions in parallel.
 """
 
-import argparse
 import math
-import multiprocessing
 import random
 import statistics
-import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import contextmanager
 from pathlib import Path
 
-from common import place, report, run
+from common import main, neighbours, pair, planted_test, report, run
 
 SERIAL = ["--pa-workloads=hot10", "--pa-workers=0"]
+# Build b's drains are not metered while they run.
+UNMETERED = """
+from pytest_parallel_apply import assert_no_regression
+from pytest_parallel_apply.replication.meter import Meter
 
-# hot10 with a trigger in both builds, which does as much busy work as plant.spin says.
-# Both do some, so that apply sets the pace: while the walsender does, more work costs no time.
-BASE = 3000
-PLANTED = '''
-from pytest_parallel_apply import Hot, assert_no_regression
+def test_it(pa_drain, monkeypatch):
+    glance = Meter.glance
+    monkeypatch.setattr(Meter, "glance", lambda self: self._pair.build.label == "b" or glance(self))
+    assert_no_regression(pa_drain("hot10", 0))
+"""
 
-class Planted(Hot):
-    def subscriber(self):
-        return """
-            CREATE FUNCTION spin() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-                FOR i IN 1..current_setting('plant.spin')::int LOOP END LOOP;
-                RETURN NEW;
-            END $$;
-            CREATE TRIGGER spin BEFORE INSERT ON events FOR EACH ROW EXECUTE FUNCTION spin();
-            ALTER TABLE events ENABLE REPLICA TRIGGER spin;
-        """
 
-def test_planted(pa_drain):
-    assert_no_regression(pa_drain(Planted(10), workers=0))
-'''
+def deviation(rounds):
+    return statistics.stdev(math.log(round_["ratio"]) for round_ in rounds)
 
 
 def bursts():
@@ -50,71 +41,80 @@ def bursts():
         time.sleep(rng.uniform(0.05, 0.6))
 
 
-@contextmanager
-def neighbour(present):
-    process = multiprocessing.Process(target=bursts, daemon=True)
-    if present:
-        process.start()
-    try:
-        yield
-    finally:
-        if present:
-            process.kill()
-
-
-def spread(builds):
+def spread(where):
     met = []
-    for name, present in (("alone", False), ("beside a bursty neighbour", True)):
-        with neighbour(present):
+    for name, count in (("alone", 0), ("beside a bursty neighbour", 1)):
+        with neighbours(bursts, count):
             deviations = []
             for method, options in (("sliced", []), ("whole", ["--pa-whole-drains"])):
-                (gate,) = run(*builds, *SERIAL, "--pa-rounds=20", *options)["gates"]
-                deviations.append(statistics.stdev(math.log(r["ratio"]) for r in gate[method]))
+                (gate,) = run(*pair(where), *SERIAL, "--pa-rounds=20", *options)["gates"]
+                deviations.append(deviation(gate[method]))
         figure = "{:.3f} sliced, {:.3f} whole".format(*deviations)
         met.append(report(f"deviation of the log ratio, {name}", figure, deviations[0] <= 0.05))
     return all(met)
 
 
-def same(builds):
-    runs = [run(*builds, *SERIAL, "--pa-tolerance=5%") for _ in range(20)]
+def same(where):
+    runs = [run(*pair(where), *SERIAL, "--pa-tolerance=5%") for _ in range(20)]
     verdicts = Counter(record["gates"][0]["verdict"] for record in runs)
     figure = f"{dict(verdicts)}, {statistics.median(r['elapsed'] for r in runs):.0f} s a run"
     return report("20 runs at 5%", figure, not verdicts["fail"] and verdicts["pass"] >= 18)
 
 
-def planted(builds):
+def extra_cpu(record):
+    """Of b's apply worker over a's, as a fraction."""
+    cpu = {(s["round"], s["build"]): s["values"]["apply_cpu"] for s in record["samples"]}
+    return statistics.median(cpu[n, "b"] / cpu[n, "a"] for n, build in cpu if build == "b") - 1
+
+
+def planted(where):
     with tempfile.TemporaryDirectory() as folder:
-        test = Path(folder, "test_planted.py")
-        test.write_text(PLANTED)
 
-        def compare(spin, *options):
-            settings = [f"--pa-set=a:plant.spin={BASE}", f"--pa-set=b:plant.spin={BASE + spin}"]
-            return run(*builds, *settings, *options, str(test))
+        def compare(length, *options):
+            plant = f"ALTER TABLE events ADD CHECK (repeat('x', c * 0 + {length}) IS NOT NULL);"
+            test = planted_test(folder, plant, "assert_no_regression(pa_drain(HOT10, 0))")
+            return run(*pair(where), *options, test)
 
-        spin = 600
-        for rounds in (6, 12):  # the time added is proportional to the spin
-            (gate,) = compare(spin, f"--pa-rounds={rounds}", "--pa-tolerance=90%")["gates"]
-            ratio = gate["ratio"]
-            spin = max(1, round(spin * (1 / 0.9 - 1) / max(0.02, 1 / ratio - 1)))
-        runs = [compare(spin, "--pa-tolerance=3%") for _ in range(10)]
-    caught = sum(r["gates"][0]["verdict"] == "fail" and r["elapsed"] <= 60 for r in runs)
+        least, more = (extra_cpu(compare(n, "--pa-rounds=10")) for n in (0, 1000))
+        length = max(0, round(1000 * (0.1 - least) / (more - least)))
+        runs = [compare(length, "--pa-tolerance=3%") for _ in range(10)]
+    caught = sum(r["gates"][0]["verdict"] == "fail" and r["elapsed"] <= 40 for r in runs)
     ratios = sorted(r["gates"][0]["ratio"] for r in runs)
-    read = f"{statistics.median(ratios):.3f}x ({ratios[0]:.3f} to {ratios[-1]:.3f})"
-    slowest = max(r["elapsed"] for r in runs)
-    figure = f"{caught} of 10 fail within a minute; it read {read}; at most {slowest:.0f} s"
-    return report("a 10% slowdown at 3%", figure, caught >= 9)
+    figure = (
+        f"{caught} of 10 fail within 40 s, the slowest in {max(r['elapsed'] for r in runs):.0f} s; "
+        f"{statistics.median(map(extra_cpu, runs)):.1%} more CPU read as "
+        f"{statistics.median(ratios):.3f}x ({ratios[0]:.3f} to {ratios[-1]:.3f})"
+    )
+    return report("10% more CPU in apply, at a tolerance of 3%", figure, caught >= 9)
 
 
-def main():
-    parts = {"spread": spread, "same": same, "planted": planted}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("where", type=place)
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    args = parser.parse_args()
-    builds = [f"--pa-bin={label}={args.where}" for label in "ab"]
-    met = [parts[name](builds) for name in args.parts]
-    return not all(met)
+def meter(where):
+    with tempfile.TemporaryDirectory() as folder:
+        test = Path(folder, "test_meter.py")
+        test.write_text(UNMETERED)
+        (gate,) = run(*pair(where), "--pa-rounds=20", str(test))["gates"]
+    noise = deviation(gate["sliced"])
+    figure = f"{gate['ratio']:.3f}x without, at a deviation of {noise:.3f}"
+    return report(
+        "recording costs is within the noise", figure, abs(math.log(gate["ratio"])) < noise
+    )
+
+
+def parallel(where):
+    cell = ["--pa-workloads=indepK1000", "--pa-workers=8", "--pa-transactions=16", "-k", "w8"]
+    record = run(*pair(where), *cell, "--pa-rounds=20")
+    sliced = sorted(
+        (s for s in record["samples"] if s["method"] == "sliced"), key=lambda s: s["started"]
+    )
+    rates = [sample["values"]["rate"] for sample in sliced]
+    first = [a / b for a, b in zip(rates[::2], rates[1::2], strict=True)]
+    noise, wins = deviation(record["gates"][0]["sliced"]), sum(ratio > 1 for ratio in first)
+    figure = (
+        f"deviation {noise:.3f}; the first to go won {wins} of {len(first)} rounds, "
+        f"by a median {statistics.median(first):.3f}x"
+    )
+    return report("8 workers in slices", figure, noise <= 0.12 and 5 < wins < 15)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main(__doc__, {f.__name__: f for f in (spread, same, planted, meter, parallel)})

@@ -8,7 +8,7 @@ import sys
 
 from common import place, report, run
 
-from pytest_parallel_apply.settings import PROFILES
+from pytest_parallel_apply.settings.model import PROFILES
 
 ONCE = ["--pa-workers=0", "--pa-rounds=1"]
 

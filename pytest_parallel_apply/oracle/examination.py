@@ -36,7 +36,8 @@ def examine(pool: Pool, plain: Build, build: Build, scenario: Scenario, run: Ora
     """
     settings = pool.settings
     pool.stock(None)
-    demands = Demands(max(run.workers, 2 * CLIENTS))
+    # Nothing is timed here, and a crash then leaves its shared memory in our own folder.
+    demands = Demands(max(run.workers, 2 * CLIENTS), {"dynamic_shared_memory_type": "mmap"})
     (pair,) = pool.pairs([plain], demands)
     (ability,) = pool.together({pair: partial(probe.ability, pool, pair)})
     run.forced_streaming = ability == "streamed" or settings.force_streaming

@@ -69,8 +69,14 @@ class Server(Postgresql):  # type: ignore[misc]
     def send(self, number: int) -> None:
         """Signal the postmaster, and let any stopped process of its hear of it."""
         if self.is_alive():
-            processes.send(processes.children(self.server_pid), signal.SIGCONT)
+            children = processes.children(self.server_pid)
+            if number == signal.SIGQUIT:  # a segment that is half made would stay for ever
+                processes.send(children, signal.SIGSTOP)
+                for segment in processes.open_segments(children):
+                    segment.unlink(missing_ok=True)
+                processes.send(children, number)
             self.child_process.send_signal(number)
+            processes.send(children, signal.SIGCONT)
             self.child_process.send_signal(signal.SIGCONT)
 
     def terminate(self, number: int = signal.SIGQUIT) -> None:

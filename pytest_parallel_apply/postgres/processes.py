@@ -17,9 +17,10 @@ HAS_PROCFS = Path("/proc/self/schedstat").exists()
 _IPC_RMID = 0
 _SEGMENTS = Path("/dev/shm")
 # A title starts with the user's cluster_name, so it is read from its end.
+_OF_A_SUBSCRIPTION = r"worker for subscription \d+[^:]*$"  # it may end in "waiting"
 _TITLES = {
-    WORKERS: re.compile(r": logical replication parallel (apply )?worker for subscription \d+$"),
-    LEADER: re.compile(r": logical replication [a-z ]*worker for subscription \d+( sync \d+)?$"),
+    WORKERS: re.compile(rf": logical replication parallel (apply )?{_OF_A_SUBSCRIPTION}"),
+    LEADER: re.compile(rf": logical replication [a-z ]*{_OF_A_SUBSCRIPTION}"),
     WALSENDER: re.compile(r": walsender \w+ (\w+ )?\[local][^:]*$"),
 }
 
@@ -131,6 +132,15 @@ def end_strays(folder: Path) -> None:
         with suppress(psutil.Error):
             while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
                 time.sleep(0.005)
+
+
+def open_segments(pids: Iterable[int]) -> list[Path]:
+    """Dynamic shared memory that these processes are setting up. Their server knows of none yet."""
+    found = []
+    for pid in pids:
+        with suppress(OSError):
+            found += [link.readlink() for link in Path(f"/proc/{pid}/fd").iterdir()]
+    return [path for path in found if path.match(f"{_SEGMENTS}/PostgreSQL.*")]
 
 
 def free_shared_memory(pid_file: Path) -> None:

@@ -34,6 +34,7 @@ def test_the_whole_log_is_read_from_its_mark_and_a_clients_error_is_no_trouble(t
         ("logical replication worker for subscription 16", processes.LEADER),
         ("logical replication parallel apply worker for subscription 16", processes.WORKERS),
         ("walsender postgres backlog_2 [local] START_REPLICATION", processes.WALSENDER),
+        ("logical replication apply worker for subscription 16  waiting", processes.LEADER),
         ("logical replication launcher", None),
         ("io worker 1", None),
     ],
