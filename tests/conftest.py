@@ -10,7 +10,7 @@ import pytest
 
 import pytest_parallel_apply.plugin.start  # noqa: F401 (an in-process run would forget it)
 from pytest_parallel_apply import record
-from pytest_parallel_apply.postgres import release
+from pytest_parallel_apply.postgres import machine, release
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -19,6 +19,16 @@ def release_cache():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTEST_PARALLEL_APPLY_CACHE", str(release.cache_folder()))
         yield
+
+
+@pytest.fixture(autouse=True)
+def beside_others(monkeypatch, tmp_path_factory):
+    """Tests that time nothing run two at a time, and their runs need not take turns."""
+    worker = os.environ.get("PYTEST_XDIST_WORKER")
+    if worker:
+        monkeypatch.delenv("PYTEST_XDIST_WORKER")
+        monkeypatch.setattr(machine, "_TURN", tmp_path_factory.getbasetemp() / "turn")
+    return worker
 
 
 @pytest.fixture(scope="session")

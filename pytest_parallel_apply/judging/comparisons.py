@@ -10,7 +10,7 @@ from .policy import Policy, threshold_for
 
 DEFAULT_FLOOR = 0.6
 DEFAULT_TOLERANCE = 0.10
-_ROUGHLY = 0.75  # one drain of each build is too noisy for more
+_ROUGHLY = 0.8  # one drain of each build is too noisy for more
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,9 @@ class _CountTrial(WorkloadTrial):
         """Counts are not disturbed by each other, so all builds run at once."""
         labels = [arm.build for arm in arms]
         self._record(labels)
-        self.demands = replace(self._native, wrapper=self._wrapper)
+        # How often the subscriber would report back depends on the time that it has to spare.
+        settings = {**self._native.settings, "wal_receiver_status_interval": "0"}
+        self.demands = replace(self._native, wrapper=self._wrapper, settings=settings)
         try:
             pairs = self.pairs(labels)
         except ServerError as error:

@@ -1,11 +1,12 @@
 """What the measurements of a workload's transactions share: drains, counts and live load."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from ..errors import UsageError
 from ..judging.comparisons import Inability
 from ..postgres.build import refuse_setting
-from ..record import Arm, Record, unique
+from ..record import Arm, Method, Record, unique
 from ..replication import probe
 from ..replication.pool import Demands
 from ..settings.model import MAX_WORKERS, Settings
@@ -92,24 +93,31 @@ class WorkloadTrial(Trial):
 
     def inability(self, label: str) -> Inability | None:
         if label not in self._inabilities:
-            self._inabilities[label] = self._try_in_parallel(label)
+            # Two builds are tried together, so that their figures can be compared.
+            together = len(self.builds) == 2 and self.can_slice and not self._inabilities
+            labels = [each for each in self.builds if together or each == label]
+            self._try_in_parallel([each for each in labels if not self.unsupported(each)])
         return self._inabilities[label]
 
-    def _try_in_parallel(self, label: str) -> Inability | None:
+    def _try_in_parallel(self, labels: list[str]) -> None:
         """A build that passes over the probe's inserts may yet take this workload's."""
-        (pair,) = self.pairs([label])
-        (found,) = self.pool.together({pair: lambda: probe.ability(self.pool, pair)})
-        if found == "all" or (found == "streamed" and self.settings.force_streaming):
-            return None
-        reason = f"{label} applies nothing in parallel"
-        if not pair.build.has_parallel_apply:
-            return Inability(reason)
-        (sample,) = self.supply.drain([Arm(label, self.workers)], "whole")
-        if sample.workers_started:
-            return None
-        if found == "streamed":
-            reason = (
-                f"{label} applies only streamed transactions in parallel; "
-                "use streamK5000 or --pa-force-streaming"
-            )
-        return Inability(reason, sample.value(self.facts.main))
+        pairs = self.supply.pairs(labels)
+        abilities = self.pool.together({p: partial(probe.ability, self.pool, p) for p in pairs})
+        found: dict[str, Inability | None] = {}
+        doubtful = []
+        for label, ability in zip(labels, abilities, strict=True):
+            found[label] = Inability(f"{label} applies nothing in parallel")
+            if ability == "all" or (ability == "streamed" and self.settings.force_streaming):
+                found[label] = None
+            elif ability == "streamed":
+                found[label] = Inability(
+                    f"{label} applies only streamed transactions in parallel; "
+                    "use streamK5000 or --pa-force-streaming"
+                )
+            if found[label] and self.builds[label].has_parallel_apply:
+                doubtful.append(Arm(label, self.workers))
+        method: Method = "sliced" if len(doubtful) > 1 else "whole"
+        for sample in self.supply.drain(doubtful, method) if doubtful else []:
+            unable = None if sample.workers_started else found[sample.build]
+            found[sample.build] = unable and unable._replace(value=sample.value(self.facts.main))
+        self._inabilities |= found

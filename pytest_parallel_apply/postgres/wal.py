@@ -16,6 +16,8 @@ from .cluster import Cluster
 
 _EPOCH = 946_684_800  # PostgreSQL's, in Unix time
 _PAGE_HEADER, _SEGMENT_HEADER = 24, 40
+_PAGE_FLAGS = struct.Struct("=2xH")
+_CONTINUES_A_RECORD = 0x0001  # XLP_FIRST_IS_CONTRECORD
 # The tag of an origin, after the transaction manager's xl_rmid, padding and xl_crc, and before the
 # tag of the main data. It starts with the rarest of those bytes, which makes the search quick.
 _SIGNATURE = re.compile(rb"\xfd(?<=\x01\0\0.....)..[\xfe\xff]", re.DOTALL)
@@ -53,12 +55,15 @@ def commits(node: Cluster, start: int) -> Commits:
     )[0]
     found, rest = Commits(), b""
     for data in _payloads(node.data / "pg_wal", start, int(end), page, segment):
-        rest = _scan(rest + data, int(end), found)
+        rest = _scan(rest + data, int(end), found) if data else b""
     return found
 
 
 def _payloads(folder: Path, start: int, end: int, page: int, segment: int) -> Iterator[bytes]:
-    """The WAL without its page headers, a segment at a time."""
+    """The WAL without its page headers, a segment at a time.
+
+    An empty piece says that a record starts next. An unfinished one before it was torn by a crash.
+    """
     for base in range(start - start % segment, end, segment):
         path = folder / f"{1:08X}{base >> 32:08X}{(base & 0xFFFFFFFF) // segment:08X}"
         first, last = max(0, start - base), min(segment, end - base)
@@ -69,8 +74,11 @@ def _payloads(folder: Path, start: int, end: int, page: int, segment: int) -> It
                 raw = memoryview(file.read(last - offset))
         except FileNotFoundError:
             raise ServerError(f"the clock needs {path}, which the server has removed") from None
-        pieces = []
+        pieces: list[memoryview] = []
         for at in range(offset, last, page):
+            if not _PAGE_FLAGS.unpack_from(raw, at - offset)[0] & _CONTINUES_A_RECORD:
+                yield from (b"".join(pieces), b"")
+                pieces = []
             begin = max(first, at + (_PAGE_HEADER if at else _SEGMENT_HEADER))
             pieces.append(raw[begin - offset : at + page - offset])
         yield b"".join(pieces)

@@ -9,6 +9,7 @@ from . import caveats, numbers, wording
 from .figures import Change, Figures, Row
 
 _FUNCTIONS = 8
+_NEW_FUNCTIONS = 4  # beyond those, some that the reference never ran
 
 
 def failure(gate: Gate, figures: Figures) -> str:
@@ -17,9 +18,11 @@ def failure(gate: Gate, figures: Figures) -> str:
     lines = [wording.statement(gate, record)]
     if change := figures.of_gate(gate):
         lines += _figures(change, figures)
+        changed = figures.functions(change)
+        new = [function for function in changed[_FUNCTIONS:] if not function[1]][:_NEW_FUNCTIONS]
         lines += [
             f"{after - before:+,.0f} {name} ({before:,.0f} to {after:,.0f} per transaction)"
-            for name, before, after in figures.functions(change)[:_FUNCTIONS]
+            for name, before, after in changed[:_FUNCTIONS] + new
         ]
     for arm in (gate.reference, gate.arm) if gate.kind != "speedup" else (gate.arm,):
         if gate.kind != "cost" and (found := figures.attribution(row, arm)):

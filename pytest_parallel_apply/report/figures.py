@@ -211,7 +211,10 @@ class Figures:
         if not (build := self.reference(arm.build)):
             return None
         against = Arm(build, arm.workers)
-        both = pairing.together(self.samples(row, arm) + self.samples(row, against), arm, against)
+        every = self.samples(row, arm) + self.samples(row, against)
+        both = pairing.together(
+            (s for s in every if s.value(metric.name) is not None), arm, against
+        )
         rounds = tuple(filter(None, (pairing.paired(a, b, metric, False) for a, b in both)))
         if not rounds:
             return None

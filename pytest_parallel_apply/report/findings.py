@@ -91,7 +91,7 @@ def _cause(change: Change, figures: Figures) -> str:
     if names := [
         name for name, old, new in figures.functions(change) if (new > old) == (change.ratio < 1)
     ]:
-        return f" Most of that is in {numbers.listed(names[:3])}."
+        return f" The largest changes are in {numbers.listed(names[:3])}."
     if change.metric != figures.metric(change.row):
         return ""
     if shortfall := next(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 
 def ratio(value: float) -> str:
-    if value >= 100:
+    if value >= 10:
         return f"{figure(value)}x"
     digits = 2 if value >= 0.1 or value <= 0 else 1 - math.floor(math.log10(value))
     return f"{value:.{digits}f}x"

@@ -43,12 +43,7 @@ def _comparison(figures: Figures, changes: list[Change], brief: bool) -> Table:
         low, high = (numbers.ratio(pick(c.ratio for c in quiet)) for pick in (min, max))
         note = f"{len(quiet)} more cells passed with no change, from {low} to {high}."
         folded = set(map(id, quiet))
-        changes = [change for change in changes if id(change) not in folded] or quiet[:1]
-        note = (
-            note.replace(str(len(quiet)), str(len(quiet) - 1), 1)
-            if changes[0] is quiet[0]
-            else note
-        )
+        changes = [change for change in changes if id(change) not in folded]
     rows = []
     for c in changes:
         own = figures.change(c.row, c.arm) == c

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..errors import CheckFailed, InvalidDrain, UsageError
+from ..errors import CheckFailed, Error, InvalidDrain, UsageError
 from ..judging.policy import judge_oracle
 from ..judging.status import failed_oracles
 from ..oracle.examination import examine
@@ -38,10 +38,12 @@ def consult(
             verdict="pass",
         )
         try:
-            with context.guard():
+            with pool.guard():
                 examine(pool, pool.builds[number], build, scenario, run)
         except InvalidDrain as error:
             run.verdict, run.reason = "fail", str(error)
+        except Error as error:
+            raise context.blame(error) from None
         exempt = settings.comparing and not number
         record.oracles.append(judge_oracle(run, settings.require_parallel and not exempt))
     if failed := failed_oracles(record):

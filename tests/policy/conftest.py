@@ -27,8 +27,8 @@ class MadeUp(Trial):
         fields = dict(worker_share=0.5, workers_started=arm.workers, started=1.0)
         fields |= dict(worker_share=0, workers_started=0) if arm.build in self.unable else {}
         fields |= self.fields(arm)
-        cell = asdict(self.cell(arm))
-        return Sample(**cell, round=0, seconds=1000 / rate, transactions=1000, method=method, **fields)
+        fields |= asdict(self.cell(arm))
+        return Sample(round=0, seconds=1000 / rate, transactions=1000, method=method, **fields)
 
     def run_round(self, arms, method, number):
         return [self.run(arm, method) for arm in arms]

@@ -41,9 +41,8 @@ def test_a_gain_must_be_shown(play, gain, status):
     [(0, 0, 0), (0, 3, 0), (0, 5000, 1), (1000, 1050, 0), (1000, 1200, 1), (5000, 0, 0)],
 )
 def test_a_cost_is_gated_above_its_noise(play, before, after, status):
-    fields = (
-        f"fields=lambda arm: dict(values=dict(spill_bytes={dict(a=before, b=after)}[arm.build]))"
-    )
+    spilled = f"{before} if arm.build == 'a' else {after}"
+    fields = f"fields=lambda arm: dict(values=dict(spill_bytes={spilled}))"
     play(one("assert_cost(%s, 'spill_bytes', at_most=0.1)", SAME, fields), status=status)
     assert main(["judge", "out"]) == status
 
@@ -111,7 +110,7 @@ def test_a_live_run_and_judge_agree(play, seed):
     source = f"import random\nrng = random.Random({seed})\n"
     for n in range(rng.randint(1, 3)):
         true, noise = rng.choice([0.2, 0.88, 0.93, 1, 1, 1]), rng.choice([0.01, 0.2])
-        rate = f"lambda arm: ({true} if arm == ('b', arm.workers) else 1) * rng.lognormvariate(0, {noise})"
+        rate = f"lambda arm: ({true} if arm[0] == 'b' else 1) * rng.lognormvariate(0, {noise})"
         cell = (
             f"pa_drain({rate}, {rng.choice([0, 4])}, 'c{n}', {rng.choice(['', '', 'a', 'ab'])!r})"
         )

@@ -3,7 +3,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pytest_parallel_apply.postgres.workspace import PREFIX
+from pytest_parallel_apply.postgres import workspace
 
 # Every defect is a replica trigger that the setting plant.defect switches on.
 _TRIGGER = """
@@ -64,7 +64,7 @@ def planted(folder):
     return folder(subscriber_sql=_TRIGGER)
 
 
-def _traces():
+def _traces(prefix):
     found = set()
     for process in psutil.process_iter(["name", "status", "cwd", "cmdline"]):
         facts = process.info
@@ -72,19 +72,27 @@ def _traces():
         if (
             program
             and facts["status"] != "zombie"
-            and PREFIX in f"{facts['cwd']} {facts['cmdline']}"
+            and prefix in f"{facts['cwd']} {facts['cmdline']}"
         ):
             found.add(f"process {process.pid}")
     for place in ("/dev/shm", "/tmp"):
-        found |= {f"folder {path}" for path in Path(place).glob(f"{PREFIX}*")}
+        found |= {f"folder {path}" for path in Path(place).glob(f"{prefix}*")}
     found |= {f"segment {path}" for path in Path("/dev/shm").glob("PostgreSQL.*")}
     segments = Path("/proc/sysvipc/shm").read_text().splitlines()[1:]
     return found | {f"segment {line.split()[1]}" for line in segments}
 
 
 @pytest.fixture(autouse=True)
-def leftovers():
+def leftovers(beside_others, monkeypatch):
     """What servers have left since the test began. Every test must end with none."""
-    before = _traces()
-    yield lambda: _traces() - before
-    assert not _traces() - before
+    if beside_others:
+        monkeypatch.setattr(workspace, "PREFIX", f"{workspace.PREFIX}{beside_others}-")
+    prefix = workspace.PREFIX
+    before = _traces(prefix)
+
+    def left():
+        # Nothing says whose a segment is, so only tests that run alone answer for them.
+        return {t for t in _traces(prefix) - before if not (beside_others and "segment" in t)}
+
+    yield left
+    assert not left()

@@ -9,6 +9,7 @@ from pytest_parallel_apply.record import ASLEEP
 SERIAL = ["--pa-workers=0", "--pa-rounds=1"]
 
 
+@pytest.mark.alone
 def test_a_sleep_outside_any_wait_event_is_named_without_any_option(run, planted):
     """The planted leader waits for a child process, which no wait event covers."""
     builds = ["--pa-bin=good=pg18", "--pa-bin=bad=pg18", "--pa-set=bad:plant.defect=silent_sleep"]

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from pytest_parallel_apply.workloads import catalog
 
 ONCE = ["--pa-workers=0", "--pa-rounds=1"]
@@ -16,6 +18,7 @@ def test_every_shape_drains_and_leaves_the_right_rows(run):
     assert not record.notes
 
 
+@pytest.mark.alone
 def test_a_fix_between_releases_is_found_and_a_shape_that_is_too_new_is_skipped(run):
     options = ["--pa-workloads=identity_full_btree20000,generated", "--pa-workers=0"]
     result = run("--pa-bin=pg16", "--pa-bin=pg15", *options, "--pa-transactions=40", status=1)
@@ -45,8 +48,10 @@ def test_folders_as_users_bring_them(run, folder, pytester):
             "schema_sql": "\\ir tables.sql",
             "tables_sql": "CREATE TABLE t (id bigserial PRIMARY KEY, n int CHECK (n = :width));",
             "add_pgbench": "SELECT 1 / 0;",
-            "write_sql": "\\startpipeline\nINSERT INTO t (n) VALUES (:width), (:width);\n\\endpipeline",
-            "subscriber_sql": """DROP TABLE t; CREATE TABLE t (id bigint, n int) PARTITION BY LIST (n);
+            "write_sql": "\\startpipeline\n"
+            "INSERT INTO t (n) VALUES (:width), (:width);\n\\endpipeline",
+            "subscriber_sql": """DROP TABLE t;
+                CREATE TABLE t (id bigint, n int) PARTITION BY LIST (n);
                 CREATE TABLE part PARTITION OF t DEFAULT""",
             "workload_toml": """description = "Mine."
                 clients = 3
@@ -82,7 +87,8 @@ def test_an_error_in_a_folder_says_what_to_do(run, folder):
         },
         r"schema.sql:1: .*--no-owner": {"schema_sql": f"{TABLE} ALTER TABLE t OWNER TO shop;"},
         r"lacks public.s_\d.*DDL is not replicated.*publications": {
-            "add_pgbench": "BEGIN; CREATE TABLE s_:client_id AS SELECT 1; DROP TABLE s_:client_id; END;"
+            "add_pgbench": "BEGIN; CREATE TABLE s_:client_id AS SELECT 1;"
+            "DROP TABLE s_:client_id; END;"
         },
         r"publications: the schema makes no publication 'p'": {
             "workload_toml": 'publications = ["p"]'
@@ -114,7 +120,8 @@ def test_workloads_of_one_name_are_kept_apart(run, pytester):
                 object.__setattr__(self, "times", times)
 
             def scripts(self):
-                return {"insert": f"INSERT INTO rows SELECT -random() * 1e15, 0 FROM generate_series(1, {self.times})"}
+                each = f"generate_series(1, {self.times})"
+                return {"insert": f"INSERT INTO rows SELECT -random() * 1e15, 0 FROM {each}"}
 
         @pytest.mark.parametrize("times", [1, 5])
         def test_it(pa_drain, times):

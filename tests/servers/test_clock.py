@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 ONCE = ["--pa-workers=0", "--pa-rounds=1", "--pa-transactions=400"]
 
 
@@ -19,15 +21,19 @@ def test_the_commits_that_we_read_are_those_of_pg_waldump(run, pytester, pg18):
             start = wal.position(node)
             for n in range(1, 601):
                 session.execute("BEGIN")
-                session.execute("SAVEPOINT s; INSERT INTO t VALUES (1);" * (3000 if n == 7 else n % 90))
-                session.execute("SELECT txid_current(), pg_replication_origin_xact_setup(%s, now())", [f"0/{{n:X}}"])
+                subxacts = 3000 if n == 7 else n % 90
+                session.execute("SAVEPOINT s; INSERT INTO t VALUES (1);" * subxacts)
+                claim = "SELECT txid_current(), pg_replication_origin_xact_setup(%s, now())"
+                session.execute(claim, [f"0/{{n:X}}"])
                 session.execute("PREPARE TRANSACTION 'p'" if n % 50 == 0 else "COMMIT")
                 if n % 50 == 0:
                     session.execute("COMMIT PREPARED 'p'")
                 if n == 300:
-                    session.execute("SELECT pg_logical_emit_message(false, '', repeat('x', 17000000))")
+                    filler = "SELECT pg_logical_emit_message(false, '', repeat('x', 17000000))"
+                    session.execute(filler)
             ours = wal.commits(node, start)
-            command = ["{pg18}/bin/pg_waldump", "-r", "Transaction", "-p", node.data, "-s", wal.format_lsn(start)]
+            command = ["{pg18}/bin/pg_waldump", "-r", "Transaction", "-p", node.data]
+            command += ["-s", wal.format_lsn(start)]
             dump = subprocess.run(command, capture_output=True, text=True, env={{"TZ": "UTC"}}).stdout
             theirs = re.findall(r"desc: COMMIT\\D.*?(\\d{{4}}-\\S+ \\S+) UTC.*origin: node 1, lsn 0/(\\w+)", dump)
             assert len(theirs) == 600
@@ -38,6 +44,7 @@ def test_the_commits_that_we_read_are_those_of_pg_waldump(run, pytester, pg18):
     run("--pa-bin=pg18", status=0)
 
 
+@pytest.mark.alone
 def test_nothing_is_applied_before_the_clock_or_in_anothers_slice(run, pytester):
     """With 16 workers, which would go on if only their leader were held."""
     pytester.makepyfile("""
@@ -56,10 +63,11 @@ def test_nothing_is_applied_before_the_clock_or_in_anothers_slice(run, pytester)
             def checked(self, cell):
                 self.let_go()
                 commits = self.subscription.commits()
-                times = [t for t, lsn in zip(commits.times, commits.remote_lsns) if lsn > self.backlog.start]
+                both = zip(commits.times, commits.remote_lsns)
+                times = [t for t, lsn in both if lsn > self.backlog.start]
                 every = [(at, replay) for replay, starts in turns.items() for at in starts]
                 for moment in times if cell.workload != "probe" else []:
-                    began, whose = max((turn for turn in every if turn[0] <= moment), default=(0, None))
+                    began, whose = max((t for t in every if t[0] <= moment), default=(0, None))
                     # A signal takes a moment to reach a process on another CPU.
                     strays.extend([moment] * (whose is not self and moment - began > 0.005))
                 return close(self, cell)
@@ -113,6 +121,7 @@ def test_settings_neither_blind_nor_mislead_a_check(run, folder, pytester):
     assert "conflict" not in (pytester.path / "out/logs/pg18-subscriber.log").read_text()
 
 
+@pytest.mark.alone
 def test_a_script_that_blocks_shows_progress_and_is_named(run, folder, monkeypatch):
     monkeypatch.setattr("pytest_parallel_apply.plugin.progress._QUIET_SECONDS", 0.3)
     blocked = (

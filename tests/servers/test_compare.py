@@ -10,7 +10,6 @@ PARALLEL = ["--pa-force-streaming", "--pa-workers=16", "--pa-transactions=400", 
 SERIAL = ["--pa-workers=0", "--pa-transactions=400"]
 DEFECTS = {
     "sleep in workers": ["--pa-set=bad:plant.defect=worker_sleep", *PARALLEL],
-    "slow apply": ["--pa-set=bad:plant.defect=burn", *SERIAL],
     "naps": ["--pa-set=bad:plant.defect=naps", *SERIAL],
     "no engagement": ["--pa-subscription=bad:streaming=off", *PARALLEL],
 }
@@ -18,30 +17,22 @@ GOOD, BAD = "--pa-bin=good=pg18", "--pa-bin=bad=pg18"
 
 
 @pytest.mark.parametrize("defect", DEFECTS)
-def test_a_defect_fails_as_the_candidate(run, planted, defect):
-    result = run(GOOD, BAD, planted, *DEFECTS[defect], "--pa-max-rounds=8", status=1)
-    (gate,) = result.record.gates
-    assert (gate.kind, gate.build, gate.verdict) == ("regression", "bad", "fail")
-    assert [found.build for found in result.record.attributions] == ["good", "bad"]
-    if defect == "naps":
-        assert gate.method == "whole"
-        assert all(min(s.course) == 0 for s in result.record.samples if s.build == "bad")
-    if defect == "no engagement":
-        assert "parallel workers did not do the work" in gate.reason
-    if defect == "slow apply":
-        leader = result.record.attributions[1].roles[0]
-        assert (leader.name, leader.states["running"] > 0.7) == ("leader", True)
-        result.stdout.fnmatch_lines(["  leader on bad: *% running*"])
-
-
-@pytest.mark.parametrize("defect", DEFECTS)
-def test_a_defect_passes_as_the_baseline(run, planted, defect):
+@pytest.mark.alone
+def test_a_defect_fails_where_it_comes_in_and_passes_where_it_goes(run, planted, defect):
     # Without engagement the baseline is serial, and forced streaming is far below the usual floor.
     floor = ["--pa-min-speedup=0.005"] * (defect == "no engagement")
-    result = run(BAD, GOOD, planted, *DEFECTS[defect], *floor, "--pa-max-rounds=5", status=0)
-    gate = result.record.gates[0]
-    assert (gate.kind, gate.build, gate.verdict) == ("regression", "good", "pass")
-    assert (gate.by_floor, "pass, faster" in result.text) == (bool(floor), not floor)
+    options = [*DEFECTS[defect], *floor, "--pa-against=previous", "--pa-max-rounds=6"]
+    result = run(GOOD, BAD, "--pa-bin=mended=pg18", planted, *options, status=1)
+    comes, goes = (gate for gate in result.record.gates if gate.kind == "regression")
+    assert (comes.against_build, comes.build, comes.verdict) == ("good", "bad", "fail")
+    assert (goes.against_build, goes.build, goes.verdict) == ("bad", "mended", "pass")
+    assert (goes.by_floor, "pass, faster" in result.text) == (bool(floor), not floor)
+    assert [found.build for found in result.record.attributions] == ["good", "bad"]
+    if defect == "naps":
+        assert comes.method == "whole"
+        assert all(min(s.course) == 0 for s in result.record.samples if s.build == "bad")
+    if defect == "no engagement":
+        assert "parallel workers did not do the work" in comes.reason
 
 
 @pytest.mark.parametrize(("old", "by_floor"), [("pg15", True), ("pg17", False)])
@@ -110,13 +101,14 @@ def test_calibration(run):
     assert "no regression can be resolved" in result.text
 
 
+@pytest.mark.alone
 def test_releases_are_compared_at_4_workers_too(run, pytester, planted):
     """Neither applies small transactions in parallel, and that is no reason to skip the gate."""
     pytester.makepyfile("""
         from pytest_parallel_apply import assert_no_regression
         def test_it(pa_drain): assert_no_regression(pa_drain("./planted", workers=4))
     """)
-    options = ["--pa-set=bad:plant.defect=burn", "--pa-transactions=400"]
+    options = ["--pa-set=bad:plant.defect=burn", "--pa-transactions=200"]
     (gate,) = run(GOOD, BAD, *options, status=1).record.gates
     assert (gate.workers, gate.against_workers, gate.verdict) == (4, 4, "fail")
 
@@ -131,12 +123,17 @@ def test_a_tolerance_from_the_test_is_used_against_a_serial_baseline(run, pytest
     assert (gate.threshold, gate.against_workers) == (0.95, 0)
 
 
+@pytest.mark.alone
 def test_of_four_builds_only_the_one_that_brought_the_slowdown_fails(run, planted):
     builds = [f"--pa-bin={label}=pg18" for label in "abcd"]
     slow = [f"--pa-set={label}:plant.defect=burn" for label in "cd"]
     # A tolerance this wide is out of the noise's reach, and the defect is not.
-    options = ["--pa-against=previous", "--pa-tolerance=50%", "--pa-max-rounds=5", "--pa-cut=0"]
-    record = run(*builds, *slow, planted, *SERIAL, *options, status=1).record
+    options = ["--pa-against=previous", "--pa-tolerance=50%", "--pa-max-rounds=5"]
+    result = run(
+        *builds, *slow, planted, *SERIAL, *options, "--pa-transactions=200", "--pa-cut=0", status=1
+    )
+    record = result.record
+    result.stdout.fnmatch_lines(["  leader on c: *% running*"])
     found = [(gate.against_build, gate.build, gate.verdict) for gate in record.gates]
     assert found == [("a", "b", "pass"), ("b", "c", "fail"), ("c", "d", "pass")]
 
@@ -150,12 +147,13 @@ def test_a_broken_baseline_does_not_hide_the_candidate(run, planted):
     assert [sample.build for sample in result.record.samples] == ["good"]
 
 
+@pytest.mark.alone
 def test_a_build_that_cannot_finish_its_warm_up_is_cut(run, folder):
     spin = """SELECT :'pa_build' = 'bad' AS bad \\gset
         \\if :bad
         CREATE FUNCTION spin() RETURNS bool LANGUAGE plpgsql AS 'BEGIN LOOP END LOOP; END';
         ALTER TABLE t ADD CHECK (public.spin());
         \\endif"""
-    options = [folder(subscriber_sql=spin), *SERIAL, "--pa-hang-time=3"]
+    options = [folder(subscriber_sql=spin), *SERIAL, "--pa-hang-time=2"]
     result = run(GOOD, BAD, *options, status=1)
     assert result.record.gates[0].reason == "the warm-up did not finish in 3 of 3 rounds"

@@ -33,16 +33,17 @@ def test_a_leak_in_the_apply_worker(run, folder):
     assert "bad is higher than good in apply memory" in result.text
 
 
+@pytest.mark.alone
 def test_more_cpu_in_the_walsender_alone(run, folder):
+    """It is all in a transaction's first row. Apply would spend CPU on waking for each row."""
     files = {
-        "schema_sql": "CREATE TABLE t (id bigserial PRIMARY KEY, n int); CREATE PUBLICATION p FOR TABLE t;"
+        "schema_sql": "CREATE TABLE t (n int); CREATE PUBLICATION p FOR TABLE t;"
         + only_on_bad("ALTER PUBLICATION p SET TABLE t WHERE (md5(repeat('x', n)) <> '');"),
-        "add_pgbench": "INSERT INTO t (n) SELECT 30000 FROM generate_series(1, 50);",
+        "add_pgbench": "INSERT INTO t SELECT (i = 1)::int * 4e6 FROM generate_series(1, 600) i;",
         "workload_toml": 'publications = ["p"]',
     }
-    # Apply that waits for each row costs more too, but nothing like so much.
-    limits = ["--pa-max-cost=apply_cpu=400%", "--pa-max-cost=decode_cpu=400%"]
-    options = [folder(**files), "--pa-transactions=16", "--pa-max-rounds=5"]
+    limits = ["--pa-max-cost=apply_cpu=300%", "--pa-max-cost=decode_cpu=300%"]
+    options = [folder(**files), "--pa-transactions=8", "--pa-max-rounds=5"]
     result = run(*BUILDS, *options, *limits, status=1)
     assert verdicts(result) == {"apply_cpu": "pass", "decode_cpu": "fail"}
 
@@ -58,7 +59,8 @@ def test_the_bytes_spilled_are_those_of_a_slot_decoded_by_hand(run, pytester):
                     source.execute("INSERT INTO t SELECT generate_series(1, 3000)")
             sample = pa_pair.drain()
             source.execute("SELECT count(*) FROM pg_logical_slot_get_changes('hand', NULL, NULL)")
-            by_hand = source.value("SELECT spill_bytes FROM pg_stat_replication_slots WHERE slot_name = 'hand'")
+            spilled = "SELECT spill_bytes FROM pg_stat_replication_slots WHERE slot_name = 'hand'"
+            by_hand = source.value(spilled)
             source.execute("SELECT pg_drop_replication_slot('hand')")
             assert 4 * sample.values["spill_bytes"] == by_hand > 1_000_000
             assert 3000 * 50 < sample.values["wal_bytes"] < 3000 * 100

@@ -63,7 +63,7 @@ def test_the_recipe_for_a_built_in_workload(run, pytester):
     shutil.copytree(Path(pytest_parallel_apply.__file__).parent, package)
     (package / "workloads/builtin/key_change.py").write_text(source)
     table = package / "workloads/catalog.py"
-    table.write_text(table.read_text().replace("_CATALOG = (\n", f"_CATALOG = (\n{line}"))
+    table.write_text(table.read_text().replace("_CATALOG = (\n", f"_CATALOG = (\n    {line}"))
     options = ["--pa-workloads=key*", "--pa-workers=0", "--pa-rounds=1", "--pa-transactions=8"]
     (sample,) = run("--pa-bin=pg18", *options, status=5, own_process=True).record.samples
     assert (sample.workload, sample.transactions) == ("key_change100", 8)

@@ -15,6 +15,8 @@ import pytest
 
 from pytest_parallel_apply.record import load
 
+pytestmark = pytest.mark.alone
+
 SLICED = [
     *(
         "--pa-bin=a=pg18",

@@ -19,6 +19,7 @@ def pause(folder):
     )
 
 
+@pytest.mark.alone
 def test_a_pause_at_each_commit_fails_both_tests_and_passes_as_the_baseline(run, pause, pytester):
     result = run(GOOD, BAD, *LIVE, pause, "--pa-live-rate=200", "--benchmark-json=b.json", status=1)
     lag, sync = result.record.gates
@@ -43,6 +44,7 @@ def test_a_pause_at_each_commit_fails_both_tests_and_passes_as_the_baseline(run,
         assert all(above(paired(a, b, facts.metric(metric), True), 3) for a, b in both)
 
 
+@pytest.mark.alone
 def test_a_known_delay_shows_in_the_median_and_a_rate_out_of_reach_does_not_count(
     run, pause, pytester
 ):

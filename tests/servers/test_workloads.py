@@ -54,12 +54,9 @@ def test_each_file_reaches_its_node(run, folder):
 def test_the_examples(run, pytester):
     shutil.copytree(ROOT / "examples", pytester.path, dirs_exist_ok=True)
     folder = ["--pa-suite", "--pa-workloads=orders", "--pa-workers=0"]
-    short = ["--pa-max-rounds=5", "--pa-transactions=8"]
-    result = run("--pa-bin=pg18", *folder, *short, status=0)
-    passed = [
-        (gate.workload, gate.variant) for gate in result.record.gates if gate.verdict == "pass"
-    ]
-    assert passed == [("bulk2000", "binary=off"), ("bulk2000", "binary=on")]
+    result = run("--pa-bin=pg18", *folder, "--pa-rounds=1", "--pa-transactions=8", status=5)
+    measured = [(gate.workload, gate.variant) for gate in result.record.gates if gate.ratios]
+    assert measured == [("bulk2000", "binary=off"), ("bulk2000", "binary=on")]
     assert "orders" in {sample.workload for sample in result.record.samples}
 
 

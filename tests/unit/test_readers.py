@@ -3,6 +3,7 @@
 import re
 import struct
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -97,6 +98,19 @@ def test_a_commit_is_found_once_wherever_a_segment_ends():
         found = wal.Commits()
         wal._scan(wal._scan(data[:cut], 1000, found) + data[cut:], 1000, found)
         assert list(found.remote_lsns) == [100, 200, 300]
+
+
+def test_a_commit_that_a_crash_tore_is_no_commit(tmp_path):
+    """Its first half ends a page, and the next page says that it starts afresh."""
+    torn = commit_record(9, 40)
+    first = bytes(40) + commit_record(1, 4).ljust(256 - 40 - 48, b"\0") + torn[:48]
+    second = bytes(24) + commit_record(2, 4).ljust(232, b"\0")
+    (tmp_path / "pg_wal").mkdir()
+    (tmp_path / f"pg_wal/{1:08}{0:016}").write_bytes(first + second)
+    node = SimpleNamespace(
+        data=tmp_path, admin=SimpleNamespace(execute=lambda _: [(512, 256, 1024)])
+    )
+    assert list(wal.commits(node, 0).remote_lsns) == [100, 200]
 
 
 def test_the_clock_leaves_out_the_time_for_which_a_drain_was_stopped(monkeypatch):

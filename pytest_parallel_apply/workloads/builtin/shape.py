@@ -69,7 +69,7 @@ class Shape(BuiltIn):
         return {"clients": 1, **self._options}
 
     def _footprint(self, profile: Profile) -> Footprint:
-        return Footprint(drain_share=0.5, recording_limit=5)
+        return Footprint(drain_share=1 / 3, recording_limit=5)
 
     @property
     def _lighter(self) -> str:
