@@ -70,22 +70,26 @@ def extra_cpu(record):
 def planted(where):
     with tempfile.TemporaryDirectory() as folder:
 
-        def compare(length, *options):
-            plant = f"ALTER TABLE events ADD CHECK (repeat('x', c * 0 + {length}) IS NOT NULL);"
+        def compare(terms, *options):
+            check = " AND ".join(["true", *(f"c > {-n}" for n in range(terms))])
+            plant = f"ALTER TABLE events ADD CHECK ({check});"
             test = planted_test(folder, plant, "assert_no_regression(pa_drain(HOT10, 0))")
             return run(*pair(where), *options, test)
 
-        least, more = (extra_cpu(compare(n, "--pa-rounds=10")) for n in (0, 1000))
-        length = max(0, round(1000 * (0.1 - least) / (more - least)))
-        runs = [compare(length, "--pa-tolerance=3%") for _ in range(10)]
+        least, more = (extra_cpu(compare(terms, "--pa-rounds=8")) for terms in (0, 4))
+        terms = max(0, round(4 * (0.1 - least) / (more - least)))
+        runs = [compare(terms, "--pa-tolerance=3%") for _ in range(10)]
+    size = statistics.median(map(extra_cpu, runs))
     caught = sum(r["gates"][0]["verdict"] == "fail" and r["elapsed"] <= 40 for r in runs)
     ratios = sorted(r["gates"][0]["ratio"] for r in runs)
     figure = (
         f"{caught} of 10 fail within 40 s, the slowest in {max(r['elapsed'] for r in runs):.0f} s; "
-        f"{statistics.median(map(extra_cpu, runs)):.1%} more CPU read as "
+        f"{size:.1%} more CPU read as "
         f"{statistics.median(ratios):.3f}x ({ratios[0]:.3f} to {ratios[-1]:.3f})"
     )
-    return report("10% more CPU in apply, at a tolerance of 3%", figure, caught >= 9)
+    return report(
+        "10% more CPU in apply, at a tolerance of 3%", figure, caught >= 9 and size < 0.115
+    )
 
 
 def meter(where):

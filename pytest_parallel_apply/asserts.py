@@ -27,18 +27,18 @@ def assert_no_regression(result: Result, tolerance: float | None = None) -> None
     _require(result, _checked(result)._of_the_main_metric(lambda cell: cell.regressions(tolerance)))
 
 
-def assert_gain(result: Result, at_least: float = 1.5) -> None:
+def assert_gain(result: Result, at_least: float | None = None) -> None:
     """Fail unless a later build is at least `at_least` times as fast as the baseline."""
     __tracebackhide__ = True
-    if not 1 <= at_least < math.inf:
+    if at_least is not None and not 1 <= at_least < math.inf:
         raise UsageError(f"at_least must be a factor of 1 or more, such as 1.5, not {at_least!r}")
     _require(result, _checked(result)._of_the_main_metric(lambda cell: cell.gains(at_least)))
 
 
-def assert_cost(result: Result, metric: str, at_most: float = 0.01) -> None:
+def assert_cost(result: Result, metric: str, at_most: float | None = None) -> None:
     """Fail if a later build's cost is more than the fraction `at_most` above the baseline's."""
     __tracebackhide__ = True
-    if not 0 <= at_most < math.inf:
+    if at_most is not None and not 0 <= at_most < math.inf:
         raise UsageError(f"at_most must be a fraction of 0 or more, such as 0.01, not {at_most!r}")
     _require(result, _checked(result)._of_a_cost(metric, at_most))
 

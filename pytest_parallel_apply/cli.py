@@ -148,7 +148,19 @@ def _floors(args: argparse.Namespace) -> int:
 
 
 def _merge(args: argparse.Namespace) -> int:
-    return _conclude(merged([load(path) for path in args.results]), args.out)
+    record = merged([load(path) for path in args.results])
+    record.unused_thresholds = [t for t in record.unused_thresholds if not _reaches(t, record)]
+    return _conclude(record, args.out)
+
+
+def _reaches(option: str, record: Record) -> bool:
+    """A threshold that one job had no cell for may have had its gate in another."""
+    flag, _, text = option.partition("=")
+    given = [
+        (parse(text),) if flag == f"--pa-{name.replace('_', '-')}" else ()
+        for name, parse in parsing.THRESHOLDS.items()
+    ]
+    return not Policy(given[0], given[1], given[2], given[3]).unused(record.gates)
 
 
 def _workloads(args: argparse.Namespace) -> int:

@@ -1,5 +1,6 @@
 """A run of the plugin in this checkout loads this file too, so it needs no test extra."""
 
+import functools
 import os
 import shutil
 import sys
@@ -10,7 +11,7 @@ import pytest
 
 import pytest_parallel_apply.plugin.start  # noqa: F401 (an in-process run would forget it)
 from pytest_parallel_apply import record
-from pytest_parallel_apply.postgres import machine, release
+from pytest_parallel_apply.postgres import install, machine, release
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -18,6 +19,19 @@ def release_cache():
     """pytester moves HOME, so the place of the downloads is fixed first."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTEST_PARALLEL_APPLY_CACHE", str(release.cache_folder()))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ask_each_release_once():
+    """Asking takes eight programs, and a release's answers do not change."""
+    ask, remembered = install.find, functools.cache(install.find)
+
+    def find(where, runner):
+        return (remembered if release.is_release(where) else ask)(where, runner)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(install, "find", find)
         yield
 
 

@@ -10,6 +10,8 @@ from .policy import Policy, threshold_for
 
 DEFAULT_FLOOR = 0.6
 DEFAULT_TOLERANCE = 0.10
+DEFAULT_GAIN = 1.5
+DEFAULT_EXTRA_COST = 0.01
 _ROUGHLY = 0.8  # one drain of each build is too noisy for more
 
 
@@ -105,10 +107,14 @@ class Comparer:
             for c in found
         ]
 
-    def gains(self, at_least: float) -> list[Comparison]:
+    def gains(self, at_least: float | None = None) -> list[Comparison]:
+        at_least = at_least or lookup(self.policy.gains, self.cell) or DEFAULT_GAIN
         return self._between("gain", self.metric, at_least)
 
-    def costs(self, metric: Metric, at_most: float) -> list[Comparison]:
+    def costs(self, metric: Metric, at_most: float | None = None) -> list[Comparison]:
+        if at_most is None:
+            at_most = lookup(self.policy.costs, self.cell, metric.name)
+        at_most = DEFAULT_EXTRA_COST if at_most is None else at_most
         return self._between("cost", metric, threshold_for("cost", at_most))
 
     def _between(self, kind: Kind, metric: Metric, threshold: float) -> list[Comparison]:

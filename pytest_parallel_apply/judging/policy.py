@@ -67,11 +67,11 @@ def judge(record: Record, policy: Policy | None = None) -> Record:
             gate = replace(gate, threshold=threshold_for(kind, chosen))
         judged = judge_gate(gate, required)
         # The first release drew only three whole rounds. Its passes stand unless they look bad.
-        short = not record.runs and chosen is None and gate.verdict == "pass" and gate.sliced
+        old = gate.sliced and gate.sliced[0].value is None
+        short = old and chosen is None and gate.verdict == "pass"
         stands = short and judged.verdict == "inconclusive" and not looks_bad(judged)
         gates.append(gate if stands else judged)
-    labels = record.labels
-    baseline = labels[0] if len(labels) > 1 else None
+    baseline = record.baseline
     return replace(
         record,
         gates=gates,

@@ -14,14 +14,9 @@ def fails(gate: Gate, strict: bool) -> bool:
     return gate.verdict == "fail" or (strict and gate.verdict == "inconclusive")
 
 
-def _baseline(record: Record) -> str | None:
-    labels = record.labels
-    return labels[0] if len(labels) > 1 else None
-
-
 def failed_oracles(record: Record) -> list[OracleRun]:
     """Those that fail the run. A baseline that diverges leaves it undecided."""
-    baseline = _baseline(record)
+    baseline = record.baseline
     return [
         run
         for run in record.oracles
@@ -44,7 +39,7 @@ def unengaged(record: Record) -> list[Sample]:
 
 def failed_arms(record: Record) -> list[Sample]:
     """The ungated arms that `require_parallel` fails. As in gates, a baseline is exempt."""
-    baseline = _baseline(record)
+    baseline = record.baseline
     return [s for s in unengaged(record) if s.build != baseline] if record.require_parallel else []
 
 
@@ -55,8 +50,13 @@ def doubtful(record: Record) -> list[Gate]:
         for gate in record.gates
         if gate.verdict == "inconclusive"
         and not gate.expected
-        and (gate.blocked or gate.kind == "gain" or (gate.rounds and looks_bad(gate)))
+        and (gate.blocked or gate.kind in ("gain", "cost") or _leans_badly(gate))
     ]
+
+
+def _leans_badly(gate: Gate) -> bool:
+    """Falling short is no better because the reference does too."""
+    return bool(gate.rounds) and (looks_bad(gate) or bool(gate.shortfall and not gate.engaged))
 
 
 def _something_passed(record: Record) -> bool:
@@ -105,7 +105,7 @@ def bisect_status(record: Record) -> int:
     if "machine" in faults:
         return CANNOT_TELL
     diverged: dict[bool, set[str]] = defaultdict(set)
-    baseline = _baseline(record)
+    baseline = record.baseline
     for run in record.oracles:
         if run.verdict == "fail" and not run.expected:
             diverged[run.build == baseline].add(run.scenario)

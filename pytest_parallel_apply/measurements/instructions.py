@@ -96,6 +96,8 @@ class _CountTrial(WorkloadTrial):
 
     def _record(self, labels: Sequence[str]) -> None:
         """With one client, every build gets the very same transactions."""
+        if not self._size:
+            self.supply.pairs(labels)
         stock = self.supply.stock
         if not self._size:
             by_rows = _ROWS // max(1, self.recipe.workload.rows_per_transaction)

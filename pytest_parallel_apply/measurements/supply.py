@@ -30,7 +30,9 @@ class Supply:
         self._settings = settings = trial.settings
         self._fixed_size = settings.transactions or recipe.footprint.transactions
         self._most_workers = max(trial.workers, settings.most_workers)
-        self._key = recipe.fingerprint, trial.setup.variant, self._most_workers
+        # Its text is not all of a workload: it may read files, or have code of its own.
+        identity = recipe.name, recipe.workload._home(), type(recipe.workload), recipe.fingerprint
+        self._key = identity, trial.setup.variant, self._most_workers
         self.seconds = settings.drain_time or settings.drain_seconds * recipe.footprint.drain_share
         self.cut = settings.cut
         self._wanted_size = 0
@@ -60,6 +62,7 @@ class Supply:
         return found
 
     def backlogs(self, labels: Sequence[str]) -> list[Backlog]:
+        self.pairs(labels)  # new clusters would come with a new stock
         stock = self.stock
         if not stock.size:
             stock.size = self._fixed_size or self._pilot(labels)
@@ -100,6 +103,7 @@ class Supply:
 
     def serial_rate(self, label: str) -> float:
         """How many of the publisher's transactions this build's serial apply takes per second."""
+        self.pairs([label])
         if not self.stock.size and not self._fixed_size:
             self.stock.size = self._pilot([label])
         if label not in self.stock.serial_rates:

@@ -19,7 +19,7 @@ from ..record import Outcome, Record, loads
 from ..record.merging import absorb
 from ..report import caveats, files, terminal
 from ..session.context import policy_of
-from ..settings.parsing import printable
+from ..settings.parsing import Threshold, printable
 from . import reading
 from .fixtures import EXECUTOR, NAMES
 from .plan import Plan
@@ -184,7 +184,7 @@ class Recorder:
     def _note_what_had_no_effect(self) -> None:
         record, plan = self._record, self._plan
         for option, threshold in policy_of(plan.settings).unused(record.gates):
-            if (option, threshold) in plan.typed:
+            if (option, threshold) in plan.typed or self._could_have_applied(option, threshold):
                 record.unused_thresholds.append(threshold.as_option(option))
             elif threshold in plan.doubtful:
                 pattern = threshold.pattern
@@ -202,6 +202,14 @@ class Recorder:
             record.notes.append(
                 "--pa-live had no effect: it is for the built-in tests, which --pa-suite adds"
             )
+
+    def _could_have_applied(self, option: str, threshold: Threshold) -> bool:
+        """Whether a cost or gain from the ini file was for something that this run compared."""
+        samples = (s for s in self._record.samples if threshold.matches(s.id))
+        counted = threshold.metric.endswith("_instructions")
+        metric = "apply_cpu" if counted else threshold.metric
+        measured = any(not metric or metric in sample.values for sample in samples)
+        return option in ("min_gain", "max_cost") and self._plan.settings.comparing and measured
 
     def _write(self, reports: bool = False) -> None:
         self._record.wall_seconds = round(time.monotonic() - self._began, 3)

@@ -80,7 +80,7 @@ def merged(records: Sequence[Record]) -> Record:
     """One record from several jobs. What two of them both hold is counted once."""
     first = records[0]
     total = Record(date=first.date, profile=first.profile, seed=first.seed, against=first.against)
-    baselines = {labels[0] for record in records if len(labels := record.labels) > 1}
+    baselines = set(filter(None, (record.baseline for record in records)))
     if len(baselines) > 1:
         raise RecordError(f"the records have different baselines: {', '.join(sorted(baselines))}")
     if len({record.against for record in records}) > 1:
@@ -102,6 +102,7 @@ def merged(records: Sequence[Record]) -> Record:
     total.builds.sort(key=lambda build: build.label not in baselines)
     return replace(
         total,
+        separate_builds=not baselines and len(total.builds) > 1,
         wall_seconds=sum(total.runs.values()),
         unused_thresholds=unique(total.unused_thresholds),
         tests=_once(total.tests),

@@ -294,6 +294,7 @@ class Record(Struct, kw_only=True):
     fingerprints: dict[str, dict[str, str]] = {}
     runs: dict[str, float] = {}
     unused_thresholds: list[str] = []
+    separate_builds: bool = False  # merged from runs that each had one
 
     @property
     def labels(self) -> list[str]:
@@ -301,6 +302,11 @@ class Record(Struct, kw_only=True):
         found = [gate.against_build for gate in self.gates if gate.against_build]
         found += [item.build for item in (*self.samples, *self.gates)]
         return unique([build.label for build in self.builds] + found)
+
+    @property
+    def baseline(self) -> str | None:
+        labels = self.labels
+        return labels[0] if len(labels) > 1 and not self.separate_builds else None
 
     def facts(self, family: str) -> MeasurementFacts:
         return self.measurements.get(family) or _first_measurement(family)

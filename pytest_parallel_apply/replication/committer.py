@@ -3,14 +3,32 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from ..errors import Error, QueryError, WorkloadError
 from ..postgres.clients import Pgbench, Summary
 from ..postgres.pair import Pair
 from ..workloads.recipe import Recipe
 
-_USERS_CODE = threading.Lock()  # builds record at once, but commit() need not be thread-safe
+_CHOOSING = threading.Lock()
+_committing: set[Pair] = set()
+
+
+@contextmanager
+def _turn(pair: Pair) -> Iterator[None]:
+    """Builds record at once, but commit() need not be thread-safe.
+
+    One that never returns loses its turn when its servers are stopped.
+    """
+    with _CHOOSING:
+        while any(other.publisher.running for other in list(_committing)):
+            time.sleep(0.005)
+        _committing.add(pair)
+    try:
+        yield
+    finally:
+        _committing.discard(pair)
 
 
 class Committer:
@@ -40,7 +58,7 @@ class Committer:
                 summary = self.pgbench(clients, [f"--transactions={count // clients}"])
             self.rate = summary.tps * count / max(1, summary.transactions) or math.inf
         else:
-            with _USERS_CODE, self._pair.doing(text, 1, recipe.transactions_source):
+            with _turn(self._pair), self._pair.doing(text, 1, recipe.transactions_source):
                 began = time.monotonic()
                 self._call(count)
                 self.rate = count / (time.monotonic() - began)

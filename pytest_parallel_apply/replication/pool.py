@@ -64,6 +64,9 @@ class Pool:
 
     def pairs(self, builds: Sequence[Build], demands: Demands, restart: bool = False) -> list[Pair]:
         """The running pairs of `builds`, restarted if they had other settings or lower limits."""
+        known = [(self._pairs[b.label].build, b) for b in builds if b.label in self._pairs]
+        if any(_checksums(old) != _checksums(new) for old, new in known):
+            self._discard_pairs()
         wanted = {build.label for build in builds}
         idle = [
             p for label, p in self._pairs.items() if label not in wanted and p.publisher.running
@@ -107,9 +110,6 @@ class Pool:
 
     def _pair(self, build: Build) -> Pair:
         pair = self._pairs.get(build.label)
-        if pair and _checksums(pair.build) != _checksums(build):
-            self._discard_pairs()
-            pair = None
         if not pair:
             publisher = Cluster(f"{build.label}'s publisher", build.publisher, self.workspace)
             subscriber = Cluster(f"{build.label}'s subscriber", build.subscriber, self.workspace)

@@ -22,16 +22,19 @@ _ALL_TABLES = """
       AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
     GROUP BY 1, 2 ORDER BY 1, 2
 """
-# Before 18 the view may list generated columns, which are never sent.
+# Before 18 the view may list generated columns, which are never sent. A table that still has
+# its first file was never truncated.
 _PUBLISHED = """
     SELECT schemaname, tablename,
         ARRAY(SELECT attname::text FROM pg_catalog.pg_attribute
-              WHERE attrelid = format('%%I.%%I', schemaname, tablename)::regclass
+              WHERE attrelid = rel
                 AND attname = ANY(attnames) AND attnum > 0 AND NOT attisdropped
                 AND (attgenerated = '' OR current_setting('server_version_num')::int >= 180000)
               ORDER BY attnum),
-        coalesce(rowfilter, 'true'), pubinsert AND pubupdate AND pubdelete AND pubtruncate
-    FROM pg_catalog.pg_publication_tables JOIN pg_catalog.pg_publication USING (pubname)
+        coalesce(rowfilter, 'true'), pubinsert AND pubupdate AND pubdelete
+            AND (pubtruncate OR coalesce(pg_relation_filenode(rel), rel) = rel)
+    FROM pg_catalog.pg_publication_tables JOIN pg_catalog.pg_publication USING (pubname),
+        CAST(format('%%I.%%I', schemaname, tablename)::regclass AS oid) rel
     WHERE pubname = ANY(%s) AND schemaname <> %s ORDER BY 1, 2
 """
 _PARTITIONED = """

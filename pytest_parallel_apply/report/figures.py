@@ -159,7 +159,7 @@ class Figures:
 
     def reference(self, build: str) -> str | None:
         """The build that `build` is held against."""
-        number = self.labels.index(build)
+        number = 0 if self.record.separate_builds else self.labels.index(build)
         return (
             self.labels[number - 1 if self.record.against == "previous" else 0] if number else None
         )
@@ -252,14 +252,15 @@ class Figures:
 
     @cached_property
     def changes(self) -> list[Change]:
-        """Of the main metrics, the largest first. Every gate that has rounds is among them."""
+        """Of the main metrics, the largest first. Of like gates on a cell, the worst stands."""
         found: list[Change] = []
         for row, arm in self._arms():
             if self.facts[row.family].main:
                 gated = list(
                     filter(None, map(self.of_gate, self.gates(row, arm, self.metric(row))))
                 )
-                found += gated or filter(None, [self.change(row, arm)])
+                gated = list({(c.gate and c.gate.kind, c.against): c for c in gated[::-1]}.values())
+                found += gated[::-1] or filter(None, [self.change(row, arm)])
         return sorted(found, key=lambda c: (not c.is_real, -c.size if c.is_real else 0))
 
     @cached_property

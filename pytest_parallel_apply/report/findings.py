@@ -4,7 +4,7 @@ from collections import defaultdict
 from itertools import pairwise
 
 from ..judging import status
-from ..record import ASLEEP, RUNNING, Arm, Calibration, unique
+from ..record import ASLEEP, RUNNING, Arm, Attribution, Calibration, unique
 from . import caveats, numbers, wording
 from .figures import Change, Figures
 
@@ -98,11 +98,13 @@ def _cause(change: Change, figures: Figures) -> str:
         (s.shortfall for s in figures.samples(change.row, change.arm) if s.shortfall), ""
     ):
         return f" There, {shortfall}."
-    found = figures.attribution(change.row, change.arm) if change.ratio < 1 else None
-    for role in found.roles if found else []:
-        if role.states.get(ASLEEP, 0) >= 0.2 or role.states.get("Timeout/PgSleep", 0) >= 0.2:
-            share = role.states.get(ASLEEP, 0) + role.states.get("Timeout/PgSleep", 0)
-            return f" Its {role.name} slept {share:.0%} of the time."
+    found = figures.attribution(change.row, change.arm)
+    theirs = _sleep(figures.attribution(change.row, change.against))
+    for name, share in _sleep(found).items():
+        if change.ratio < 1 and share >= 0.2:
+            return f" Its {name} slept {share:.0%} of the time."
+        if change.ratio > 1 and theirs.get(name, 0) >= share + 0.1:
+            return f" Its {name} slept {share:.0%} of the time, against {theirs[name]:.0%}."
     # The cost that grew by the most time explains a drain that was running all along.
     suspects = []
     for name, who in (("apply_cpu", "Its apply"), ("decode_cpu", "Its walsender")):
@@ -116,11 +118,17 @@ def _cause(change: Change, figures: Figures) -> str:
     if suspects:
         _, who, factor = max(suspects)
         return f" {who} takes {numbers.ratio(factor)} the CPU per transaction."
-    leader = found.roles[0] if found and found.roles else None
+    leader = found.roles[0] if found and found.roles and change.ratio < 1 else None
     state = next(iter(leader.states), RUNNING) if leader else RUNNING
     if leader and state != RUNNING:
         return f" Its {leader.name} spent {leader.states[state]:.0%} of the time in {state}."
     return ""
+
+
+def _sleep(found: Attribution | None) -> dict[str, float]:
+    """By role, the share of the time in a sleep that nothing could wake it from."""
+    roles = found.roles if found else []
+    return {r.name: r.states.get(ASLEEP, 0) + r.states.get("Timeout/PgSleep", 0) for r in roles}
 
 
 def _breakage(figures: Figures) -> list[str]:

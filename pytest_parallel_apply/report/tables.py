@@ -75,7 +75,7 @@ def _comparison(figures: Figures, changes: list[Change], brief: bool) -> Table:
 def _of_one_build(figures: Figures, family: str, build: str) -> Table:
     """Its figures and speedups. In a comparison, only what the comparison's tables do not hold."""
     facts, rows = figures.facts[family], []
-    alone = len(figures.labels) == 1 or not figures.record.gates
+    alone = not figures.record.baseline or not figures.record.gates
     for row in figures.rows(family) if facts.main else []:
         for workers in figures.workers(row):
             arm = Arm(build, workers)

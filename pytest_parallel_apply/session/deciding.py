@@ -143,9 +143,10 @@ def _conclude(each: _Open, out_of_time: bool) -> Gate:
     if comparison.skip_reason:
         return judge_gate(_skipped(each), required)
     gate = judge_gate(each.gate(), required)
-    if gate.verdict == "pass":
-        own = [arm for arm in (gate.arm, gate.reference) if arm.build == gate.build]
-        gate = judge_gate(amended(gate, checked=all(map(rounds.check, own))), required)
+    own = [arm for arm in (gate.arm, gate.reference) if arm.build == gate.build]
+    for arm in own if gate.verdict == "pass" else []:
+        rounds.check(arm)
+    gate = judge_gate(amended(gate, checked=all(map(rounds.is_checked, own))), required)
     if each.broken:
         return _after_a_break(each)
     if reason := each.why_unmeasurable():

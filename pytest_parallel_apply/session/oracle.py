@@ -37,14 +37,14 @@ def consult(
             workers=workers or 0,
             verdict="pass",
         )
+        exempt = settings.comparing and not number
         try:
             with pool.guard():
                 examine(pool, pool.builds[number], build, scenario, run)
-        except InvalidDrain as error:
-            run.verdict, run.reason = "fail", str(error)
         except Error as error:
-            raise context.blame(error) from None
-        exempt = settings.comparing and not number
+            if not (isinstance(error, InvalidDrain) or (exempt and error.build)):
+                raise context.blame(error) from None
+            run.verdict, run.reason = "fail", str(error)
         record.oracles.append(judge_oracle(run, settings.require_parallel and not exempt))
     if failed := failed_oracles(record):
         lines = [f"oracle {run.scenario} on {run.build}: {run.reason}" for run in failed]

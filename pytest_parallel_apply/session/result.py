@@ -117,7 +117,7 @@ class Result:
             self._all_rounds[trial] = Rounds(self._context, trial)
         return self._all_rounds[trial], found
 
-    def _of_a_cost(self, metric: str, at_most: float) -> Request:
+    def _of_a_cost(self, metric: str, at_most: float | None) -> Request:
         if not (found := self._rounds_for(metric)):
             facts = self._trial.facts
             names = [each.name for each in facts.metrics]

@@ -102,15 +102,15 @@ class Rounds:
         both = pairing.together((s for s in self.samples if s.method == method), arm, reference)
         return [pairing.paired(sample, other, metric, needs_workers) for sample, other in both]
 
-    def check(self, arm: Arm) -> bool:
+    def is_checked(self, arm: Arm) -> bool:
         """Whether the content that `arm` leaves has been compared with the publisher's."""
-        samples = self.of(arm, None)
-        if arm not in self._checked and all(sample.cut for sample in samples):
-            rate = median(sample.rate for sample in samples)
-            if not self.attempt(lambda: self.trial.check(arm, rate)):
-                return False
-        self._checked.add(arm)
-        return True
+        return arm in self._checked or not all(sample.cut for sample in self.of(arm, None))
+
+    def check(self, arm: Arm) -> None:
+        if not self.is_checked(arm):
+            rate = median(sample.rate for sample in self.of(arm, None))
+            if self.attempt(lambda: self.trial.check(arm, rate)):
+                self._checked.add(arm)
 
     def explain(self, arms: Iterable[Arm], urgent: bool) -> None:
         """Explaining a failure is urgent: it may use time that later tests could have had."""

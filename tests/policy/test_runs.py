@@ -32,6 +32,7 @@ def test_a_series_fails_at_the_patch_that_brought_the_slowdown(play, against, fa
 def test_a_gain_must_be_shown(play, gain, status):
     twice = "lambda arm: 200 if arm.build == 'b' else 100"
     play(one(f"assert_gain(%s, at_least={gain})", twice), status=status)
+    play(one("assert_gain(%s)", twice), f"--pa-min-gain={gain}", status=status)
     result = play(one("assert_gates(%s)", twice), f"--pa-min-gain=cell={gain}", status=status)
     assert [gate.kind for gate in result.record.gates] == ["regression", "gain"]
 
@@ -50,6 +51,16 @@ def test_a_cost_is_gated_above_its_noise(play, before, after, status):
 def test_a_cost_that_cannot_be_measured_is_never_a_pass(play):
     result = play(one("assert_gates(%s)"), "--pa-max-cost=apply_memory=5%", status=5)
     assert "apply_memory cannot be measured on this system" in result.text
+
+
+def test_a_gain_in_the_ini_file_that_no_test_asserts_is_not_green(play, pytester):
+    pytester.makeini("[pytest]\npa_min_gain = 2")
+    assert "reached no gate" in play(one("assert_no_regression(%s)"), status=5).text
+
+
+def test_no_threshold_passes_a_build_whose_rows_were_never_checked(play):
+    play(one("assert_gates(%s)", SLOW_B, "fields=lambda arm: dict(cut=True)"), status=1)
+    assert main(["judge", "out", "--tolerance=90%"]) == 5
 
 
 def test_a_round_that_does_not_count_says_why(play):

@@ -27,7 +27,8 @@ def test_a_fix_between_releases_is_found_and_a_shape_that_is_too_new_is_skipped(
 
 
 def test_folders_as_users_bring_them(run, folder, pytester):
-    tenth = f"{TABLE} CREATE PUBLICATION pa FOR TABLE t (id) WHERE (id % 10 = 0);"
+    tenth = f"{TABLE} CREATE PUBLICATION pa FOR TABLE t (id) WHERE (id % 10 = 0)"
+    tenth += " WITH (publish = 'insert, update, delete');"
     loaded = "INSERT INTO t (n) SELECT generate_series(1, 20)"
     failing = """CREATE FUNCTION f(c int) RETURNS void LANGUAGE plpgsql
         AS 'BEGIN IF c > 3 THEN RAISE serialization_failure; END IF; END';"""
@@ -68,6 +69,7 @@ def test_folders_as_users_bring_them(run, folder, pytester):
     found = [(s.transactions, s.rows_per_transaction) for s in result.record.samples]
     assert found == [(4, 1), (40, 1), (42, 2), (20, 1)]
     notes = "\n".join(result.record.notes)
+    assert "not checked" not in notes
     for words in (
         'put publications = ["pa"] in workload.toml',
         "ENABLE REPLICA TRIGGER idle",

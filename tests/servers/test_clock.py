@@ -34,8 +34,9 @@ def test_the_commits_that_we_read_are_those_of_pg_waldump(run, pytester, pg18):
             ours = wal.commits(node, start)
             command = ["{pg18}/bin/pg_waldump", "-r", "Transaction", "-p", node.data]
             command += ["-s", wal.format_lsn(start)]
-            dump = subprocess.run(command, capture_output=True, text=True, env={{"TZ": "UTC"}}).stdout
-            theirs = re.findall(r"desc: COMMIT\\D.*?(\\d{{4}}-\\S+ \\S+) UTC.*origin: node 1, lsn 0/(\\w+)", dump)
+            dump = subprocess.run(command, capture_output=True, text=True, env={{"TZ": "UTC"}})
+            line = r"desc: COMMIT\\D.*?(\\d{{4}}-\\S+ \\S+) UTC.*origin: node 1, lsn 0/(\\w+)"
+            theirs = re.findall(line, dump.stdout)
             assert len(theirs) == 600
             assert list(ours.remote_lsns) == [int(lsn, 16) for _, lsn in theirs]
             times = [datetime.fromisoformat(f"{{at}}Z").timestamp() for at, _ in theirs]

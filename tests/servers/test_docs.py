@@ -58,7 +58,7 @@ def test_the_workloads_page_has_the_whole_catalog():
 
 def test_the_recipe_for_a_built_in_workload(run, pytester):
     """One file and one line, in a copy of the package that `python -m pytest` finds first."""
-    source, line = blocks("py")
+    (source,), (line,) = blocks("py"), re.findall("add the line `(.*?)`", MANUAL)
     package = pytester.path / "pytest_parallel_apply"
     shutil.copytree(Path(pytest_parallel_apply.__file__).parent, package)
     (package / "workloads/builtin/key_change.py").write_text(source)

@@ -147,6 +147,14 @@ def test_merge_keeps_two_workloads_of_one_name_apart(write, tmp_path):
     assert [gate.title for gate in record.load(tmp_path).gates] == ["mine-w4", "mine-w4 [#b2]"]
 
 
+def test_a_threshold_that_another_job_used_is_not_unused_in_their_merge(write, tmp_path):
+    other = replace(
+        good_run("indep"), unused_thresholds=["--pa-min-speedup=hot10=0.6", "--pa-tolerance=5%"]
+    )
+    main(["merge", write(good_run(), "a"), write(other, "b"), f"--out={tmp_path}"])
+    assert record.load(tmp_path).unused_thresholds == ["--pa-tolerance=5%"]
+
+
 def test_floors_leave_out_failed_cells(write, capsys):
     run = good_run()
     run.gates.append(replace(run.gates[0], workload="indep", low=0.02, verdict="fail"))
