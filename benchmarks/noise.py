@@ -68,22 +68,22 @@ def extra_cpu(record):
 
 
 def planted(where):
+    """Apply works each default out anew for each row, so their number sets the extra CPU time."""
     with tempfile.TemporaryDirectory() as folder:
 
-        def compare(terms, *options):
-            check = " AND ".join(["true", *(f"c > {-n}" for n in range(terms))])
-            plant = f"ALTER TABLE events ADD CHECK ({check});"
+        def compare(count, *options):
+            plant = "".join(f"ALTER TABLE events ADD x{n} int DEFAULT 0;" for n in range(count))
             test = planted_test(folder, plant, "assert_no_regression(pa_drain(HOT10, 0))")
             return run(*pair(where), *options, test)
 
-        least, more = (extra_cpu(compare(terms, "--pa-rounds=8")) for terms in (0, 4))
-        terms = max(0, round(4 * (0.1 - least) / (more - least)))
-        runs = [compare(terms, "--pa-tolerance=3%") for _ in range(10)]
+        least, more = (extra_cpu(compare(count, "--pa-rounds=8")) for count in (2, 12))
+        count = max(1, round(2 + 10 * (0.1 - least) / (more - least)))
+        runs = [compare(count, "--pa-tolerance=3%") for _ in range(10)]
     size = statistics.median(map(extra_cpu, runs))
     caught = sum(r["gates"][0]["verdict"] == "fail" and r["elapsed"] <= 40 for r in runs)
     ratios = sorted(r["gates"][0]["ratio"] for r in runs)
     figure = (
-        f"{caught} of 10 fail within 40 s, the slowest in {max(r['elapsed'] for r in runs):.0f} s; "
+        f"{caught} of 10 fail within 40 s; {max(r['elapsed'] for r in runs):.0f} s at most; "
         f"{size:.1%} more CPU read as "
         f"{statistics.median(ratios):.3f}x ({ratios[0]:.3f} to {ratios[-1]:.3f})"
     )

@@ -106,7 +106,9 @@ class WorkloadTrial(Trial):
         found: dict[str, Inability | None] = {}
         doubtful = []
         for label, ability in zip(labels, abilities, strict=True):
-            found[label] = Inability(f"{label} applies nothing in parallel")
+            streaming = self.builds[label].subscription.get("streaming", "parallel")
+            because = f" with streaming={streaming}" * (streaming != "parallel")
+            found[label] = Inability(f"{label} applies nothing in parallel{because}")
             if ability == "all" or (ability == "streamed" and self.settings.force_streaming):
                 found[label] = None
             elif ability == "streamed":

@@ -5,6 +5,7 @@ from collections import defaultdict
 from statistics import median, stdev
 
 from ..judging import status
+from ..judging.evidence import looks_bad
 from ..judging.pairing import NOT_ENGAGED
 from ..judging.signtest import GROSS_FACTOR, GROSS_ROUNDS, Rule, can_fail
 from ..record import Gate, Record, Standing, unique
@@ -40,7 +41,9 @@ def next_step(gate: Gate) -> str:
     """For an inconclusive gate."""
     if "time budget" in gate.reason:
         return "give it more time with --pa-time-budget, or run it alone with -k"
-    if "at fault" in gate.reason or gate.reason.endswith(" broke"):
+    if gate.reason.endswith(" broke"):
+        return "see the test's error"
+    if "at fault" in gate.reason:
         return "compare with a build that can run this cell"
     if gate.blocked:
         return "mend that, or leave the gate out"
@@ -81,9 +84,7 @@ def _undecided(record: Record) -> list[str]:
         elif gate.verdict == "inconclusive":
             flawed = any(r.standing == Standing.NO_PASS for r in gate.rounds)
             if gate.rounds and not flawed and "time budget" not in reason:
-                reason = (
-                    "leaning to the wrong side" if id(gate) in doubtful else "too close to call"
-                )
+                reason = "leaning to the wrong side" if looks_bad(gate) else "not clear yet"
                 reason += f" ({gate.reason})" * (
                     "disagree" in gate.reason or "content" in gate.reason
                 )

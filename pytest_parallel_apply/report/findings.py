@@ -148,7 +148,7 @@ def _breakage(figures: Figures) -> list[str]:
         for gate in record.gates
         if gate.blocked and "at fault" in gate.reason
     )
-    return found[:2] + [f"So did {numbers.counted(len(found) - 2, 'more test')}."] * (
+    return found[:2] + [f"{numbers.counted(len(found) - 2, 'more test')} went wrong too."] * (
         len(found) > 2
     )
 
