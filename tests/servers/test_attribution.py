@@ -20,6 +20,7 @@ def test_a_sleep_outside_any_wait_event_is_named_without_any_option(run, planted
     assert f"leader on bad: {leader.states[ASLEEP]:.0%} {ASLEEP}" in result.text
 
 
+@pytest.mark.soak
 def test_perf_lists_functions_and_keeps_its_data(run, pytester):
     probe = ["perf", "record", "--event=cpu-clock", f"--pid={os.getpid()}", "true"]
     if not shutil.which("perf") or subprocess.run(probe, capture_output=True).returncode:

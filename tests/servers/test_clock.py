@@ -122,7 +122,6 @@ def test_settings_neither_blind_nor_mislead_a_check(run, folder, pytester):
     assert "conflict" not in (pytester.path / "out/logs/pg18-subscriber.log").read_text()
 
 
-@pytest.mark.alone
 def test_a_script_that_blocks_shows_progress_and_is_named(run, folder, monkeypatch):
     monkeypatch.setattr("pytest_parallel_apply.plugin.progress._QUIET_SECONDS", 0.3)
     blocked = (

@@ -79,6 +79,7 @@ def test_one_publisher_for_all_builds_and_labels_stay_text(run, pytester):
     assert len(list((pytester.path / "out/logs").iterdir())) == 4
 
 
+@pytest.mark.soak
 def test_durable_runs_use_a_disk_and_whole_drains(run):
     options = ["--pa-workloads=hot10", *SERIAL, "--pa-rounds=1"]
     record = run(GOOD, BAD, *options, "--pa-durable", status=5).record

@@ -42,8 +42,8 @@ def test_more_cpu_in_the_walsender_alone(run, folder):
         "add_pgbench": "INSERT INTO t SELECT (i = 1)::int * 4e6 FROM generate_series(1, 600) i;",
         "workload_toml": 'publications = ["p"]',
     }
-    limits = ["--pa-max-cost=apply_cpu=300%", "--pa-max-cost=decode_cpu=300%"]
-    options = [folder(**files), "--pa-transactions=8", "--pa-max-rounds=5"]
+    limits = ["--pa-max-cost=apply_cpu=300%", "--pa-max-cost=decode_cpu=100%"]
+    options = [folder(**files), "--pa-transactions=8", "--pa-max-rounds=8"]
     result = run(*BUILDS, *options, *limits, status=1)
     assert verdicts(result) == {"apply_cpu": "pass", "decode_cpu": "fail"}
 

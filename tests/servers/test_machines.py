@@ -59,6 +59,7 @@ def test_a_hostile_environment(run, monkeypatch, open_folder, language):
     assert list(open_folder.rglob("*")) == [work]
 
 
+@pytest.mark.soak
 def test_kept_clusters_survive_later_runs(run, open_folder):
     options = ["--pa-bin=pg18", *ONCE, f"--pa-work-dir={open_folder}"]
     assert "the clusters are kept in" in run(*options, "--pa-keep", status=5).text

@@ -108,6 +108,7 @@ _DAWDLE = """
 """
 
 
+@pytest.mark.soak
 def test_a_truncate_beside_an_aborted_subtransaction_is_no_deadlock(run, pytester):
     pytester.makepyfile(f"""
         from dataclasses import replace

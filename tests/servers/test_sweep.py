@@ -48,6 +48,7 @@ def test_a_good_build_passes_where_it_can_apply_in_parallel(run, pytester):
     assert ("speedup.pg18.verdict", "pass") in [(p.get("name"), p.get("value")) for p in figures]
 
 
+@pytest.mark.soak
 def test_saved_benchmarks_can_be_compared(run):
     options = ["--pa-bin=pg18", "--pa-workloads=hot10", "--pa-workers=0", "--pa-transactions=8"]
     run(*options, "--benchmark-save=first", status=5)
