@@ -3,6 +3,7 @@
 import argparse
 import io
 import json
+import os
 import shlex
 import shutil
 import sys
@@ -78,10 +79,17 @@ def _width() -> int:
     return max(60, shutil.get_terminal_size().columns)
 
 
+def _say(text: str) -> None:
+    """A reader that has had enough, as `head` has, changes no verdict."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _show(record: Record) -> None:
-    for problem in failures.problems(Figures(record)):
-        print(problem, end="\n\n")
-    print(terminal.render(record, _width()), end="")
+    summary = terminal.render(record, _width()).removesuffix("\n")
+    _say("\n\n".join([*failures.problems(Figures(record)), summary]))
 
 
 def _conclude(record: Record, out: Path | None) -> int:
@@ -90,12 +98,12 @@ def _conclude(record: Record, out: Path | None) -> int:
         files.write_reports(record, out)
     _show(record)
     if out:
-        print(f"reports: {out.absolute()}/")
+        _say(f"reports: {out.absolute()}/")
     return status.exit_status(record)
 
 
 def _report(args: argparse.Namespace) -> int:
-    record = load(args.results)
+    record = judge(load(args.results))
     files.write_reports(
         record, args.out or (args.results if args.results.is_dir() else args.results.parent)
     )
@@ -125,14 +133,16 @@ def _judge(args: argparse.Namespace) -> int:
 def _check_reach(record: Record, policy: Policy) -> None:
     """A threshold for cells that the run left out is only noted."""
     cells = unique(cell.id for cell in (*record.gates, *record.samples))
+    lost = policy.lost(record.gates)
+    record.lost_thresholds = unique(record.lost_thresholds + [t.as_option(n) for n, t in lost])
     for name, threshold in policy.unused(record.gates):
-        if any(map(threshold.matches, cells)):
+        if (name, threshold) not in lost and any(map(threshold.matches, cells)):
             raise UsageError(
                 f"the threshold {threshold.as_option(name)} reached no gate: the run has none of "
                 "that kind in those cells, and a saved run cannot draw new rounds"
             )
         check_pattern(threshold, (gate.workload for gate in record.gates), others_exist=False)
-        record.unused_thresholds.append(threshold.as_option(name))
+        record.unused_thresholds = unique([*record.unused_thresholds, threshold.as_option(name)])
 
 
 def _floors(args: argparse.Namespace) -> int:
@@ -143,30 +153,28 @@ def _floors(args: argparse.Namespace) -> int:
         print(f"pytest-parallel-apply: warning: this run failed{left_out}", file=sys.stderr)
     lines = [f"{cell}={value:g}" for cell, value in found.items()]
     if args.toml:
-        print("pa_min_speedup =", json.dumps(lines, indent=4, ensure_ascii=False))
+        _say(f"pa_min_speedup = {json.dumps(lines, indent=4, ensure_ascii=False)}")
     else:
-        print("pa_min_speedup =", *lines, sep="\n    ")
+        _say("\n    ".join(["pa_min_speedup =", *lines]))
     return 0
 
 
 def _merge(args: argparse.Namespace) -> int:
-    record = merged([load(path) for path in args.results])
+    record = merged([judge(load(path)) for path in args.results])
     record.unused_thresholds = [t for t in record.unused_thresholds if not _reaches(t, record)]
+    record.idle_thresholds = [t for t in record.idle_thresholds if not _reaches(t, record)]
     return _conclude(record, args.out)
 
 
 def _reaches(option: str, record: Record) -> bool:
     """A threshold that one job had no cell for may have had its gate in another."""
-    flag, _, text = option.partition("=")
-    given = [
-        (parse(text),) if flag == f"--pa-{name.replace('_', '-')}" else ()
-        for name, parse in parsing.THRESHOLDS.items()
-    ]
+    own, threshold = parsing.of_option(option)
+    given = [(threshold,) * (name == own) for name in parsing.THRESHOLDS]
     return not Policy(given[0], given[1], given[2], given[3]).unused(record.gates)
 
 
 def _workloads(args: argparse.Namespace) -> int:
-    print(listing.sql(args.name) if args.name else listing.overview(_width()))
+    _say(listing.sql(args.name) if args.name else listing.overview(_width()))
     return 0
 
 
@@ -180,4 +188,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (Error, OSError) as error:
         print(f"pytest-parallel-apply: {error}", file=sys.stderr)
         # git bisect would take any lower status for a bad commit.
-        return status.CANNOT_TELL if "--bisect" in words else _USAGE_ERROR
+        flags = (word.partition("=")[0] for word in words if word.startswith("--b"))
+        return status.CANNOT_TELL if any(map("--bisect".startswith, flags)) else _USAGE_ERROR

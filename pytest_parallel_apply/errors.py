@@ -23,6 +23,7 @@ class Error(Exception):
     build: str | None = None  # the label of the build on which it happened
     fault: Fault | None = None
     blamed = False  # whether the message says whose it is
+    suspicion = ""  # what in the workload could have caused it
     also: Sequence["Error"] = ()  # what other builds raised at the same time
 
     def reword(self, message: str) -> None:
@@ -46,9 +47,10 @@ class ServerError(Error):
 
 
 class QueryError(ServerError):
-    def __init__(self, node: str, cause: str, query: str) -> None:
+    def __init__(self, node: str, cause: str, query: str, sqlstate: str | None = None) -> None:
         super().__init__(f"{node}: {cause}\n  in: {' '.join(query.split())[:300]}")
         self.cause = cause
+        self.sqlstate = sqlstate  # None if the connection failed
 
 
 class MachineError(ServerError):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from ..record import Arm, Kind, Metric
+from ..record import Arm, Cause, Kind, Metric
 from ..settings.parsing import lookup
 from .policy import Policy, threshold_for
 
@@ -12,7 +12,6 @@ DEFAULT_FLOOR = 0.6
 DEFAULT_TOLERANCE = 0.10
 DEFAULT_GAIN = 1.5
 DEFAULT_EXTRA_COST = 0.01
-_ROUGHLY = 0.8  # one drain of each build is too noisy for more
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,9 @@ class Comparison:
     arm: Arm
     reference: Arm
     threshold: float
-    skip_reason: str = ""
+    own_threshold: bool = False  # whether the test gave the number
+    obstacle: Cause | None = None  # why there is nothing to compare
+    detail: str = ""
     unable: bool = False  # the build cannot apply this cell in parallel
     needs_workers: bool = True
 
@@ -35,10 +36,9 @@ class Comparison:
 
 
 class Inability(NamedTuple):
-    """Why a build cannot do a cell's work in parallel, and its figure when it tried."""
+    """That a build cannot do a cell's work in parallel, in the measurement's words."""
 
-    reason: str
-    value: float | None = None
+    detail: str
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Comparer:
     reference_workers: int
     metric: Metric
     inability: Callable[[str], Inability | None]
-    serial_is_covered: bool = False  # whether another test compares this workload's serial cell
+    differ_in_settings_only: Callable[[str, str], bool] = lambda one, other: False
 
     def _pairs(self) -> list[tuple[str, str]]:
         """Each later build, with the build that it is held against."""
@@ -68,88 +68,72 @@ class Comparer:
     def _unable(self, label: str) -> Inability | None:
         return self.inability(label) if self.workers else None
 
-    def _alone(self, kind: Kind, metric: Metric, threshold: float) -> list[Comparison]:
-        arm = Arm(self.labels[0], self.workers)
-        reason = "there is no second build to compare"
-        return [Comparison(kind, "tolerance", metric, arm, arm, threshold, reason)]
-
     def speedups(self, at_least: float | None = None) -> list[Comparison]:
         """One build is held to its floor. Of several, later ones are, where a floor was set."""
-        comparing = len(self.labels) > 1
-        chosen = at_least is not None or lookup(self.policy.floors, self.cell) is not None
+        comparing, own = len(self.labels) > 1, at_least is not None
+        chosen = own or lookup(self.policy.floors, self.cell) is not None
         threshold = self._floor() if at_least is None else at_least
         found = []
-        for label in self.labels[1 if comparing else 0 :]:
-            reason, unable = "", None
-            if self.workers <= self.reference_workers:
-                reason = "measured, but not judged: add a second --pa-bin to compare with"
-            if comparing and (reason or not chosen):
-                reason = "in a comparison, floors apply only to parallel cells that you set one for"
-            if not reason and (unable := self._unable(label)):
-                reason = unable.reason
+        for label in self.labels[comparing:]:
             arms = Arm(label, self.workers), Arm(label, self.reference_workers)
-            found.append(
-                Comparison("speedup", "floor", self.metric, *arms, threshold, reason, bool(unable))
-            )
+            c = Comparison("speedup", "floor", self.metric, *arms, threshold, own)
+            if comparing and (self.workers <= self.reference_workers or not chosen):
+                c = replace(c, obstacle=Cause.NO_FLOOR_SET)
+            elif self.workers <= self.reference_workers:
+                c = replace(c, obstacle=Cause.NO_FEWER_WORKERS)
+            elif unable := self._unable(label):
+                c = replace(c, obstacle=Cause.CANNOT_PARALLEL, detail=unable.detail, unable=True)
+            found.append(c)
         return found
 
     def regressions(self, tolerance: float | None = None) -> list[Comparison]:
-        given = tolerance is not None
-        if tolerance is None:
-            tolerance = lookup(self.policy.tolerances, self.cell)
-        threshold = threshold_for(
-            "regression", DEFAULT_TOLERANCE if tolerance is None else tolerance
-        )
-        found = self._between("regression", self.metric, threshold)
+        configured = lookup(self.policy.tolerances, self.cell)
+        found = self._between("regression", self.metric, tolerance, configured, DEFAULT_TOLERANCE)
         # Parallel against serial apply is a speedup in all but name, unless the test gave a number.
         return [
-            c if given or c.like_for_like else replace(c, bar="floor", threshold=self._floor())
+            c
+            if c.own_threshold or c.like_for_like
+            else replace(c, bar="floor", threshold=self._floor())
             for c in found
         ]
 
     def gains(self, at_least: float | None = None) -> list[Comparison]:
-        at_least = at_least or lookup(self.policy.gains, self.cell) or DEFAULT_GAIN
-        return self._between("gain", self.metric, at_least)
+        configured = lookup(self.policy.gains, self.cell)
+        found = self._between("gain", self.metric, at_least, configured, DEFAULT_GAIN)
+        return [c if c.threshold else replace(c, obstacle=Cause.TURNED_OFF) for c in found]
 
     def costs(self, metric: Metric, at_most: float | None = None) -> list[Comparison]:
-        if at_most is None:
-            at_most = lookup(self.policy.costs, self.cell, metric.name)
-        at_most = DEFAULT_EXTRA_COST if at_most is None else at_most
-        return self._between("cost", metric, threshold_for("cost", at_most))
+        configured = lookup(self.policy.costs, self.cell, metric.name)
+        return self._between("cost", metric, at_most, configured, DEFAULT_EXTRA_COST)
 
-    def _between(self, kind: Kind, metric: Metric, threshold: float) -> list[Comparison]:
-        if len(self.labels) == 1:
-            return self._alone(kind, metric, threshold)
-        found = []
-        for label, against in self._pairs():
-            arms = Arm(label, self.workers), Arm(against, self.workers)
-            comparison = Comparison(kind, "tolerance", metric, *arms, threshold)
-            if theirs := self._unable(against):
-                own = self._unable(label)
-                if not own:
-                    comparison = replace(comparison, reference=Arm(against, 0))
-                else:
-                    repeats = kind != "gain" and self.serial_is_covered and self._alike(own, theirs)
-                    reason = own.reason if repeats else ""
-                    comparison = replace(
-                        comparison, skip_reason=reason, unable=True, needs_workers=False
-                    )
-            found.append(comparison)
-        return found
+    def _between(
+        self, kind: Kind, metric: Metric, own: float | None, configured: float | None, usual: float
+    ) -> list[Comparison]:
+        value = next(value for value in (own, configured, usual) if value is not None)
+        first = Arm(self.labels[0], self.workers)
+        asked = Comparison(
+            kind, "tolerance", metric, first, first, threshold_for(kind, value), own is not None
+        )
+        compared = [self._of_builds(asked, label, against) for label, against in self._pairs()]
+        return compared or [replace(asked, obstacle=Cause.NO_SECOND_BUILD)]
 
-    def _alike(self, own: Inability, theirs: Inability) -> bool:
-        if own.value is None or theirs.value is None:
-            return True
-        return self.metric.ratio(own.value, theirs.value) >= _ROUGHLY
+    def _of_builds(self, asked: Comparison, label: str, against: str) -> Comparison:
+        c = replace(asked, arm=Arm(label, self.workers), reference=Arm(against, self.workers))
+        if not self._unable(against):
+            return c
+        if self._unable(label):
+            return replace(c, unable=True, needs_workers=False)
+        if self.differ_in_settings_only(label, against):
+            return c
+        return replace(c, reference=Arm(against, 0))
 
     def configured(self) -> list[Comparison]:
         """Every comparison of the main metric that the policy asks for. A floor makes one gate."""
-        gain = lookup(self.policy.gains, self.cell)
         if len(self.labels) == 1:
             return self.speedups()
         found = self.regressions()
-        held = {c.arm for c in found if c.bar == "floor" or c.skip_reason}
+        held = {c.arm for c in found if c.bar == "floor"}
         found += [
-            c for c in self.speedups() if c.arm not in held and (c.unable or not c.skip_reason)
+            c for c in self.speedups() if c.arm not in held and c.obstacle != Cause.NO_FLOOR_SET
         ]
-        return found + (self.gains(gain) if gain else [])
+        return found + (self.gains() if lookup(self.policy.gains, self.cell) else [])

@@ -2,6 +2,7 @@
 
 import glob
 import math
+import re
 
 from ..errors import RecordError
 from ..record import Record
@@ -16,7 +17,7 @@ def floors(record: Record, margin: float) -> tuple[dict[str, float], list[str]]:
         if gate.by_floor and gate.low and gate.engaged and gate.id not in left_out:
             value = gate.low * (1 - margin)
             scale = 10 ** max(2, 1 - math.floor(math.log10(value)))
-            pattern = glob.escape(gate.id)
+            pattern = re.sub("[,;]", r"[\g<0>]", glob.escape(gate.id))
             found[pattern] = min(math.floor(value * scale) / scale, found.get(pattern, math.inf))
     if not found and failed:
         raise RecordError(

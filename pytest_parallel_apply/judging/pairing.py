@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from ..record import Arm, Metric, Round, Sample, Standing
 
 ENGAGED_SHARE = 0.1  # of the apply CPU time, spent in parallel workers
-NOT_ENGAGED = "parallel workers did not do the work"
 
 
 def engaged(sample: Sample) -> bool:
@@ -24,8 +23,11 @@ def together(samples: Iterable[Sample], arm: Arm, reference: Arm) -> Iterator[tu
 def paired(sample: Sample, reference: Sample, metric: Metric, needs_workers: bool) -> Round | None:
     """None if the round does not count. `needs_workers`: parallel workers must do the work."""
     value, other = sample.value(metric.name), reference.value(metric.name)
-    if value is None or other is None or sample.discounted or reference.discounted:
+    if value is None or other is None:
         return None
+    unsound = sample.discounted or reference.discounted
+    if (unsound or not metric.was_read(min(value, other))) and not sample.shortfall:
+        return None  # of a round that is both unsound and a shortfall, the worse reading holds
     ratio = metric.ratio(value, other)
     serial = not sample.workers and sample.busy_share and reference.busy_share
     return Round(

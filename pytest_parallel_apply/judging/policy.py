@@ -5,11 +5,14 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from ..record import Gate, Kind, OracleRun, Record, Round, Sample, Standing, Verdict
-from ..settings.parsing import Threshold, lookup
-from .evidence import disagreement, idles, looks_bad, weigh
-from .pairing import ENGAGED_SHARE, NOT_ENGAGED
-from .signtest import below, estimate
+from ..record import Cause, Gate, Kind, Metric, OracleRun, Record, Round, Sample, Standing
+from ..settings.parsing import THRESHOLDS, Threshold, lookup
+from .pairing import ENGAGED_SHARE
+from .question import Ruling, taken_apart
+from .ruling import rule_on
+from .signtest import estimate
+
+Given = tuple[str, Threshold]  # with the option that it was given by
 
 
 @dataclass(frozen=True)
@@ -30,22 +33,31 @@ class Policy:
             return tuple(cost for cost in self.costs if cost.metric == gate.metric)
         return self.gains if gate.kind == "gain" else self.tolerances
 
-    def unused(self, gates: list[Gate]) -> list[tuple[str, Threshold]]:
-        """The thresholds that reach no gate, each with the option that it was given by."""
+    def unused(self, gates: list[Gate]) -> list[Given]:
+        """The thresholds that reach no gate. A gain of 0 asks for none."""
         live = [gate for gate in gates if gate.rounds or gate.verdict != "skipped" or gate.unable]
-        given = {
-            "min_speedup": self.floors,
-            "tolerance": self.tolerances,
-            "min_gain": self.gains,
-            "max_cost": self.costs,
-        }
+        reached = self._reaching([gate for gate in live if not gate.own_threshold])
         return [
             (option, threshold)
-            for option, thresholds in given.items()
-            for threshold in thresholds
-            if not any(
+            for option, threshold in self._given()
+            if (option, threshold) not in reached and (threshold.value or option != "min_gain")
+        ]
+
+    def lost(self, gates: list[Gate]) -> list[Given]:
+        """The thresholds in whose place some test gave its own number."""
+        return self._reaching([gate for gate in gates if gate.own_threshold and gate.rounds])
+
+    def _given(self) -> list[Given]:
+        kinds = (self.floors, self.tolerances, self.gains, self.costs)
+        return [(name, t) for name, given in zip(THRESHOLDS, kinds, strict=True) for t in given]
+
+    def _reaching(self, gates: list[Gate]) -> list[Given]:
+        return [
+            (option, threshold)
+            for option, threshold in self._given()
+            if any(
                 threshold.matches(gate.id) and any(t is threshold for t in self.thresholds(gate))
-                for gate in live
+                for gate in gates
             )
         ]
 
@@ -59,18 +71,13 @@ def judge(record: Record, policy: Policy | None = None) -> Record:
     """`record` with the verdicts that its evidence gives. `policy` adds to the record's own."""
     policy = policy or Policy()
     required = record.require_parallel or policy.require_parallel
-    gates = []
-    for gate in record.gates:
-        metric = gate.metric if gate.kind == "cost" else ""
-        if (chosen := lookup(policy.thresholds(gate), gate.id, metric)) is not None:
-            kind = "speedup" if gate.by_floor else gate.kind
-            gate = replace(gate, threshold=threshold_for(kind, chosen))
-        judged = judge_gate(gate, required)
-        # The first release drew only three whole rounds. Its passes stand unless they look bad.
-        old = gate.sliced and gate.sliced[0].value is None
-        short = old and chosen is None and gate.verdict == "pass"
-        stands = short and judged.verdict == "inconclusive" and not looks_bad(judged)
-        gates.append(gate if stands else judged)
+    gates = [
+        judge_gate(
+            _held_to(policy, _as_read(gate, record.facts(gate.family).metric(gate.metric))),
+            required,
+        )
+        for gate in record.gates
+    ]
     baseline = record.baseline
     return replace(
         record,
@@ -81,70 +88,60 @@ def judge(record: Record, policy: Policy | None = None) -> Record:
     )
 
 
+def _as_read(gate: Gate, metric: Metric | None) -> Gate:
+    """With all the rounds that its file has, and none in which a meter failed."""
+    if not gate.whole and not gate.sliced:
+        return replace(gate, whole=[Round(ratio) for ratio in gate.ratios] * (not gate.cause))
+
+    def sound(rounds: list[Round]) -> list[Round]:
+        return [
+            r for r in rounds if 0 not in (r.value, r.reference) or r.standing != Standing.COUNTS
+        ]
+
+    if metric is None or metric.may_be_zero:
+        return gate
+    return replace(gate, whole=sound(gate.whole), sliced=sound(gate.sliced))
+
+
+def _held_to(policy: Policy, gate: Gate) -> Gate:
+    chosen = lookup(policy.thresholds(gate), gate.id, gate.metric if gate.kind == "cost" else "")
+    if chosen is None or gate.own_threshold:
+        return gate
+    threshold = threshold_for("speedup" if gate.by_floor else gate.kind, chosen)
+    if threshold == gate.threshold:
+        return gate
+    obstacle = gate.obstacle or Cause.JUDGED_AGAIN  # a saved run cannot draw more rounds
+    return replace(
+        gate, threshold=threshold, obstacle=obstacle, verdict="inconclusive", least_rounds=0
+    )
+
+
 def judge_oracle(run: OracleRun, require_parallel: bool) -> OracleRun:
-    idle = run.worker_share is not None and run.worker_share < ENGAGED_SHARE
-    if run.verdict != "fail" and idle:
-        reason = "the rows are right, but no parallel worker took part"
-        run = replace(run, verdict="skipped", reason=reason)
+    if run.verdict != "fail" and run.worker_share is not None and run.worker_share < ENGAGED_SHARE:
+        run = replace(run, verdict="skipped")
     return replace(run, verdict="fail") if require_parallel and run.verdict == "skipped" else run
 
 
-def judge_alone(gate: Gate, samples: list[Sample]) -> Gate:
+def mostly_fell_short(samples: list[Sample]) -> bool:
     """An arm with nothing to compare it with still fails if it mostly did not finish."""
-    short = [sample.shortfall for sample in samples if sample.shortfall]
-    if 2 * len(short) <= len(samples):
-        return gate
-    reason = f"{short[0]} in {len(short)} of {len(samples)} rounds"
-    return replace(gate, verdict="fail", reason=reason)
+    return 2 * sum(bool(sample.shortfall) for sample in samples) > len(samples)
 
 
 def judge_gate(gate: Gate, require_parallel: bool) -> Gate:
     """`gate` with the verdict and the figures that its rounds and its threshold give."""
-    if not gate.whole and not gate.sliced:
-        gate = replace(gate, whole=[Round(ratio) for ratio in gate.ratios])
-    if not gate.whole and not gate.sliced:
-        return replace(gate, verdict="fail") if require_parallel and gate.unable else gate
-    found, method = weigh(gate, sliced=bool(gate.sliced))
-    if gate.sliced and (not gate.whole or (found is None and not idles(gate.sliced))):
-        method = "sliced"
-    gate = replace(gate, method=method)
-    verdict, reason = _explained(gate, found or "inconclusive", require_parallel)
+    ruling = rule_on(*taken_apart(gate), require_parallel)
+    if gate.obstacle == Cause.JUDGED_AGAIN:
+        ruling = _with_earlier_verdict(gate, ruling)
+    gate = replace(gate, verdict=ruling.verdict, cause=ruling.cause, method=ruling.method)
     ratios = [r.ratio for r in gate.rounds]
-    ratio, low, high = estimate(ratios, gate.max_rounds)
-    figures = {"ratios": ratios, "ratio": ratio, "low": low, "high": high}
-    return replace(gate, verdict=verdict, reason=reason, **figures)
+    ratio, low, high = estimate(ratios, gate.max_rounds) if ratios else (None, None, None)
+    return replace(gate, ratios=ratios, ratio=ratio, low=low, high=high)
 
 
-def _explained(gate: Gate, verdict: Verdict, require_parallel: bool) -> tuple[Verdict, str]:
-    rounds = gate.rounds
-
-    def of_all(count: int) -> str:
-        return f"in {count} of {len(rounds)} rounds"
-
-    shortfall = gate.shortfall or ("the sync did not finish" if gate.family == "tablesync" else "")
-    forfeited = sum(r.standing in (Standing.MISS, Standing.GROSS_MISS) for r in rounds)
-    flawed = sum(r.standing != Standing.COUNTS for r in rounds)
-    misses = sum(below(r, gate.threshold) for r in rounds)
-    cause = f"{shortfall or NOT_ENGAGED} {of_all(flawed)}"
-    side, good_side = ("over", "within") if gate.kind == "cost" else ("below", "above")
-    aside = ""
-    if gate.agreement and (spread := disagreement(gate)) > gate.agreement:
-        aside = f", and the repeated counts disagree by {spread:.2%}"
-    if verdict == "fail" and gate.threshold:
-        if forfeited * 2 >= misses:
-            return "fail", cause if shortfall else f"{cause}, unlike on {gate.against_build}"
-        return "fail", f"{side} it {of_all(misses)}{aside}"
-    if require_parallel and (gate.unable or not (gate.engaged or shortfall)):
-        return "fail", f"{NOT_ENGAGED} {of_all(flawed or len(rounds))}"
-    if not gate.threshold:
-        return "skipped", "the threshold is turned off"
-    if verdict == "pass" and not gate.checked:
-        return "inconclusive", "every drain was cut short, so no content was checked"
-    if verdict == "pass":
-        return "pass", f"{good_side} it {of_all(len(rounds) - misses)}{aside}"
-    if flawed:
-        aside = f", and {cause}"
-    elif gate.method == "sliced" and gate.whole and 2 * misses <= len(rounds) and looks_bad(gate):
-        slow = sum(below(r, gate.threshold) for r in gate.whole)
-        aside = f", but in {slow} of {len(gate.whole)} without time slices"
-    return "inconclusive", f"{side} it {of_all(misses)}{aside}"
+def _with_earlier_verdict(gate: Gate, ruling: Ruling) -> Ruling:
+    """An earlier release drew fewer rounds than we would. Its verdict stands if they lean to it."""
+    earlier = {
+        ("pass", Cause.JUDGED_AGAIN): Ruling("pass", Cause.MET, ruling.method),
+        ("fail", Cause.LEANS_BADLY): Ruling("fail", Cause.MISSED, ruling.method),
+    }
+    return earlier.get((gate.verdict, ruling.cause), ruling)

@@ -20,6 +20,8 @@ GROSS_ROUNDS = 3
 class Rule:
     fail_budget: float
     max_rounds: int = 30
+    least_rounds: int = 0  # of both methods together, before a pass
+    spare_rounds: int = 0  # beyond `max_rounds`, to tell a doubt from noise
 
 
 def crossing_chance(allowed: Sequence[int]) -> float:
@@ -79,36 +81,68 @@ def can_fail(rule: Rule) -> bool:
     return max(boundary(rule.fail_budget, rule.max_rounds)) >= 0
 
 
-def _is_gross(round_: Round, threshold: float) -> bool:
+def is_gross(round_: Round, threshold: float) -> bool:
     far = round_.ratio < threshold / GROSS_FACTOR and not round_.within_noise
     return far or round_.standing == Standing.GROSS_MISS
 
 
+def all_gross(rounds: Sequence[Round], threshold: float) -> bool:
+    return len(rounds) >= GROSS_ROUNDS and all(is_gross(round_, threshold) for round_ in rounds)
+
+
 def decide(rounds: Sequence[Round], threshold: float, rule: Rule) -> Verdict | None:
-    """The verdict at the first boundary that `rounds` reach, or None if more could change it."""
-    opening = rounds[:GROSS_ROUNDS]
-    if sum(_is_gross(round_, threshold) for round_ in opening) == GROSS_ROUNDS:
+    """The verdict of all of `rounds`, or None if more could give one.
+
+    The budgets cover crossing a boundary at any time, so it is safe to ask after every round.
+    """
+    if all_gross(rounds, threshold):
         return "fail"
+    opening = rounds[:GROSS_ROUNDS]
     may_pass = sum(round_.standing != Standing.COUNTS for round_ in opening) < GROSS_ROUNDS
-    if not may_pass and not any(below(round_, threshold) for round_ in opening):
+    if not may_pass and not any(below(round_, threshold) for round_ in rounds):
         return "inconclusive"
+    count = min(len(rounds), rule.max_rounds)
     to_pass = boundary(PASS_BUDGET if may_pass else 0, rule.max_rounds)
     to_fail = boundary(rule.fail_budget, rule.max_rounds)
-    not_above = not_below = 0
-    for count, round_ in enumerate(rounds[: rule.max_rounds], 1):
-        not_above += not above(round_, threshold)
-        not_below += not below(round_, threshold)
-        if not_above <= to_pass[count]:
-            return "pass"
-        if not_below <= to_fail[count]:
-            return "fail"
-    if len(rounds) < min(GROSS_ROUNDS, rule.max_rounds):
+    not_above = sum(not above(round_, threshold) for round_ in rounds)
+    not_below = sum(not below(round_, threshold) for round_ in rounds)
+    # Rounds in which the workers idled say nothing for the rounds in which they worked.
+    worked = [round_ for round_ in rounds[:count] if round_.standing != Standing.NO_PASS]
+    worked_well = sum(not below(round_, threshold) for round_ in worked)
+    if not_above <= to_pass[count]:
+        return "pass"
+    if not_below <= to_fail[count] or worked_well <= to_fail[len(worked)]:
+        return "fail"
+    later = rule.max_rounds - count
+    if later and count < GROSS_ROUNDS:
         return None
-    later = range(len(rounds) + 1, rule.max_rounds + 1)
-    reachable = any(not_above <= to_pass[n] or not_below <= to_fail[n] for n in later)
+    may_fail = not_below <= to_fail[-1] or (worked and worked_well <= to_fail[len(worked) + later])
+    reachable = not_above <= to_pass[-1] or may_fail
     # Which side most rounds are on says whether an inconclusive gate may be part of a green run.
-    side_is_open = not_below < rule.max_rounds / 2 <= not_below + len(later)
-    return None if reachable or side_is_open else "inconclusive"
+    side_is_open = not_below < rule.max_rounds / 2 <= not_below + later
+    return None if later and (reachable or side_is_open) else "inconclusive"
+
+
+def chance_between_equals(rounds: Sequence[Round]) -> float:
+    """How often two equal builds give rounds this bad: Wilcoxon's exact signed-rank test."""
+
+    def distance(round_: Round) -> float:
+        if round_.standing in (Standing.MISS, Standing.GROSS_MISS):
+            return -math.inf
+        return 0.0 if round_.within_noise else math.log(round_.ratio)
+
+    ranked = enumerate(sorted(map(distance, rounds), key=abs), 1)
+    good = sum(rank for rank, value in ranked if value >= 0)
+    return sum(_rank_sums(len(rounds))[: good + 1])
+
+
+@cache
+def _rank_sums(count: int) -> tuple[float, ...]:
+    """The chance of each sum of the ranks 1 to `count`, if a fair coin picks each."""
+    if not count:
+        return (1.0,)
+    fewer, gap = _rank_sums(count - 1), (0.0,) * count
+    return tuple((a + b) / 2 for a, b in zip(fewer + gap, gap + fewer, strict=True))
 
 
 def estimate(ratios: Sequence[float], max_rounds: int) -> tuple[float, float, float]:
@@ -118,7 +152,7 @@ def estimate(ratios: Sequence[float], max_rounds: int) -> tuple[float, float, fl
     """
     ordered = sorted(ratios)
     allowed = boundary(PASS_BUDGET, max_rounds)
-    trim = max(0, *allowed[: len(ordered) + 1])
+    trim = max(0, *allowed[: len(ordered) + 1])  # spare rounds narrow it no further
     return median(ordered), ordered[trim], ordered[-1 - trim]
 
 
@@ -133,7 +167,8 @@ def resolution(ratios: Sequence[float], seed: int) -> float | None:
     runs = [[Round(r) for r in draw.choices(noise, k=len(ratios))] for _ in range(200)]
 
     def caught(slowdown: float) -> bool:
-        fails = sum(decide(run, 1 / (1 - slowdown), rule) == "fail" for run in runs)
+        threshold = 1 / (1 - slowdown)
+        fails = sum(decide(run, threshold, rule) == "fail" for run in runs)
         return fails >= 0.9 * len(runs)
 
     steps = [n / 1000 for n in range(1, 600)]

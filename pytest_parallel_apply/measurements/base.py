@@ -36,12 +36,26 @@ class GridCell:
     large_buffers: bool = False
 
 
+REGISTERED: list[type["Trial"]] = []
+
+
 class Trial(ABC):
-    """One cell of a measurement. A subclass gives its `facts`, and says how to `run` an arm."""
+    """One cell of a measurement. A subclass gives its `facts`, and says how to `run` an arm.
+
+    One that also gives a `module` and a `grid` is part of the built-in suite. Unless `suite/` has
+    that module, each cell is made as `cls(setup, **arguments)`, and all its gates are asserted.
+    """
 
     facts: ClassVar[MeasurementFacts]
+    module: ClassVar[str]  # the name in `pa/test_NAME.py`
+    position: ClassVar[int] = 9  # among the modules
+    by_default: ClassVar[bool] = True  # whether it runs when nothing narrows the suite
     can_slice = False
     reference_workers = 0  # the arm that a speedup is measured against
+
+    def __init_subclass__(cls) -> None:
+        if "module" in vars(cls):
+            REGISTERED.append(cls)
 
     def __init__(self, setup: Setup, name: str, workers: int) -> None:
         self.setup = setup
@@ -52,7 +66,18 @@ class Trial(ABC):
         self.builds = {build.label: build for build in setup.builds}
         self.demands = Demands(workers)
         self.description = ""
+        self.parameters: dict[str, int] = {}
         self.notes: list[str] = []
+
+    @classmethod
+    def is_named(cls, settings: Settings) -> bool:
+        """Whether the options ask for it, which leaves out the modules that they do not ask for."""
+        return False
+
+    @classmethod
+    def metric_names(cls) -> list[str]:
+        """Those that a cell of it can be gated on."""
+        return [metric.name for metric in cls.facts.metrics]
 
     @classmethod
     def grid(
@@ -115,4 +140,5 @@ class Trial(ABC):
             test=self.setup.test,
             family=self.facts.family,
             variant=self.setup.variant,
+            parameters=self.parameters,
         )

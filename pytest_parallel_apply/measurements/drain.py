@@ -8,6 +8,7 @@ from ..postgres.build import is_on
 from ..record import Arm, Attribution, MeasurementFacts, Method, Sample
 from ..record.metrics import RATE
 from ..replication import costs, turns
+from ..settings.model import Settings
 from ..workloads.base import Workload
 from .base import Setup, Trial
 from .instructions import COUNTERS
@@ -17,6 +18,7 @@ _SHORTEST_SAMPLING = 0.45  # seconds; less gives too few samples to rank the sta
 
 
 class DrainTrial(WorkloadTrial):
+    module, position = "drain", 1
     facts = MeasurementFacts(
         family="drain",
         title="apply",
@@ -41,6 +43,14 @@ class DrainTrial(WorkloadTrial):
             durable or self.settings.durable or self.settings.whole_drains
         )
         self._counters: dict[str, Trial] = {}
+
+    @classmethod
+    def is_named(cls, settings: Settings) -> bool:
+        return bool(settings.workloads) and not settings.live
+
+    @classmethod
+    def metric_names(cls) -> list[str]:
+        return [*super().metric_names(), *COUNTERS]
 
     def trial_for(self, metric: str) -> Trial | None:
         if metric in COUNTERS and metric not in self._counters:

@@ -9,16 +9,16 @@ from ..record import Arm, Method, Sample
 from ..replication import turns
 from ..replication.backlog import Backlog
 from ..replication.replay import Replay
-from ..workloads.base import Workload
+from ..workloads.recipe import Recipe
 from .base import Trial
 
 
 class Drainer:
     """A pilot is not `patient`: it is there only to size the backlog."""
 
-    def __init__(self, trial: Trial, workload: Workload, seconds: float) -> None:
+    def __init__(self, trial: Trial, recipe: Recipe, seconds: float) -> None:
         self._trial = trial
-        self._workload = workload
+        self._recipe = recipe
         self._seconds = seconds
         self.cut = trial.settings.cut
         self._fastest_warm_up = math.inf
@@ -34,7 +34,7 @@ class Drainer:
         def warm_up_limit(own: Replay) -> float:
             if not (self.cut if patient else self._trial.settings.cut):
                 return math.inf
-            if not patient and not self._workload._is_ours():  # ours have light warm-ups
+            if not patient and not self._recipe.needs.light_warm_up:
                 return max(patience / 20, self._seconds)
             others = min((r.warm_up_seconds for r in replays if r is not own), default=math.inf)
             cut = self.cut or self._trial.settings.cut
@@ -51,9 +51,9 @@ class Drainer:
         cells = map(self._trial.cell, arms)
         tasks = {r.pair: partial(r.close, cell) for r, cell in zip(replays, cells, strict=True)}
         samples = self._trial.pool.together(tasks)
-        if self._workload._is_ours():
+        if self._recipe.needs.exact_rows:
             for sample in samples:
-                sample.rows_per_transaction = self._workload.rows_per_transaction
+                sample.rows_per_transaction = self._recipe.workload.rows_per_transaction
         return samples
 
     def drain(

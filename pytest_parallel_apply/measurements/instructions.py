@@ -132,8 +132,10 @@ class _CountTrial(WorkloadTrial):
         sample.functions = {
             name: round(count / each, 2)
             for name, count in counts.most_common()
-            if count >= _SMALLEST_SHARE * total
+            if count >= _SMALLEST_SHARE * total and self._node(pair).install.has_symbols
         }
+        if not sample.functions:
+            self.notes.append(f"{label} has no symbols, so its functions cannot be named")
         return sample
 
     def _read(self, profile: Path, label: str) -> Counter[str]:
@@ -166,5 +168,4 @@ class _DecodeCount(_CountTrial):
     metric, role = "decode_instructions", WALSENDER
 
 
-FACTS = _CountTrial.facts
 COUNTERS: dict[str, type[_CountTrial]] = {kind.metric: kind for kind in (_ApplyCount, _DecodeCount)}

@@ -3,23 +3,16 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from statistics import median
 
 from ..postgres.pair import Pair
 from ..record import Arm, Method, Sample
-from ..replication import backlog, pipeline
+from ..replication import backlog, pipeline, sizing
 from ..replication.backlog import Backlog
-from ..replication.committer import rounded
 from ..replication.stock import Stock
 from ..replication.template import Template
-from ..settings.model import MAX_TRANSACTIONS
 from ..workloads.recipe import Recipe
 from .base import Trial
 from .drainer import Drainer
-
-_PILOT_ROWS = 2000
-_PILOT_TRANSACTIONS = 8
-_HEAVY_GROWTH = 8
 
 
 class Supply:
@@ -29,13 +22,13 @@ class Supply:
         self._recipe = recipe
         self._pool = trial.pool
         self._settings = settings = trial.settings
-        self._fixed_size = settings.transactions or recipe.footprint.transactions
+        self._fixed_size = settings.transactions or recipe.needs.transactions
         self._most_workers = max(trial.workers, settings.most_workers)
         # Its text is not all of a workload: it may read files, or have code of its own.
-        identity = recipe.name, recipe.workload._home(), type(recipe.workload), recipe.fingerprint
+        identity = recipe.name, recipe.needs.home, type(recipe.workload), recipe.fingerprint
         self._key = identity, trial.setup.variant, self._most_workers, pipelined
-        self.seconds = settings.drain_time or settings.drain_seconds * recipe.footprint.drain_share
-        self.drainer = Drainer(trial, recipe.workload, self.seconds)
+        self.seconds = settings.drain_time or settings.drain_seconds * recipe.needs.drain_share
+        self.drainer = Drainer(trial, recipe, self.seconds)
         self._wanted_size = 0
         self._outgrown = 0
         self._was_cut = False
@@ -87,28 +80,26 @@ class Supply:
     def _pilot(self, labels: Sequence[str]) -> int:
         """The size that will last long enough, from a small serial drain of each build."""
         stock, recipe = self.stock, self._recipe
-        size = max(_PILOT_TRANSACTIONS, _PILOT_ROWS // max(1, recipe.workload.rows_per_transaction))
+        size = sizing.pilot_size(recipe.workload.rows_per_transaction)
         tasks = {p: partial(self.record, p, size, self.seconds) for p in self.pairs(labels)}
         pilots = self._pool.together(tasks)
         arms = [Arm(label, 0) for label in labels]
         samples = self.drainer.drain(pilots, arms, "whole", stock.serial_rates, patient=False)
         slowest = min(pilot.commit_rate for pilot in pilots)
-        stock.most_useful_size = slowest * self.seconds * recipe.footprint.recording_limit
+        stock.most_useful_size = slowest * self.seconds * recipe.needs.recording_limit
         stock.backlogs = dict(zip(labels, pilots, strict=True))
         if all(sample.shortfall for sample in samples):
             stock.drop_backlogs()
             stock.serial_rates.clear()
             stock.heavy_workers = 0
             return self._fewest()
-        for sample in samples:  # so short a drain spends much of its time on cold caches
-            if sample.transactions >= 10 * len(sample.course) > 0:
-                stock.serial_rates[sample.build] *= max(1, median(sample.course) / sample.rate)
-        wanted = self._size_for(max(stock.serial_rates[label] for label in labels))
-        sizes = {pilot.size for pilot in pilots}
-        if len(sizes) == 1 and 0.8 * wanted <= pilots[0].size <= 1.4 * wanted:
-            return pilots[0].size
-        stock.drop_backlogs()
-        return wanted
+        for sample in samples:
+            stock.serial_rates[sample.build] *= sizing.warming_gain(sample)
+        sizes, rate = [p.size for p in pilots], max(stock.serial_rates[label] for label in labels)
+        size = sizing.after_pilots(sizes, rate, self._bounds())
+        if set(sizes) != {size}:
+            stock.drop_backlogs()
+        return size
 
     def _fit_heavy(self) -> None:
         """No build got through the pilot's warm-up, so a cell gets no more than it must have."""
@@ -119,17 +110,13 @@ class Supply:
             stock.size = max(stock.size, self._fewest())
 
     def _fewest(self) -> int:
-        recipe, workers = self._recipe, self.stock.heavy_workers
-        if workers == 0 and recipe.is_uniform and not recipe.chosen_clients:
-            return 1
-        return max(recipe.clients, workers or 0)
+        recipe = self._recipe
+        alike = recipe.is_uniform and not recipe.chosen_clients
+        return sizing.fewest(recipe.clients, self.stock.heavy_workers, alike)
 
-    def _size_for(self, rate: float) -> int:
-        stock = self.stock
-        wanted = min(1.1 * self.seconds * rate, stock.most_useful_size, MAX_TRANSACTIONS)
-        if stock.heavy_workers is not None:  # the few that were timed may have been light ones
-            wanted = min(wanted, _HEAVY_GROWTH * stock.size)
-        return rounded(max(self._fewest(), math.ceil(wanted)), self._recipe.clients)
+    def _bounds(self) -> sizing.Bounds:
+        most, heavy = self.stock.most_useful_size, self.stock.heavy_workers is not None
+        return sizing.Bounds(self.seconds, self._recipe.clients, self._fewest(), most, heavy)
 
     def serial_rate(self, label: str) -> float:
         """How many of the publisher's transactions this build's serial apply takes per second."""
@@ -156,7 +143,7 @@ class Supply:
 
     def _grow(self) -> bool:
         stock = self.stock
-        if growing := self._wanted_size > 1.2 * stock.size:
+        if growing := self._wanted_size > stock.size:
             self._outgrown = max((b.transactions for b in stock.backlogs.values()), default=0)
             stock.drop_backlogs()
             stock.size = self._wanted_size
@@ -182,10 +169,7 @@ class Supply:
             self.serial_rate(arms[0].build)
         samples = self.drainer.drain(self.backlogs(labels), arms, method, self.stock.serial_rates)
         self._was_cut = any(sample.cut for sample in samples)
-        for sample in samples:
-            too_short = not sample.cut and sample.seconds < 0.55 * self.seconds
-            # A workload can run out of rows to change, and then a larger backlog is no longer.
-            if too_short and not self._fixed_size and sample.transactions > 1.1 * self._outgrown:
-                wanted = self._size_for(self.stock.size / sample.seconds)
-                self._wanted_size = max(self._wanted_size, wanted)
+        if not self._fixed_size:
+            wanted = sizing.after_drains(self.stock.size, samples, self._bounds(), self._outgrown)
+            self._wanted_size = max(self._wanted_size, wanted)
         return samples

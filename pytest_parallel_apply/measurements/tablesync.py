@@ -9,15 +9,16 @@ from functools import partial
 
 from msgspec.structs import asdict
 
-from ..errors import InvalidDrain, UsageError
+from ..errors import UsageError
 from ..postgres.database import Database, compose
 from ..postgres.pair import Pair
 from ..record import Arm, MeasurementFacts, Method, Sample
 from ..record.metrics import SYNC_RATE
-from ..replication import markers, rows
+from ..replication import markers, validity
+from ..replication.expectation import Start
 from ..replication.pool import Demands
 from ..replication.subscription import Subscription
-from ..replication.watchdog import Watchdog
+from ..replication.watchdog import Watchdog, check_health
 from ..settings.model import MAX_CELLS, MAX_WORKERS, Settings
 from ..settings.parsing import bounded
 from ..workloads.base import Workload
@@ -59,6 +60,7 @@ def wal_limit(settings: Settings, load: SyncLoad) -> int:
 
 
 class SyncTrial(Trial):
+    module, position = "tablesync", 3
     facts = MeasurementFacts(
         family="tablesync",
         title="table sync",
@@ -74,12 +76,19 @@ class SyncTrial(Trial):
         bounded(workers, 1, MAX_WORKERS, "workers")
         super().__init__(setup, load.name, workers)
         self._load = load
+        self.parameters = {"busy": load.busy, "tables": load.tables, "rows": load.rows}
         self.reference_workers = min(self.settings.sync_worker_counts)
         self.description = load.description
         extra = self.pool.large_buffers() if self.settings.profile.full else {}
         if load.tables > 2000:  # REFRESH PUBLICATION locks them all
             extra["max_locks_per_transaction"] = "256"
         self.demands = Demands(workers, extra, load.tables)
+
+    @classmethod
+    def is_named(cls, settings: Settings) -> bool:
+        return any(
+            (settings.sync_workers, settings.sync_busy, settings.sync_tables, settings.sync_rows)
+        )
 
     @classmethod
     def grid(
@@ -176,7 +185,7 @@ class SyncTrial(Trial):
                 break
             time.sleep(_POLL_SECONDS)
         seconds = time.perf_counter() - began
-        watchdog.check_logs()
+        check_health(pair)
         return seconds, self._load.tables - left
 
     def _finish(self, subscription: Subscription, check: bool) -> None:
@@ -185,11 +194,8 @@ class SyncTrial(Trial):
         with pair.doing("checking the synced tables"):
             if check:
                 subscription.wait_for_catchup(markers.commit(source), patience)
-                Watchdog(pair, patience).check_logs()
-                wanted = rows.expected(source, [markers.OWN_NAME])
-                if wrong := rows.wrong_rows(source, subscription.target, wanted):
-                    where = pair.subscriber.name
-                    raise InvalidDrain(f"wrong rows on {where} after the sync\n  {wrong}")
+                wanted = Start().ending(source, [markers.OWN_NAME])
+                validity.validate(subscription, source, wanted)
             subscription.stop(patience)
             subscription.drop_database()
             pair.publisher.drop_database(subscription.name)

@@ -35,14 +35,17 @@ class WorkloadTrial(Trial):
                     self.builds[label] = build.with_defaults(recipe.subscription)
         except UsageError as error:
             raise UsageError(f"{recipe.source('options')}: {error}") from None
-        large = self.pool.large_buffers() if recipe.footprint.large_buffers else {}
+        large = self.pool.large_buffers() if recipe.needs.large_buffers else {}
         self.demands = Demands(workers, large)
         # Streamed transactions overlap in the workers only where they interleave, and at another
         # isolation level they may fail.
         plain = self.settings.force_streaming or any(
             "default_transaction_isolation" in build.publisher_settings for build in setup.builds
         )
-        self.supply = Supply(self, recipe, self.pipelined and bool(recipe.pipelined) and not plain)
+        self.supply = Supply(
+            self, recipe, self.pipelined and bool(recipe.needs.pipelined) and not plain
+        )
+        self.parameters = dict(recipe.needs.parameters)
         self.description = recipe.description + self._in_force()
         self._inabilities: dict[str, Inability | None] = {}
 
@@ -52,20 +55,20 @@ class WorkloadTrial(Trial):
     ) -> list[GridCell]:
         cells = []
         for workload, counts in workloads.items():
-            footprint = workload._fitted(settings.profile)._footprint(settings.profile)
+            needs = workload._pa_fitted(settings.profile)._pa_needs(settings.profile)
             rows = (
-                settings.transactions or footprint.transactions or 0
+                settings.transactions or needs.transactions or 0
             ) * workload.rows_per_transaction
             changes = rows or int(settings.drain_seconds * _ROWS_PER_SECOND)
             # A template and a copy on each node, and the WAL of the load and of a first change to
             # every page.
-            files = footprint.table_bytes * 9 + changes * _BYTES_PER_CHANGE
+            files = needs.table_bytes * 9 + changes * _BYTES_PER_CHANGE
             cells += [
                 GridCell(
                     f"{workload.name}-w{workers}",
                     {"workload": workload, "workers": workers},
                     files,
-                    footprint.large_buffers,
+                    needs.large_buffers,
                 )
                 for workers in counts
             ]
@@ -77,7 +80,7 @@ class WorkloadTrial(Trial):
         found = [
             f"{name}={' or '.join(unique(b.publisher_settings.get(name, value) for b in builds))}"
             for name, value in recipe.publisher_settings.items()
-            if not (recipe.workload._is_ours() and name in ("enable_seqscan", "plan_cache_mode"))
+            if not (recipe.needs.listed and name in ("enable_seqscan", "plan_cache_mode"))
         ]
         found += [
             f"{name}={' or '.join(unique(b.subscription.get(name, value) for b in builds))}"
@@ -90,11 +93,11 @@ class WorkloadTrial(Trial):
         if self.supply.used_pipelines:
             record.workloads[self.name] += " Its writes were sent in pipelines."
         record.fingerprints = {self.name: {self.setup.variant: recipe.fingerprint}}
-        record.sources = {} if recipe.workload._is_ours() else {self.name: recipe.shown_files}
+        record.sources = {} if recipe.needs.listed else {self.name: recipe.shown_files}
         return record
 
     def unsupported(self, label: str) -> str | None:
-        oldest = self.recipe.workload._oldest_version()
+        oldest = self.recipe.needs.oldest_version
         too_old = self.builds[label].major < oldest
         return (
             f"{label} is too old for a workload that needs PostgreSQL {oldest}" if too_old else None
@@ -102,7 +105,7 @@ class WorkloadTrial(Trial):
 
     def inability(self, label: str) -> Inability | None:
         if label not in self._inabilities:
-            # Two builds are tried together, so that their figures can be compared.
+            # Two builds are tried together, which takes no longer than one.
             together = len(self.builds) == 2 and self.can_slice and not self._inabilities
             labels = [each for each in self.builds if together or each == label]
             self._try_in_parallel([each for each in labels if not self.unsupported(each)])
@@ -129,6 +132,6 @@ class WorkloadTrial(Trial):
                 doubtful.append(Arm(label, self.workers))
         method: Method = "sliced" if len(doubtful) > 1 else "whole"
         for sample in self.supply.drain(doubtful, method) if doubtful else []:
-            unable = None if sample.workers_started else found[sample.build]
-            found[sample.build] = unable and unable._replace(value=sample.value(self.facts.main))
+            if sample.workers_started:
+                found[sample.build] = None
         self._inabilities |= found

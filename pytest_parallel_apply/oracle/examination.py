@@ -13,13 +13,13 @@ from ..errors import InvalidDrain
 from ..postgres.build import Build
 from ..postgres.processes import LEADER, WORKERS
 from ..record import Cell, OracleRun
-from ..replication import backlog, probe, rows
+from ..replication import backlog, probe
 from ..replication.backlog import Backlog
 from ..replication.meter import Meter
 from ..replication.pool import Demands, Pool
 from ..replication.replay import Replay
 from ..replication.template import Template
-from ..replication.watchdog import describe_standstill
+from ..replication.watchdog import check_health, describe_standstill
 from ..workloads.recipe import CLIENTS, Recipe
 from ..workloads.scenarios import INVARIANTS, TOTAL_BALANCE, Scenario
 
@@ -103,11 +103,8 @@ def _follow(replay: Replay, crash_points: list[int], limit: float, run: OracleRu
             crash_points.pop(0)
             count_workers()
             run.recoveries.append(_crash(replay))
-    replay.check_logs()
+    check_health(replay.pair)
     count_workers()
-    tables = list(replay.backlog.digests)
-    if found := rows.divergence(replay.backlog.source, subscription.target, tables):
-        raise InvalidDrain(found)
     _check_invariants(replay, run)
     if replay.pair.subscription.get("two_phase") == "on":
         state = subscription.target.value("SELECT subtwophasestate FROM pg_subscription")
@@ -149,7 +146,7 @@ def _odd_commits(replay: Replay, how_often: str) -> str:
 def _crash(replay: Replay) -> str:
     """Stop the subscriber at once and start it again. Returns the log's word on its recovery."""
     pair = replay.pair
-    replay.check_logs()
+    check_health(pair)
     pair.subscriber.stop("immediate")
     _wait_until(lambda: not pair.publisher.roles(), "the walsender outlived the subscriber")
     pair.mark_logs()

@@ -2,10 +2,17 @@
 
 from collections.abc import Generator
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
+from typing import Any
 
 import pytest
 
+from ..asserts import assert_gates
+from ..measurements import registry
+from ..measurements.base import GridCell
+from ..session.context import Context
+from ..session.result import Result
 from ..settings.parsing import nearest
 from ..workloads.scenarios import SCENARIOS
 from .plan import Plan
@@ -18,7 +25,17 @@ class BuiltInModule(pytest.Module):
     """Its path is `<rootdir>/pa/...`, which need not exist: a node's id comes from its path."""
 
     def _getobj(self) -> ModuleType:
-        return import_module(f"{_SUITE}.{self.path.stem}")
+        name = self.path.stem
+        if find_spec(f"{_SUITE}.{name}"):
+            return import_module(f"{_SUITE}.{name}")
+        kind: Any = registry.modules()[name.removeprefix("test_")][0]
+
+        def test(_pa_context: Context, cell: GridCell) -> None:
+            assert_gates(Result(_pa_context, kind(_pa_context.setup(), **cell.arguments)))
+
+        module = ModuleType(name)
+        setattr(module, name, test)
+        return module
 
 
 class Collection:
@@ -75,6 +92,9 @@ class Collection:
             metafunc.parametrize("scenario", list(SCENARIOS))
             return
         cells = plan.grids[metafunc.definition.path.stem.removeprefix("test_")]
+        if "cell" in metafunc.fixturenames:
+            metafunc.parametrize("cell", cells, ids=[cell.id for cell in cells])
+            return
         more = {"seconds": settings.calibrate} if settings.calibrate else {}
         values = [pytest.param(*{**c.arguments, **more}.values(), id=c.id) for c in cells]
         metafunc.parametrize([*cells[0].arguments, *more], values)

@@ -9,28 +9,26 @@ from dataclasses import dataclass
 from typing import Any
 
 import pytest
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from ..errors import CheckFailed, Error, InvalidDrain
-from ..judging import status
-from ..judging.pairing import NOT_ENGAGED
-from ..judging.signtest import RUN_FAIL_BUDGET
+from ..judging import answers, status
 from ..postgres import machine
-from ..record import Outcome, Record, dumps, unique
+from ..record import EVIDENCE, Cause, Outcome, Record, State, dumps, unique
 from ..record.merging import absorb
 from ..replication.pool import Pool
-from ..report import exports, wording
+from ..report import exports, reasons, wording
+from ..report.reasons import NO_TIME, NOT_ENGAGED
 from ..session.budget import ErrorBudget, TimeBudget
 from ..session.context import Context
 from ..settings.parsing import printable
-from . import benchmark, reading
+from . import benchmark, reading, remote
 from .collection import BuiltInModule
 from .plan import Plan
 from .progress import Progress
 from .recorder import FINDINGS, is_essential, is_gated, is_ours, item_fixtures
 from .signals import Signals
-
-_NO_TIME = "the time budget ran out"
 
 
 @dataclass
@@ -39,6 +37,7 @@ class _Running:
     had_time: bool = True
     in_call: bool = False  # a report that comes meanwhile is a subtest's
     subtest_failed: bool = False
+    undecided: bool = False
     sent: Record | None = None
 
 
@@ -75,7 +74,7 @@ class Executor:
         """The machine is ours for the whole test, since its set-up would disturb others too."""
         item = request.node
         built_in = isinstance(item.parent, BuiltInModule)
-        errors = ErrorBudget(RUN_FAIL_BUDGET / self._gated_tests, asserts_once=built_in)
+        errors = ErrorBudget(self._gated_tests, asserts_once=built_in)
         context = Context(
             self._pool,
             item.nodeid,
@@ -84,6 +83,7 @@ class Executor:
             self._rerun(item),
             built_in,
             self._earlier,
+            may_expect_failure=not built_in or bool(item.get_closest_marker("xfail")),
         )
         running = item.stash[_RUNNING] = _Running(context)
         self._budget.untried = max(0, self._budget.untried - 1)
@@ -94,8 +94,8 @@ class Executor:
             if self._budget.left <= 0:
                 running.had_time = False
                 if self._plan.settings.strict:
-                    raise CheckFailed(f"not run: {_NO_TIME}")
-                pytest.skip(f"not run: {_NO_TIME}")
+                    raise CheckFailed(f"not run: {NO_TIME}")
+                pytest.skip(f"not run: {NO_TIME}")
             add_entries = benchmark.adapter(request)
             yield context
             add_entries(running.sent or Record())
@@ -125,7 +125,7 @@ class Executor:
             return
         record = running.context.findings()
         record.require_parallel = self._plan.settings.require_parallel
-        if idle := status.failed_arms(record):
+        if idle := answers.failed_arms(record):
             error = InvalidDrain(
                 f"{', '.join(f'{s.title} on {s.build}' for s in idle)}: {NOT_ENGAGED} "
                 "(--pa-require-parallel)"
@@ -139,14 +139,17 @@ class Executor:
             # One that failed and raised nothing is the baseline's.
             (
                 run.verdict.replace("fail", "inconclusive"),
-                f"{run.scenario} on {run.build}: {run.reason}",
+                f"{run.scenario} on {run.build}: {reasons.of_oracle(run)}",
             )
             for run in record.oracles
         ]
+        if not any(gate.blocked for gate in record.gates):
+            found += [("inconclusive", f"{b.build} broke: {b.message}") for b in record.breaks]
         measured = record.samples or record.attributions or "pa_pair" in item_fixtures(item)
         if not found and not measured:
             pytest.skip("nothing was measured: a result measures only when it is asserted on")
         if undecided := [text for verdict, text in found if verdict == "inconclusive"]:
+            running.undecided = True
             pytest.skip(f"inconclusive: {'; '.join(undecided)}")
         if found and all(verdict == "skipped" for verdict, _ in found):
             pytest.skip("; ".join(unique(text for _, text in found)))
@@ -160,6 +163,9 @@ class Executor:
         if running is None:
             return report
         error = call.excinfo.value if call.excinfo else None
+        if hasattr(report, "wasxfail") and _is_a_break(error):
+            report.outcome = "failed"  # a mark for a slow cell does not cover wrong rows
+            del report.wasxfail
         if call.excinfo and isinstance(error, Error) and report.failed:
             shown: Any = call.excinfo.getrepr(style="value", chain=False)
             shown.reprcrash.message = str(error)  # for the short summary, without the class
@@ -171,9 +177,9 @@ class Executor:
             failures = [_outcome(report, error)] if report.failed else []
             setattr(report, FINDINGS, dumps(Record(tests=failures)).decode())
         elif call.when == "call" or not report.passed:
-            outcome = _outcome(report, error)
+            outcome = _outcome(report, error, running.undecided)
             if not running.had_time:
-                outcome = Outcome(item.nodeid, "not run", _NO_TIME)
+                outcome = Outcome(item.nodeid, "not run", NO_TIME, cause=Cause.NO_TIME)
             outcome.essential = is_essential(item)
             record = self._harvest(running, outcome)
             setattr(report, FINDINGS, dumps(record).decode())
@@ -185,13 +191,17 @@ class Executor:
     def _harvest(self, running: _Running, outcome: Outcome) -> Record:
         record = running.context.findings()
         running.context.parts.clear()
-        record.tests = [outcome]
+        counts = {key: len({encode(each) for each in getattr(record, key)}) for key in EVIDENCE}
+        record.tests = [replace(outcome, brought={key: n for key, n in counts.items() if n})]
         if outcome.outcome not in ("failed", "error") and not running.subtest_failed:
             # The test was marked xfail, or caught the failure itself.
             strict = self._plan.settings.strict
             record.gates = [replace(g, expected=status.fails(g, strict)) for g in record.gates]
-            caught = status.failed_oracles(replace(record, strict=strict))
-            record.oracles = [replace(run, expected=run in caught) for run in record.oracles]
+            judged = replace(record, strict=strict)
+            record.oracles = [
+                replace(run, expected=answers.of_oracle(run, judged).state == State.REFUTED)
+                for run in record.oracles
+            ]
         if self._plan.settings.keep:
             record.notes.append(f"the clusters are kept in {self._pool.workspace.root}")
         running.sent = running.sent or record
@@ -201,17 +211,23 @@ class Executor:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
         self._pool.close()
+        remote.send_output(self._config, self._plan.settings)
 
     def unfinished(self, items: list[pytest.Item]) -> list[Record]:
         """What a test that was interrupted had found by then."""
         return [item.stash[_RUNNING].context.findings() for item in items if _RUNNING in item.stash]
 
 
-def _outcome(report: pytest.TestReport, error: BaseException | None) -> Outcome:
+def _is_a_break(error: BaseException | None) -> bool:
+    return isinstance(error, Error) and not isinstance(error, CheckFailed)
+
+
+def _outcome(
+    report: pytest.TestReport, error: BaseException | None, undecided: bool = False
+) -> Outcome:
     if report.passed:
         return Outcome(report.nodeid, "passed")
     if report.skipped:
-        undecided = str(error).startswith("inconclusive")
         kind: Any = "inconclusive" if undecided else "skipped"
         return Outcome(report.nodeid, kind, printable(str(error)))
     if not isinstance(error, Error):

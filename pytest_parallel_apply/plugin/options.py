@@ -10,6 +10,7 @@ class Option(NamedTuple):
     metavar: str | None  # None for a flag
     help: str
     repeats: Literal["no", "replacing ini", "after ini"] = "no"
+    families: tuple[str, ...] = ()  # the only measurements that take it
 
     @property
     def flag(self) -> str:
@@ -20,6 +21,7 @@ class Option(NamedTuple):
         return f"pa_{self.name}"
 
 
+LIVE = ("lag", "sync_commit")
 OPTIONS = (
     Option(
         "bin",
@@ -46,10 +48,20 @@ OPTIONS = (
     Option("against", "first|previous", "the build that each is gated against (default: first)"),
     Option("instructions", None, "also count instructions, with Valgrind"),
     Option("live", None, "test lag and synchronous commit, in place of the drains"),
-    Option("live_rate", "N|X%", "lag: txn/s, or a share of serial apply's rate (default: 5%)"),
-    Option("live_clients", "N", "live load: pgbench clients (default: 4)"),
-    Option("live_time", "TIME", "live load: the duration of each run"),
-    Option("live_sync", "LEVEL", "the publisher's synchronous_commit (default: remote_apply)"),
+    Option(
+        "live_rate",
+        "N|X%",
+        "lag: txn/s, or a share of serial apply's rate (default: 5%)",
+        families=("lag",),
+    ),
+    Option("live_clients", "N", "live load: pgbench clients (default: 4)", families=LIVE),
+    Option("live_time", "TIME", "live load: the duration of each run", families=LIVE),
+    Option(
+        "live_sync",
+        "LEVEL",
+        "the publisher's synchronous_commit (default: remote_apply)",
+        families=("sync_commit",),
+    ),
     Option("force_streaming", None, "stream every transaction in the parallel arms"),
     Option("require_parallel", None, "fail where parallel workers did not do the work"),
     Option("strict", None, "fail inconclusive gates"),
@@ -61,8 +73,8 @@ OPTIONS = (
     Option("sync_busy", "LIST", "table sync: inserts per busy transaction", "replacing ini"),
     Option("sync_tables", "LIST", "table sync: tables (default: 100)", "replacing ini"),
     Option("sync_rows", "LIST", "table sync: rows per table (default: 0)", "replacing ini"),
-    Option("sync_time", "TIME", "table sync: cut it after this long"),
-    Option("crashes", "N", "oracle: immediate stops in the scenario `crash`"),
+    Option("sync_time", "TIME", "table sync: cut it after this long", families=("tablesync",)),
+    Option("crashes", "N", "oracle: immediate stops in the scenario `crash`", families=("oracle",)),
     Option("calibrate", "TIME", "run a build against itself and print what can be resolved"),
     Option("time_budget", "TIME", "the time for the whole run"),
     Option("rounds", "N", "draw exactly this many rounds"),
@@ -99,6 +111,8 @@ def asked_for(config: pytest.Config) -> bool:
     """Whether this run names a build."""
     if config.getoption("help") or config.getoption("version"):
         return False
+    if "pa_settings" in getattr(config, "workerinput", {}):  # the ini file may not be here
+        return True
     try:
         return bool(config.getoption("pa_bin") or config.getini("pa_bin"))
     except TypeError as error:

@@ -7,12 +7,8 @@ from pathlib import Path
 import pytest
 
 from ..errors import UsageError
-from ..measurements import instructions, needs
-from ..measurements.base import GridCell, Trial
-from ..measurements.drain import DrainTrial
-from ..measurements.live.lag import LagTrial
-from ..measurements.live.sync_commit import SyncCommitTrial
-from ..measurements.tablesync import SyncTrial
+from ..measurements import instructions, needs, registry
+from ..measurements.base import GridCell
 from ..postgres import build, valgrind, workspace
 from ..postgres.build import Build, refuse_setting
 from ..postgres.runner import Runner
@@ -22,16 +18,9 @@ from ..settings.parsing import THRESHOLDS, Threshold, nearest, thresholds
 from ..workloads import catalog, patterns
 from ..workloads.base import Workload
 from ..workloads.recipe import Recipe
-from . import reading
+from . import reading, remote
+from .options import LIVE, OPTIONS
 from .selection import Selection, select
-
-# Which measurement gives each module of the built-in suite its cells.
-_MEASUREMENTS: dict[str, type[Trial]] = {
-    "drain": DrainTrial,
-    "calibrate": DrainTrial,
-    "live": LagTrial,
-    "tablesync": SyncTrial,
-}
 
 
 @dataclass(frozen=True)
@@ -46,10 +35,11 @@ class Plan:
 
 
 def make(config: pytest.Config) -> Plan:
-    settings = reading.read(config)
+    settings = remote.received_settings(config) or reading.read(config)
     selection = select(config, settings)
     workloads = _workloads(settings, with_catalog="drain" in selection.modules)
-    grids = {module: kind.grid(settings, workloads) for module, kind in _MEASUREMENTS.items()}
+    grids = {name: kinds[0].grid(settings, workloads) for name, kinds in registry.modules().items()}
+    grids["calibrate"] = grids["drain"]
     typed = [
         (name, threshold)
         for name, parse in THRESHOLDS.items()
@@ -58,11 +48,12 @@ def make(config: pytest.Config) -> Plan:
     ]
     doubtful = _check_patterns(config, settings, list(workloads), selection, typed)
     _check_costs_and_gains(settings, selection, typed)
+    _check_live_options(config, settings, selection)
     runner = Runner.create(settings.user, settings.cpus)
     builds = build.resolve(settings, runner)
     for workload in workloads:
-        if not workload._is_ours():
-            _check_options(Recipe(workload, settings.profile), builds)
+        if not (recipe := Recipe(workload, settings.profile)).needs.listed:
+            _check_options(recipe, builds)
     if settings.instructions or {c.metric for c in settings.max_cost} & set(instructions.COUNTERS):
         valgrind.find(runner)
     # The project's own tests may use any workload, so the profile's stand in for them.
@@ -137,20 +128,28 @@ def _check_patterns(
     return doubtful
 
 
+def _check_live_options(config: pytest.Config, settings: Settings, selection: Selection) -> None:
+    if not (settings.live or selection.own_tests or "live" in selection.modules):
+        for option in OPTIONS:
+            if {*option.families} & {*LIVE} and config.getoption(option.key):
+                raise UsageError(f"{option.flag} is for the tests under live load: add --pa-live")
+
+
 def _check_costs_and_gains(
     settings: Settings, selection: Selection, typed: list[tuple[str, Threshold]]
 ) -> None:
-    drains = [m.name for facts in (DrainTrial.facts, instructions.FACTS) for m in facts.metrics]
-    live = [m.name for facts in (LagTrial.facts, SyncCommitTrial.facts) for m in facts.metrics]
+    metrics = registry.metrics()
     for cost in settings.max_cost:
-        hint = nearest(cost.metric, drains + live, cutoff=0.8)
-        if cost.metric not in drains + live and (hint or not selection.own_tests):
-            hint = hint or f"; there are {', '.join(drains + live)}"
+        hint = nearest(cost.metric, metrics, cutoff=0.8)
+        if cost.metric not in metrics and (hint or not selection.own_tests):
+            hint = hint or f"; there are {', '.join(metrics)}"
             raise UsageError(f"--pa-max-cost: there is no metric {cost.metric!r}{hint}")
     for name, threshold in typed:
-        if name in ("min_gain", "max_cost") and not settings.comparing:
+        asks = name == "max_cost" or (name == "min_gain" and threshold.value)
+        if asks and not settings.comparing:
             raise UsageError(f"{threshold.as_option(name)} compares builds: add a second --pa-bin")
-        module = "live" if threshold.metric in live else "drain"
-        if threshold.metric and module not in selection.modules and not selection.own_tests:
-            how = "with --pa-live" if module == "live" else "in drains, and this run has none"
+        modules = metrics.get(threshold.metric, [])
+        if modules and not {*modules} & {*selection.modules} and not selection.own_tests:
+            how = f"by pa/test_{modules[0]}.py, which this run leaves out"
+            how = "with --pa-live" if modules == ["live"] else how
             raise UsageError(f"{threshold.metric} is measured only {how}")

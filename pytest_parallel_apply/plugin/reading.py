@@ -101,10 +101,7 @@ def read(config: pytest.Config) -> Settings:
     _refuse_misspelt_keys(config)
     _refuse_a_table_of_our_own(config)
     values = {o.name: value for o in OPTIONS if (value := _value(config, o)) is not None}
-    shared_seed = getattr(config, "workerinput", {}).get("pa_seed")
-    values.setdefault(
-        "seed", random.SystemRandom().randrange(100_000) if shared_seed is None else shared_seed
-    )
+    values.setdefault("seed", random.SystemRandom().randrange(100_000))
     if len(values["bin"]) > settings.MAX_BUILDS:
         raise UsageError(f"--pa-bin: the limit is {settings.MAX_BUILDS} builds")
     if "calibrate" in values:

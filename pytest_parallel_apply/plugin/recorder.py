@@ -15,13 +15,16 @@ from ..errors import UsageError
 from ..judging import status
 from ..judging.policy import judge
 from ..judging.signtest import RUN_FAIL_BUDGET, Rule, can_fail
-from ..record import Outcome, Record, loads
+from ..measurements import registry
+from ..record import Cause, Outcome, Record, loads
 from ..record.merging import absorb
-from ..report import caveats, files, terminal
+from ..report import caveats, files, reasons, terminal
 from ..session.context import policy_of
+from ..settings.model import USUAL_ROUNDS
 from ..settings.parsing import Threshold, printable
 from . import reading
 from .fixtures import EXECUTOR, NAMES
+from .options import OPTIONS
 from .plan import Plan
 
 FINDINGS = "pa_findings"  # the attribute of a test report; as text, it also crosses xdist
@@ -37,7 +40,7 @@ def is_ours(item: pytest.Item) -> bool:
 
 
 def is_essential(item: pytest.Item) -> bool:
-    return bool(item_fixtures(item) & {"pa_drain", "pa_live"})
+    return bool(item_fixtures(item) & {"pa_drain", "pa_live"}) or registry.is_essential(item.nodeid)
 
 
 def is_gated(item: pytest.Item) -> bool:
@@ -98,19 +101,15 @@ class Recorder:
                 raise UsageError(f"--pa-out: cannot write to {settings.out}: {error}") from None
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["pa_seed"] = self._plan.settings.seed
-
-    @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
-        self._expected = {test: test.startswith(("pa/test_drain", "pa/test_live")) for test in ids}
+        self._expected = {test: registry.is_essential(test) for test in ids}
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._expected = {i.nodeid: is_essential(i) for i in session.items if is_ours(i)}
 
     def pytest_report_collectionfinish(self, items: list[pytest.Item]) -> list[str]:
         settings, gated = self._plan.settings, sum(map(is_gated, items))
-        rounds = settings.rounds or settings.max_rounds
+        rounds = settings.rounds or settings.max_rounds or USUAL_ROUNDS
         share = RUN_FAIL_BUDGET / max(1, gated) / (2 if settings.comparing else 1)
         toothless = gated and not settings.calibrate and not can_fail(Rule(share, rounds))
         return [f"warning: {caveats.too_few_rounds(rounds)}"] if toothless else []
@@ -148,6 +147,10 @@ class Recorder:
             absorb(self._record, found)
         elif report.failed:  # outside our fixtures, or an xdist worker died
             self._record.tests.append(Outcome(report.nodeid, "error", report.longreprtext[-2000:]))
+        elif report.skipped and report.nodeid in self._expected:  # before our fixtures
+            self._record.tests.append(Outcome(report.nodeid, "skipped", report.longreprtext))
+        elif report.when == "call" and report.nodeid in self._expected:
+            self._record.tests.append(Outcome(report.nodeid, "skipped", "it used no build"))
         else:
             return
         self._write()
@@ -169,10 +172,11 @@ class Recorder:
         ended = exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED)
         record.state = "finished" if ended else "interrupted"
         record.tests += [
-            Outcome(test, "not run", "the run was stopped", essential=essential)
+            Outcome(test, "not run", reasons.STOPPED, essential=essential, cause=Cause.STOPPED)
             for test, essential in self._expected.items()
             if test not in self._reported
         ]
+        record.planned = list(self._expected)
         self._note_what_had_no_effect()
         self._record = record = judge(record)
         if exitstatus == codes.TESTS_FAILED and status.exit_status(record) != status.FAILED:
@@ -183,14 +187,15 @@ class Recorder:
 
     def _note_what_had_no_effect(self) -> None:
         record, plan = self._record, self._plan
-        for option, threshold in policy_of(plan.settings).unused(record.gates):
-            if (option, threshold) in plan.typed or self._could_have_applied(option, threshold):
-                record.unused_thresholds.append(threshold.as_option(option))
-            elif threshold in plan.doubtful:
-                pattern = threshold.pattern
-                record.notes.append(
-                    f"the threshold pattern {pattern!r} reached no gate of this run"
-                )
+        policy = policy_of(plan.settings)
+        lost = policy.lost(record.gates)
+        record.lost_thresholds = [threshold.as_option(option) for option, threshold in lost]
+        for given in policy.unused(record.gates):
+            text = given[1].as_option(given[0])
+            if given in plan.typed or (given not in lost and self._could_have_applied(*given)):
+                record.unused_thresholds.append(text)
+            elif given not in lost:
+                record.idle_thresholds.append(text)
         if self._config.getoption("pa_workloads") and not plan.selection.modules:
             record.notes.append(
                 "--pa-workloads had no effect: it is for the built-in tests, which --pa-suite adds"
@@ -198,6 +203,12 @@ class Recorder:
         families = {sample.family for sample in record.samples}
         if plan.settings.instructions and "instructions" not in families:
             record.notes.append("--pa-instructions had no effect: no test asserted on a drain")
+        record.notes += [
+            f"{option.flag} had no effect: no test of this run takes it"
+            for option in OPTIONS
+            if option.families and self._config.getoption(option.key)
+            if not {*option.families} & {*families, *["oracle"] * bool(record.oracles)}
+        ]
         if plan.settings.live and "live" not in plan.selection.modules:
             record.notes.append(
                 "--pa-live had no effect: it is for the built-in tests, which --pa-suite adds"

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from ..measurements import registry
 from ..settings.model import Settings
 from .fixtures import NAMES
 
-_MODULES = ("drain", "tablesync", "oracle")
-_LIVE = "live"
+_ORACLE = "oracle"
 _PACKAGE = "pytest_parallel_apply"
 _FOREIGN = ("pyvenv.cfg", "conda-meta", _PACKAGE)  # an environment, or a checkout of this plugin
 _BUILT_IN_ID = re.compile(r"(?:\.{1,2}/)*(pa(?:/|/test_\w+\.py(?:::.*)?)?)")
@@ -43,26 +43,24 @@ def select(config: pytest.Config, settings: Settings) -> Selection:
         paths = config.args
     modules: tuple[str, ...] = ()
     if ids:
-        every = (_LIVE,) if settings.live else _MODULES
-        named = [m for m in (*_MODULES, _LIVE) if any(f"test_{m}.py" in i for i in ids)]
+        every = ("live",) if settings.live else _by_default()
+        named = [m for m in (*registry.modules(), _ORACLE) if any(f"test_{m}.py" in i for i in ids)]
         modules = every if "pa" in ids else tuple(named)
     elif settings.suite or not paths:
         modules = _modules(config, settings)
     return Selection(bool(paths), paths, modules, ids)
 
 
+def _by_default() -> tuple[str, ...]:
+    return (*(name for name, kinds in registry.modules().items() if kinds[0].by_default), _ORACLE)
+
+
 def _modules(config: pytest.Config, settings: Settings) -> tuple[str, ...]:
-    """Naming the workloads or the table syncs narrows the suite to what was named."""
-    syncs = (
-        settings.sync_workers or settings.sync_busy or settings.sync_tables or settings.sync_rows
-    )
-    if settings.live:
-        asked = {_LIVE: True, "tablesync": syncs, "oracle": settings.crashes}
-        return tuple(module for module, wanted in asked.items() if wanted)
-    if config.getoption("keyword") or not (settings.workloads or syncs):
-        return _MODULES
-    named = (settings.workloads, syncs, settings.crashes)
-    return tuple(module for module, asked in zip(_MODULES, named, strict=True) if asked)
+    """Naming the workloads, or the axes of another measurement, narrows the suite to those."""
+    named = [name for name, kinds in registry.modules().items() if kinds[0].is_named(settings)]
+    if not named or (config.getoption("keyword") and {*named} <= {*_by_default()}):
+        return _by_default()
+    return (*named, *[_ORACLE] * bool(settings.crashes))
 
 
 def _test_files(config: pytest.Config) -> Iterator[Path]:

@@ -3,7 +3,7 @@
 import pytest
 
 from ..errors import Error
-from . import plan
+from . import plan, remote
 from .collection import Collection
 from .executor import Executor
 from .fixtures import EXECUTOR
@@ -20,7 +20,7 @@ def start(config: pytest.Config) -> None:
         progress = Progress(config)
         plugins = [signals, Collection(planned)]
         if not hasattr(config, "workerinput"):
-            plugins += [Recorder(config, planned), progress]
+            plugins += [Recorder(config, planned), progress, remote.Controller(planned.settings)]
     except Error as error:
         set_earlier_results_aside(config)
         raise pytest.UsageError(str(error)) from None

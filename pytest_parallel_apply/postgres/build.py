@@ -111,6 +111,13 @@ class Build:
             )
         return option
 
+    def differs_in_settings_only(self, other: "Build") -> bool:
+        def settings(build: Build) -> tuple[Mapping[str, str], ...]:
+            return build.publisher_settings, build.subscriber_settings, build.subscription
+
+        same_program = self.subscriber.checksum == other.subscriber.checksum
+        return same_program and settings(self) != settings(other)
+
     @property
     def major(self) -> int:
         return min(self.publisher.major, self.subscriber.major)

@@ -1,12 +1,13 @@
 """Running a workload's text with the build's own psql and pgbench."""
 
 import re
+import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..errors import ServerError, WorkloadError
+from ..errors import MachineError, ServerError, WorkloadError
 from .cluster import Cluster
 
 _SERVER_AT_FAULT = re.compile(
@@ -37,10 +38,16 @@ def run_sql(
         runner = replace(runner, user=None, ids=None)
     answer = runner.run(command, env, text + "\n", folder)
     if answer.returncode:
+        _refuse_a_signal("psql", answer.returncode)
         cause = answer.stderr.strip().replace("psql:<stdin>", name)
         cause = cause.replace("psql:", f"{folder}/") if folder else cause
         kind = ServerError if _SERVER_AT_FAULT.search(cause) else WorkloadError
         raise kind(f"{cause}\n  (on {node.name})")
+
+
+def _refuse_a_signal(program: str, status: int) -> None:
+    if status < 0:
+        raise MachineError(f"{program} was ended by signal {-status} ({signal.strsignal(-status)})")
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,7 @@ class Pgbench:
         node: Cluster,
         dbname: str,
         options: Sequence[str],
-        synchronous_commit: str = "off",
+        settings: str,
         watch: Callable[[], None] = lambda: None,
         cpus: tuple[int, ...] = (),
     ) -> Summary:
@@ -83,12 +90,11 @@ class Pgbench:
             *self.options,
             node.conninfo(dbname),
         ]
-        # Scripts that lock random rows deadlock often, and by default each would cost a second.
-        settings = f"-c synchronous_commit={synchronous_commit} -c deadlock_timeout=5ms"
         runner = replace(node.install.runner, cpus=cpus or node.install.runner.cpus)
         launch = runner.command(command, {**node.install.env, "PGOPTIONS": settings})
         status, output, errors = _watched(launch, watch)
         if status:
+            _refuse_a_signal("pgbench", status)
             raise self._error(node, errors, files)
 
         def figure(label: str) -> float:
@@ -107,7 +113,7 @@ class Pgbench:
         lines = [line for line in errors.splitlines() if "setting random seed" not in line]
         # All clients report the same error; the first will do.
         cause = re.split(r"\n(?=pgbench: error)", "\n".join(lines))[0]
-        if _SERVER_AT_FAULT.search(cause):
+        if _SERVER_AT_FAULT.search(cause) and "timeout" not in cause:
             return ServerError(f"pgbench on {node.name}: {cause}")
         names = list(self.scripts)
         numbered = re.search(r"script (\d+)", cause)

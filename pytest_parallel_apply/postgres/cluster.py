@@ -10,7 +10,7 @@ from weakref import WeakSet
 from psycopg import sql
 from psycopg.conninfo import make_conninfo
 
-from ..errors import ServerError
+from ..errors import QueryError, ServerError, WorkloadError
 from . import processes
 from ._server import PORT, Server
 from .build import CHECKSUMS
@@ -19,6 +19,7 @@ from .install import Install
 from .log import PREFIX, Log
 from .workspace import Workspace
 
+_IN_USE = "55006"
 _FIXED = {
     "listen_addresses": "",
     "port": str(PORT),
@@ -114,7 +115,8 @@ class Cluster:
 
     def connect(self, dbname: str) -> Database:
         """A session of our own, which the user's settings neither stop nor mislead."""
-        return self.connect_as_user(dbname, _OUR_SESSIONS)
+        newer = {"transaction_timeout"} & self.install.settings
+        return self.connect_as_user(dbname, [*_OUR_SESSIONS, *(f"{name}=0" for name in newer)])
 
     def connect_as_user(self, dbname: str, settings: Sequence[str] = ()) -> Database:
         options = " ".join(f"-c{setting}" for setting in settings) or None
@@ -133,7 +135,12 @@ class Cluster:
 
     def create_database(self, name: str, template: str = "template0") -> None:
         create = "CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY"
-        self.admin.execute(compose(create, name=name, template=template))
+        try:
+            self.admin.execute(compose(create, name=name, template=template))
+        except QueryError as error:
+            if error.sqlstate != _IN_USE:
+                raise
+            raise WorkloadError(f"a connection to {self.name} was left open: close it") from None
         if template != "template0":  # a copy would lose what ALTER DATABASE has set
             self.admin.execute(
                 """INSERT INTO pg_db_role_setting
@@ -156,6 +163,19 @@ class Cluster:
     def drop_database(self, name: str) -> None:
         self.wait_until_unused(name)
         self.admin.execute(compose("DROP DATABASE {name} WITH (FORCE)", name=name))
+
+    def refuse_leftovers(self, dbname: str, source: str) -> None:
+        """An open or prepared transaction would keep the next slot from being made."""
+        still_open = """SELECT count(*) FROM pg_stat_activity
+                        WHERE datname = %s AND state ^@ 'idle in transaction'"""
+        deadline = time.monotonic() + 0.2  # for a backend whose client has only just gone
+        while self.admin.value(still_open, [dbname]):
+            if time.monotonic() > deadline:
+                raise WorkloadError(f"{source} left a transaction open on a connection")
+            time.sleep(0.005)
+        gid = self.admin.value("SELECT gid FROM pg_prepared_xacts WHERE database = %s", [dbname])
+        if gid is not None:
+            raise WorkloadError(f"{source} left the prepared transaction {gid!r} behind")
 
     def reload_with(self, name: str, value: int | str) -> None:
         """Change a setting, and return when new processes are sure to get it."""

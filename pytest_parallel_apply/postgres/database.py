@@ -64,7 +64,7 @@ class Database:
             yield
         except psycopg.Error as error:
             text = query if isinstance(query, str) else query.as_string()
-            raise QueryError(self._node, str(error).strip(), text) from None
+            raise QueryError(self._node, str(error).strip(), text, error.sqlstate) from None
 
     def execute(self, query: Query, params: Sequence[object] | None = None) -> list[Any]:
         """Run SQL, and return the rows of its last statement."""
@@ -80,8 +80,8 @@ class Database:
         return rows[0][0] if rows else None
 
     def stream(self, query: Query) -> Iterator[Any]:
-        """The rows of a query, a batch at a time. It needs an open transaction."""
-        with self._translated(query), self.connection.cursor("pa_rows") as cursor:
+        """The rows of a query, a batch at a time."""
+        with self._translated(query), self.connection.cursor("pa_rows", withhold=True) as cursor:
             cursor.itersize = 5000
             yield from cursor.execute(query)
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from . import release
 from .install import Install
 
 _KEPT = 8
+_SEAL = "checksum"
 
 
 def template(install: Install, checksums: bool, scratch: Path) -> Path:
@@ -20,8 +22,10 @@ def template(install: Install, checksums: bool, scratch: Path) -> Path:
     options += {wanted} & install.initdb_options
     cached = release.cache_folder() / "initdb" / _key(install, options)
     with suppress(OSError):
-        os.utime(cached)
-        return cached
+        if (cached / _SEAL).read_text() == _contents(cached / "data"):
+            os.utime(cached)
+            return cached / "data"
+    shutil.rmtree(cached, ignore_errors=True)  # if it is there, it is damaged
     data = scratch / "data"
     command: list[str | Path] = [install.bindir / "initdb", "--no-sync", *options, "--pgdata", data]
     answer = install.runner.run(command, install.env)
@@ -31,6 +35,15 @@ def template(install: Install, checksums: bool, scratch: Path) -> Path:
     return data
 
 
+def _contents(folder: Path) -> str:
+    """A checksum of every name and byte in `folder`."""
+    total = 0
+    for path in sorted(folder.rglob("*")):
+        total = zlib.crc32(os.fsencode(path.relative_to(folder)), total)
+        total = zlib.crc32(path.read_bytes(), total) if path.is_file() else total
+    return f"{total:08x}"
+
+
 def _key(install: Install, options: list[str]) -> str:
     """Installing again gives another key, even if only the catalog's SQL has changed."""
     prefix = install.bindir.parent
@@ -38,13 +51,14 @@ def _key(install: Install, options: list[str]) -> str:
     for share in (prefix / "share", prefix / "share/postgresql"):
         inputs += sorted([*share.glob("*.bki"), *share.glob("*.sql")])
     stamps = [(str(path), path.stat().st_size, path.stat().st_ctime_ns) for path in inputs]
-    return hashlib.sha256(ascii((stamps, options, os.geteuid())).encode()).hexdigest()[:24]
+    return hashlib.sha256(ascii((stamps, options, os.geteuid(), _SEAL)).encode()).hexdigest()[:24]
 
 
 def _keep(data: Path, cached: Path) -> None:
     draft = cached.with_name(f"{cached.name}.{os.urandom(4).hex()}")
     with suppress(OSError):  # without the cache, the next run only takes longer
-        shutil.copytree(data, draft)
+        shutil.copytree(data, draft / "data")
+        (draft / _SEAL).write_text(_contents(data))
         draft.rename(cached)
         os.utime(cached)
         for old in sorted(cached.parent.iterdir(), key=lambda path: path.stat().st_mtime)[:-_KEPT]:

@@ -7,8 +7,12 @@ import sys
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from subprocess import CompletedProcess
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
 
 from ..errors import UsageError
 from ..settings.parsing import nearest
@@ -41,6 +45,15 @@ class Install:
     @property
     def released(self) -> bool:
         return bool(re.match(r"\d+\.\d", self.version))
+
+    @cached_property
+    def has_symbols(self) -> bool:
+        """Without them, a profiler gives one function's work the name of another."""
+        try:
+            with (self.bindir / "postgres").open("rb") as file:
+                return bool(ELFFile(file).has_section(".symtab"))
+        except ELFError:
+            return False
 
     def check_settings(self, settings: Mapping[str, str]) -> None:
         """Have the server's own parser refuse an unknown name or a bad value."""

@@ -11,7 +11,8 @@ from .build import Build
 from .cluster import Cluster
 from .database import compose
 
-_STREAMING_ROLE = "pa_streaming"
+_KNOWN = "SELECT name FROM pg_settings WHERE name = ANY(%s)"
+_TIMEOUTS = ["lock_timeout", "statement_timeout", "transaction_timeout"]
 # While 16 was in development, it had the other names.
 _STREAMING_SETTINGS = [
     "debug_logical_replication_streaming",
@@ -44,7 +45,7 @@ class Pair:
         self.own_cpus: tuple[int, ...] = ()  # its share, while other pairs are at work too
         self.chores: list[Callable[[], None]] = []  # for when it is next used
         self._numbers = itertools.count(1)
-        self._streaming_role: str | None = None
+        self._roles: set[str] = set()
 
     def start(self) -> None:
         """Wait for the launched servers, and catch up with what was left to do."""
@@ -55,17 +56,22 @@ class Pair:
             while self.chores:
                 self.chores.pop(0)()
 
-    def streaming_role(self) -> str:
-        """A role whose walsenders stream every transaction; "" if the build cannot do that."""
-        if self._streaming_role is None:
-            known = "SELECT name FROM pg_settings WHERE name = ANY(%s)"
-            name = self.publisher.admin.value(known, [_STREAMING_SETTINGS])
-            # On a role, because older minor releases ignore `options` in a subscription.
-            force = "CREATE ROLE {role} SUPERUSER LOGIN; ALTER ROLE {role} SET {name} = immediate"
-            if name:
-                self.publisher.admin.execute(compose(force, role=_STREAMING_ROLE, name=name))
-            self._streaming_role = _STREAMING_ROLE if name else ""
-        return self._streaming_role
+    def can_force_streaming(self) -> bool:
+        return bool(self.publisher.admin.value(_KNOWN, [_STREAMING_SETTINGS]))
+
+    def sending_role(self, streaming: bool) -> str:
+        """The role of our walsenders, which no timeout of the user's ends while we hold them.
+
+        Older minor releases ignore `options` in a subscription, so these settings need a role.
+        """
+        role, admin = "pa_streaming" if streaming else "pa_sending", self.publisher.admin
+        if role not in self._roles:
+            admin.execute(compose("CREATE ROLE {role} SUPERUSER LOGIN", role=role))
+            for (name,) in admin.execute(_KNOWN, [_TIMEOUTS + _STREAMING_SETTINGS * streaming]):
+                value = "0" if name in _TIMEOUTS else "immediate"
+                admin.execute(compose(f"ALTER ROLE {{r}} SET {{n}} = {value}", r=role, n=name))
+            self._roles.add(role)
+        return role
 
     def new_name(self, stem: str) -> str:
         """A name for a database, slot or subscription that this pair has not used."""

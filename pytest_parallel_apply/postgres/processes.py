@@ -76,7 +76,10 @@ def reaped_usage(postmaster: int) -> Usage:
 
 
 def private_bytes(pid: int) -> int | None:
-    """Resident memory that is neither shared buffers nor a file; None without procfs."""
+    """Resident memory that is neither shared buffers nor a file; None without procfs.
+
+    It is quick, but Linux 6.2 to 6.15 may be some megabytes behind in counting it.
+    """
     if not HAS_PROCFS:
         return None
     try:
@@ -84,6 +87,23 @@ def private_bytes(pid: int) -> int | None:
     except (OSError, ValueError):
         return 0
     return (int(resident) - int(shared)) * os.sysconf("SC_PAGE_SIZE")
+
+
+def exact_private_bytes(pid: int) -> int | None:
+    """The same from the page tables, which takes milliseconds; None if we may not read them."""
+    try:
+        text = Path(f"/proc/{pid}/smaps_rollup").read_text()
+    except OSError:
+        return None
+    found = re.search(r"^Anonymous: +(\d+) kB", text, re.MULTILINE)
+    return int(found[1]) << 10 if found else None
+
+
+def is_stopped(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+    except psutil.Error:
+        return False
 
 
 def _schedule(pid: int) -> tuple[float, float] | None:

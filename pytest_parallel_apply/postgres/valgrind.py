@@ -31,6 +31,7 @@ def wrapper(program: Path, folder: Path, function: str) -> tuple[str, ...]:
     """Each process writes `folder/PID.N` when it enters `function` for the Nth time."""
     return (
         os.fspath(program),
+        "--command-line-only=yes",  # else it reads VALGRIND_OPTS and .valgrindrc
         "--tool=callgrind",
         "--quiet",
         "--vgdb=no",

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..errors import ServerError
+from ..errors import MachineError, ServerError
 from .cluster import Cluster
 
 _EPOCH = 946_684_800  # PostgreSQL's, in Unix time
@@ -25,6 +25,10 @@ _SIGNATURE_AT = 24
 # xl_tot_len, xl_xid, xl_prev and xl_info, and then the main data's tag, length and commit time.
 _SHORT, _LONG = struct.Struct("=IIQB11xBq"), struct.Struct("=IIQB11xIq")
 _ORIGIN = struct.Struct("=Qq")  # the publisher's LSN and time, which end the record
+_HAS_INVALIDATIONS = 0x08  # XACT_XINFO_HAS_INVALS, in the flags that follow the commit time
+_ALIGNMENT = 8
+_ORIGIN_ID = struct.Struct("=H")
+_RECENT = 300  # commits; more than there can be workers
 _COMMITS = (0x80, 0xB0)  # XLOG_XACT_COMMIT and XLOG_XACT_COMMIT_PREPARED, with XLOG_XACT_HAS_INFO
 
 
@@ -50,17 +54,36 @@ def flush(node: Cluster) -> None:
     node.admin.execute("SELECT pg_logical_emit_message(true, 'flush', '')")
 
 
-def commits(node: Cluster, start: int) -> Commits:
-    """Every commit with a replication origin, from `start` to now."""
+def _since(node: Cluster, start: int) -> tuple[Iterator[bytes], int]:
+    """The payloads from `start` to now, and the LSN at which they end."""
     flush(node)
-    end, page, segment = node.admin.execute(
-        """SELECT pg_current_wal_flush_lsn() - '0/0', wal_block_size, bytes_per_wal_segment
-           FROM pg_control_init()"""
+    end, page, segment, alignment = node.admin.execute(
+        """SELECT pg_current_wal_flush_lsn() - '0/0', wal_block_size, bytes_per_wal_segment,
+           max_data_alignment FROM pg_control_init()"""
     )[0]
+    if alignment != _ALIGNMENT:
+        raise MachineError(
+            f"{node.name} aligns its WAL to {alignment} bytes, as 32-bit builds do; only "
+            f"{_ALIGNMENT} can be read"
+        )
+    return _payloads(node.data / "pg_wal", start, int(end), page, segment), int(end)
+
+
+def commits(node: Cluster, start: int, origin: int | None = None) -> Commits:
+    """Every replicated commit from `start` to now: of `origin`, or of any."""
+    payloads, end = _since(node, start)
     found, rest = Commits(), b""
-    for data in _payloads(node.data / "pg_wal", start, int(end), page, segment):
-        rest = _scan(rest + data, int(end), found) if data else b""
+    for data in payloads:
+        rest = _scan(rest + data, end, found, origin) if data else b""
     return found
+
+
+def has_replicated(node: Cluster, start: int) -> bool:
+    """Whether some record since `start` has an origin, as each row that apply writes has."""
+    origins = node.admin.execute("SELECT roident::int FROM pg_replication_origin")
+    ids = b"|".join(re.escape(struct.pack("=H", number)) for (number,) in origins)
+    tagged = re.compile(b"\xfd(?:%b)[\xfc\xfe\xff]" % ids)
+    return bool(ids) and any(map(tagged.search, _since(node, start)[0]))
 
 
 def _payloads(folder: Path, start: int, end: int, page: int, segment: int) -> Iterator[bytes]:
@@ -88,9 +111,10 @@ def _payloads(folder: Path, start: int, end: int, page: int, segment: int) -> It
         yield b"".join(pieces)
 
 
-def _scan(data: bytes, end_lsn: int, found: Commits) -> bytes:
+def _scan(data: bytes, end_lsn: int, found: Commits, origin: int | None = None) -> bytes:
     """Add the commits in `data`, which begins aligned. Returns what may be the start of another."""
-    size, rows = len(data), []
+    size = len(data)
+    rows: list[tuple[int, int, int, int]] = []
     rest = max(0, size - _LONG.size + 8 & ~7)  # the first record whose start is not all here
     for match in _SIGNATURE.finditer(data, _SIGNATURE_AT, size - _LONG.size + _SIGNATURE_AT + 4):
         at = match.start() - _SIGNATURE_AT
@@ -101,7 +125,16 @@ def _scan(data: bytes, end_lsn: int, found: Commits) -> bytes:
             if at + length > size:
                 rest = at
                 break
-            rows.append((xid, local_time, *_ORIGIN.unpack_from(data, at + length - _ORIGIN.size)))
+            lsn, remote_time = _ORIGIN.unpack_from(data, at + length - _ORIGIN.size)
+            # The apply worker also commits changes of its own to the catalog, such as its
+            # retention status. They carry no LSN, or that of a transaction already applied.
+            own = data[at + start.size] & _HAS_INVALIDATIONS and (
+                not lsn
+                or any(row[2] == lsn for row in rows[-_RECENT:])
+                or lsn in found.remote_lsns[-_RECENT:]
+            )
+            if not own and origin in (None, *_ORIGIN_ID.unpack_from(data, at + _SIGNATURE_AT + 1)):
+                rows.append((xid, local_time, lsn, remote_time))
     if rows:
         xids, times, lsns, remote_times = zip(*rows, strict=True)
         found.xids.extend(xids)

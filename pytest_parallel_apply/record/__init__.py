@@ -1,14 +1,17 @@
 """The record of a run, which is `results.json`. docs/results.md describes each key."""
 
+from .causes import BLOCKING, INAPPLICABLE, Cause, State
 from .files import MAX_BYTES, dumps, load, loads, write_atomically
 from .metrics import MeasurementFacts, Metric
 from .model import (
     ASLEEP,
+    EVIDENCE,
     FORMAT,
     MAX_ROUNDS,
     RUNNING,
     Arm,
     Attribution,
+    Break,
     BuildFacts,
     Calibration,
     Cell,
@@ -29,14 +32,19 @@ from .model import (
 
 __all__ = [
     "ASLEEP",
+    "BLOCKING",
+    "EVIDENCE",
     "FORMAT",
+    "INAPPLICABLE",
     "MAX_BYTES",
     "MAX_ROUNDS",
     "RUNNING",
     "Arm",
     "Attribution",
+    "Break",
     "BuildFacts",
     "Calibration",
+    "Cause",
     "Cell",
     "Gate",
     "Kind",
@@ -51,6 +59,7 @@ __all__ = [
     "Round",
     "Sample",
     "Standing",
+    "State",
     "Verdict",
     "dumps",
     "load",

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from ..errors import RecordError
+from . import migration
 from .model import FORMAT, Record
 
 MAX_BYTES = 256 << 20
@@ -30,6 +31,10 @@ def loads(data: bytes | str, name: str = "the record") -> Record:
     if version != FORMAT or not {"gates", "samples"} <= raw.keys():
         raise RecordError(f"{name} is not a results file of pytest-parallel-apply")
     try:
+        record = msgspec.convert(raw, Record)
+        if "planned" in raw:  # a key that no earlier release wrote
+            return record
+        migration.complete(raw)
         return msgspec.convert(raw, Record)
     except msgspec.ValidationError as error:
         raise RecordError(f"{name} is damaged: {error}") from None
@@ -42,9 +47,27 @@ def load(path: Path) -> Record:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise RecordError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB")
-        return loads(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), str(path))
+        record = loads(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), str(path))
     except OSError as error:
         raise RecordError(f"cannot read {path}: {error.strerror}") from None
+    _check_builds(record, path)
+    return record
+
+
+def _check_builds(record: Record, path: Path) -> None:
+    listed = [build.label for build in record.builds]
+    named = {*record.labels, *(run.build for run in record.oracles)}
+    if listed and (missing := named - set(listed)):
+        raise RecordError(
+            f"{path} is damaged: it has results of the build {min(missing)!r}, which its list "
+            "of builds lacks"
+        )
+    for gate in record.gates:
+        if gate.build == record.baseline != gate.reference.build:
+            raise RecordError(
+                f"{path} is damaged: its first build, {gate.build!r}, is compared with "
+                f"{gate.against_build!r}, but the first must be the baseline"
+            )
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -45,6 +45,7 @@ def absorb(total: Record, part: Record) -> None:
     total.attributions += part.attributions
     total.oracles += part.oracles
     total.calibrations += part.calibrations
+    total.breaks += part.breaks
 
 
 def kept_apart(total: Record, part: Record) -> Record:
@@ -68,6 +69,7 @@ def kept_apart(total: Record, part: Record) -> Record:
         samples=moved(part.samples),
         attributions=moved(part.attributions),
         calibrations=moved(part.calibrations),
+        breaks=moved(part.breaks),
         workloads={titles.get(name, name): text for name, text in part.workloads.items()},
         sources={titles.get(name, name): files for name, files in part.sources.items()},
         fingerprints={
@@ -95,6 +97,9 @@ def merged(records: Sequence[Record]) -> Record:
         absorb(total, record)
         total.runs |= record.runs or {f"{record.date} {record.wall_seconds}": record.wall_seconds}
         total.unused_thresholds += record.unused_thresholds
+        total.idle_thresholds = unique(total.idle_thresholds + record.idle_thresholds)
+        total.lost_thresholds = unique(total.lost_thresholds + record.lost_thresholds)
+        total.planned = unique(total.planned + record.planned)
         total.strict |= record.strict
         total.require_parallel |= record.require_parallel
         total.force_streaming |= record.force_streaming
@@ -112,6 +117,7 @@ def merged(records: Sequence[Record]) -> Record:
         attributions=_once(total.attributions),
         oracles=_once(total.oracles),
         calibrations=_once(total.calibrations),
+        breaks=_once(total.breaks),
     )
 
 

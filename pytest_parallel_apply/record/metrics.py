@@ -12,6 +12,10 @@ class Metric(Struct, frozen=True, kw_only=True):
     better: Literal["higher", "lower"] = "lower"
     noise: float = 0.0  # a smaller difference, in `unit`, is no difference
     agreement: float | None = None  # for a count: the fraction within which it must repeat
+    may_be_zero: bool = False  # if not, a reading of 0 is a meter that failed
+
+    def was_read(self, value: float | None) -> bool:
+        return value is not None and (value > 0 or self.may_be_zero)
 
     def ratio(self, value: float, reference: float) -> float:
         """Above 1 if `value` is the better. A zero counts as a thousandth of the noise."""

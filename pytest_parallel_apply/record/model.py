@@ -11,6 +11,7 @@ from typing import Annotated, Literal, NamedTuple, TypeVar
 from msgspec import Meta, Struct
 
 from ..errors import Fault
+from .causes import Cause
 from .metrics import MeasurementFacts, first_measurement
 
 FORMAT = 1
@@ -39,6 +40,7 @@ class Cell(Struct, kw_only=True):
     test: str = ""
     family: str = "drain"
     variant: str = ""
+    parameters: dict[str, int] = {}  # the sizes that `workload` spells, such as K
 
     @property
     def id(self) -> str:
@@ -54,7 +56,11 @@ class Cell(Struct, kw_only=True):
 
 
 class Sample(Cell, kw_only=True):
-    """One run of one arm. For a sync, `transactions` counts the tables made ready."""
+    """One run of one arm. For a sync, `transactions` counts the tables made ready.
+
+    `shortfall`, `discounted` and `remark` are flags with the measurement's own words for the
+    reader. Only their presence counts.
+    """
 
     round: int
     seconds: Positive
@@ -113,6 +119,8 @@ class Round(Struct, frozen=True):
 
 
 class Gate(Cell, kw_only=True):
+    """A question, its evidence and its verdict, as one saved row. `judging/` takes them apart."""
+
     kind: Kind
     metric: str = "rate"
     threshold: float
@@ -136,6 +144,12 @@ class Gate(Cell, kw_only=True):
     shortfall: str = ""
     blocked: bool = False
     expected: bool = False
+    cause: Cause | None = None  # None until this release has judged it
+    obstacle: Cause | None = None  # why it has no more rounds than it has
+    detail: str = ""  # a server's or a measurement's own words on the obstacle
+    own_threshold: bool = False  # whether its test gave the number, which no option replaces
+    least_rounds: Annotated[int, Meta(ge=0, le=MAX_ROUNDS)] = 0
+    spare_rounds: Annotated[int, Meta(ge=0, le=MAX_ROUNDS)] = 0
 
     @property
     def reference(self) -> Arm:
@@ -144,6 +158,11 @@ class Gate(Cell, kw_only=True):
     @property
     def by_floor(self) -> bool:
         return self.bar == "floor" if self.bar else self.kind == "speedup"
+
+    @property
+    def feels_waiting(self) -> bool:
+        """Whether time slices could hide what it is about."""
+        return self.kind != "cost" or self.metric == "rate"
 
     @property
     def rounds(self) -> list[Round]:
@@ -202,6 +221,13 @@ class Calibration(Cell, kw_only=True):
     resolution: float | None
 
 
+class Break(Cell, kw_only=True):
+    """A baseline that broke. That fails no test, so it is kept here."""
+
+    message: str
+    mended_by: list[str] = []  # the builds that ran the cell soundly
+
+
 class Machine(Struct, kw_only=True):
     name: str
     system: str
@@ -235,6 +261,11 @@ class Outcome(Struct):
     message: str = ""
     fault: Fault | None = None
     essential: bool = False
+    cause: Cause | None = None  # of a test that was not run
+    brought: dict[str, int] = {}  # how many entries it added to each list of EVIDENCE
+
+
+EVIDENCE = ("gates", "samples", "oracles", "breaks")
 
 
 class Record(Struct, kw_only=True):
@@ -265,6 +296,10 @@ class Record(Struct, kw_only=True):
     runs: dict[str, float] = {}
     unused_thresholds: list[str] = []
     separate_builds: bool = False  # merged from runs that each had one
+    planned: list[str] = []  # the tests that were to run
+    breaks: list[Break] = []
+    idle_thresholds: list[str] = []  # of the ini file, for what this run did not include
+    lost_thresholds: list[str] = []  # those in whose place a test gave its own number
 
     @property
     def labels(self) -> list[str]:

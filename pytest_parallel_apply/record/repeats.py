@@ -41,6 +41,7 @@ def numbered(records: Sequence[Record]) -> list[Record]:
                 gates=_renamed(record.gates, variants),
                 samples=_renamed(record.samples, variants),
                 attributions=_renamed(record.attributions, variants),
+                breaks=_renamed(record.breaks, variants),
             )
         )
     return found

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 from ..postgres.database import Database
 from ..postgres.pair import Pair
-from . import markers, rows
-from .committer import Committer, rounded
+from . import markers, validity
+from .committer import Committer
+from .expectation import Expectation, Start
+from .sizing import rounded
 from .template import Template
 
 _COLD_SECONDS = 0.012  # what the first transaction of a session takes more than later ones
@@ -24,7 +26,7 @@ class Backlog:
         self.publications = publications
         self.origin = origin  # how an error names what made the transactions
         self.ready = self.start = self.end = 0  # the markers' LSNs
-        self.digests: rows.Digests = {}
+        self.wanted = Expectation()
         self.size = 0  # the transactions that the publisher was asked for
         self.failed = 0
         self.commit_rate = math.inf
@@ -45,10 +47,10 @@ class Backlog:
         self.ready = markers.commit(self.source)
         self.start = markers.commit(self.source, holds=True)
 
-    def seal(self, hashable: bool = False) -> None:
+    def seal(self, start: Start) -> None:
         self.end = markers.commit(self.source, holds=True)
-        with self.pair.doing("reading the publisher's rows"):
-            self.digests = rows.expected(self.source, self.publications, hashable)
+        with self.pair.doing("reading the publisher's rows"), validity.on_users_tables("compared"):
+            self.wanted = start.ending(self.source, self.publications)
 
     def drop_slot(self) -> None:
         self.pair.publisher.admin.execute(
@@ -91,7 +93,7 @@ def record(
     committer.commit(warm_up_size(transactions, workers))
     backlog.end_warm_up()
     warm, committer.failed = committer.tried, 0
-    if seconds < math.inf and transactions > clients and not recipe.footprint.predictable:
+    if seconds < math.inf and transactions > clients and not recipe.needs.predictable:
         committer.commit(clients)
         each = max(1 / committer.rate - _COLD_SECONDS / clients, 1 / committer.rate / 6, 1e-6)
         transactions = int(min(transactions, seconds / each)) - clients
@@ -99,5 +101,6 @@ def record(
         committer.commit(transactions, pipelined)
     backlog.size, backlog.failed = committer.tried - warm, committer.failed
     backlog.commit_rate = committer.rate
-    backlog.seal(hashable=recipe.workload._is_ours())
+    pair.publisher.refuse_leftovers(database, origin)
+    backlog.seal(template.start)
     return backlog

@@ -11,7 +11,11 @@ from ..postgres.clients import Pgbench, Summary
 from ..postgres.pair import Pair
 from ..workloads.recipe import Recipe
 from . import pipeline
+from .sizing import rounded
 
+# Scripts that lock random rows deadlock often, and by default each deadlock would cost a second.
+# Nothing that is timed runs with these.
+_RECORDING = "-c synchronous_commit=off -c deadlock_timeout=5ms -c log_lock_waits=off"
 _CHOOSING = threading.Lock()
 _committing: set[Pair] = set()
 
@@ -65,7 +69,9 @@ class Committer:
             self.tried += count
 
     def _in_pipelines(self, clients: int, each: int) -> Summary:
-        script = {self._recipe.transactions_source: (pipeline.script(self._recipe.pipelined), 1)}
+        script = {
+            self._recipe.transactions_source: (pipeline.script(self._recipe.needs.pipelined), 1)
+        }
         options = [f"--transactions={math.ceil(each / pipeline.DEPTH)}", f"-Dpa_left={each}"]
         summary = self._run(Pgbench(script, ["--protocol=prepared"]), clients, options)
         self.tried += clients * each
@@ -75,11 +81,11 @@ class Committer:
         self,
         clients: int,
         options: Sequence[str],
-        synchronous_commit: str = "off",
+        settings: str = _RECORDING,
         watch: Callable[[], None] = lambda: None,
     ) -> Summary:
         program = Pgbench(self._recipe.scripts, self._recipe.pgbench_options)
-        summary = self._run(program, clients, options, synchronous_commit, watch)
+        summary = self._run(program, clients, options, settings, watch)
         self.tried += summary.transactions + summary.failed
         self.failed += summary.failed
         return summary
@@ -89,7 +95,7 @@ class Committer:
         program: Pgbench,
         clients: int,
         options: Sequence[str],
-        synchronous_commit: str = "off",
+        settings: str = _RECORDING,
         watch: Callable[[], None] = lambda: None,
     ) -> Summary:
         variables = {
@@ -111,7 +117,7 @@ class Committer:
                 self._pair.publisher,
                 self._database,
                 options,
-                synchronous_commit,
+                settings,
                 watch,
                 self._pair.own_cpus,
             )
@@ -127,19 +133,15 @@ class Committer:
         publisher = self._pair.publisher
         with publisher.connect_as_user(self._database, ["synchronous_commit=off"]) as session:
             try:
-                (workload.commit if self.tried else workload._warm_up)(session, count)
+                (workload.commit if self.tried else workload._pa_warm_up)(session, count)
             except QueryError as error:
-                if session.connection.closed:
+                if session.connection.broken:
                     raise
-                raise WorkloadError(f"{source}: {error}") from None
+                closed = ", which `with publisher:` or close() does" * session.connection.closed
+                raise WorkloadError(f"{source}: {error}{closed}") from None
             except Error:
                 raise
             except Exception as error:
                 raise WorkloadError(f"{source}: {type(error).__name__}: {error}") from error
-            if session.connection.info.transaction_status:
+            if not session.connection.closed and session.connection.info.transaction_status:
                 raise WorkloadError(f"{source} left a transaction open")
-
-
-def rounded(transactions: int, clients: int) -> int:
-    count = min(clients, transactions)
-    return count * math.ceil(transactions / count)

@@ -11,8 +11,10 @@ METRICS = (
     Metric(name="apply_memory", title="apply memory", unit="MB", noise=1),
     Metric(name="decode_memory", title="walsender memory", unit="MB", noise=1),
     Metric(name="wal_bytes", title="subscriber WAL", unit="bytes/txn", noise=1),
-    Metric(name="spill_bytes", title="spilled to disk", unit="bytes/txn", noise=16),
-    Metric(name="stream_bytes", title="streamed", unit="bytes/txn", noise=16),
+    Metric(
+        name="spill_bytes", title="spilled to disk", unit="bytes/txn", noise=16, may_be_zero=True
+    ),
+    Metric(name="stream_bytes", title="streamed", unit="bytes/txn", noise=16, may_be_zero=True),
 )
 
 

@@ -9,6 +9,7 @@ import os
 
 from ..postgres.cluster import Cluster
 from ..postgres.database import Database, compose
+from ..postgres.pair import Pair
 
 OWN_NAME = f"pa_{os.urandom(6).hex()}"  # of our schema and publication; no user's can collide
 SENT_BY, RECEIVED_BY = "regdictionaryout", "regdictionaryin"  # the server's own C functions
@@ -24,6 +25,11 @@ _ON_PUBLISHER = f"""
     CREATE TABLE {{own}}.marker (mark {{own}}.mark);
 """
 _ON_SUBSCRIBER = "CREATE SCHEMA {own}; CREATE TABLE {own}.marker (mark regdictionary)"
+_STILL_SECONDS = 0.1
+_HELD = """SELECT count(*) FROM pg_stat_activity
+           WHERE backend_type = 'walsender' AND wait_event_type = 'Lock'"""
+_IDLE = """SELECT bool_and(wait_event_type IS NOT DISTINCT FROM 'Activity')
+           FROM pg_stat_activity WHERE backend_type ~ '^logical replication .*worker$'"""
 
 
 def install(source: Database, target: Database, all_tables: bool) -> None:
@@ -47,3 +53,20 @@ def hold(publisher: Cluster, database: str) -> Database:
     session = publisher.connect(database)
     session.execute("BEGIN; LOCK pg_catalog.pg_ts_dict")
     return session
+
+
+class Standstill:
+    """A walsender that batches its output reaches the hold with the warm-up's end unsent."""
+
+    def __init__(self, pair: Pair) -> None:
+        self._pair = pair
+        self._since = (0, 0.0)
+
+    def is_reached(self, applied: int, seconds: float) -> bool:
+        """Whether for a while the walsender has been held, and apply has had nothing to do."""
+        if seconds < _STILL_SECONDS:
+            return False
+        publisher, subscriber = (node.admin for node in self._pair.nodes)
+        if applied != self._since[0] or not (publisher.value(_HELD) and subscriber.value(_IDLE)):
+            self._since = applied, seconds
+        return seconds - self._since[1] > _STILL_SECONDS and self._since[1] > 0

@@ -11,6 +11,7 @@ from ..postgres.pair import Pair
 from ..postgres.processes import LEADER, WALSENDER, WORKERS, Usage
 
 NOTHING = Usage(0, 0, 0, 0, 0)
+_RISE = 1.05
 
 
 def _total(usages: Iterable[Usage], less: Iterable[Usage] = ()) -> Usage:
@@ -29,7 +30,8 @@ class Meter:
         self._had_workers = WORKERS in self.roles.values()
         self._reaped = self._read_reaped()
         self._before = self._read([*self.roles, *self._children])
-        self.glance()
+        self._sizes: dict[int, tuple[int, int]] = {}  # the last exact reading, after the quick one
+        self.glance(exact=True)
 
     def _read(self, pids: Iterable[int]) -> dict[int, Usage]:
         return {pid: usage for pid in pids if (usage := processes.usage(pid))}
@@ -50,11 +52,19 @@ class Meter:
             # One that has only just been forked has no title yet, and is looked at again.
             self._children = children & {*self._before, *self.roles}
 
-    def glance(self) -> None:
-        """Linux keeps no peak of private memory, so it is sampled."""
+    def glance(self, exact: bool = False) -> None:
+        """Linux keeps no peak of private memory, so it is sampled.
+
+        An exact reading would slow the drain, so one is taken only when the quick one has risen.
+        """
         now: Counter[str] = Counter()
         for pid, role in self.roles.items():
-            now[role] += processes.private_bytes(pid) or 0
+            quick = processes.private_bytes(pid) or 0
+            quick_then, size = self._sizes.get(pid, (0, 0))
+            if exact or quick > _RISE * quick_then:
+                size = processes.exact_private_bytes(pid) or quick
+                self._sizes[pid] = quick, size
+            now[role] += min(size, quick) if quick < quick_then / _RISE else size
         now["apply"] = now[LEADER] + now[WORKERS]
         self.peak_bytes |= now
 
@@ -66,7 +76,7 @@ class Meter:
             now = self._read([*self.roles, *self._before])
             if self._read_reaped() == reaped:  # else a worker was counted twice or not at all
                 break
-        self.glance()
+        self.glance(exact=True)
         found = {}
         for role in (LEADER, WORKERS, WALSENDER):
             pids = [pid for pid in now if self.roles.get(pid) == role]

@@ -1,5 +1,6 @@
 """The servers of a run: one pair per build, started on demand and replaced after a fault."""
 
+import errno
 import math
 import os
 import re
@@ -200,6 +201,10 @@ class Pool:
     def _machines_fault(self, error: Error | OSError) -> str | None:
         if isinstance(error, MachineError):
             return None
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC and error.filename:
+            folder = Path(error.filename2 or error.filename).parent
+            if not folder.is_relative_to(self.workspace.root):
+                return f"the disk of {folder} is full\n{error}"
         if self.workspace.is_full() or "No space left" in str(error):
             place = self.workspace.root.parent
             return f"the disk of {place} is full: free it or set --pa-work-dir\n{error}"

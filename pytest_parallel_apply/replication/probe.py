@@ -5,7 +5,8 @@ from typing import Literal
 
 from ..postgres.pair import Pair
 from ..record import Cell
-from ..workloads.base import Workload
+from ..settings.model import Profile
+from ..workloads.base import Needs, Workload
 from ..workloads.recipe import Recipe
 from . import backlog
 from .pool import Pool
@@ -22,8 +23,8 @@ class _Probe(Workload):
     def scripts(self) -> Mapping[str, str]:
         return {"insert": "INSERT INTO probe DEFAULT VALUES"}
 
-    def _is_ours(self) -> bool:
-        return True
+    def _pa_needs(self, profile: Profile) -> Needs:
+        return Needs(plain_sql=True)
 
 
 def ability(pool: Pool, pair: Pair) -> Ability:

@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from ..errors import InvalidDrain, WorkloadError
 from ..postgres import processes, wal
 from ..record import Cell, Sample
-from . import costs, markers, rows
+from . import costs, markers, validity
 from .backlog import Backlog
 from .clock import Clock
 from .cutting import Cutter
@@ -39,10 +39,11 @@ class Replay:
         self.warm_up_seconds = math.inf
         self._forced = forced
         self._patience = patience
-        self._watchdog = Watchdog(self.pair, patience)
+        self._watchdog = Watchdog(self.pair, patience, backlog.end)
         self._cutter = Cutter(self.pair)
         self._stopped: list[int] = []
         self._warm = False
+        self._withheld = False  # whether the walsender kept back the end of the warm-up
 
     def open(self, limit: Callable[[], float] = lambda: math.inf) -> None:
         """`limit` gives the seconds after which the warm-up is cut, and the drain with it."""
@@ -60,12 +61,14 @@ class Replay:
                 self._forced,
                 {"create_slot": "false"},
             )
-            cutter = Cutter(pair)
-            self._warm = self.subscription.wait_for_catchup(
-                backlog.ready,
-                self._patience,
-                lambda applied, waited: waited > limit() and cutter.may_cut(applied, waited),
-            )
+            cutter, standstill = Cutter(pair), markers.Standstill(pair)
+
+            def give_up(applied: int, waited: float) -> bool:
+                self._withheld = standstill.is_reached(applied, waited)
+                return self._withheld or (waited > limit() and cutter.may_cut(applied, waited))
+
+            caught_up = self.subscription.wait_for_catchup(backlog.ready, self._patience, give_up)
+            self._warm = caught_up or self._withheld
             self.warm_up_seconds = time.monotonic() - began
             self.meter = Meter(pair)
             self._counters_before = self._counters()
@@ -139,24 +142,12 @@ class Replay:
             time.sleep(min(0.25, max(POLL_SECONDS, self.clock.seconds / 20)))
         self.own_cpu_seconds = time.process_time() - before
 
-    def check_logs(self) -> None:
-        self._watchdog.check_logs()
-
     def close(self, cell: Cell, keep_database: bool = False) -> Sample:
         """Raise unless the drain counts: no error, the publisher's order, and the right rows."""
         subscription, backlog = self.subscription, self.backlog
         with self.pair.doing("checking the drain"):
             self.let_go()
-            self.check_logs()
-            wrong = None
-            if not self.cut:
-                wrong = rows.wrong_rows(backlog.source, subscription.target, backlog.digests)
-            commits = subscription.commits()
-            if wrong:
-                where = f"{self.pair.subscriber.name} at {self.workers} workers"
-                raise InvalidDrain(f"wrong rows on {where}, after the last transaction\n  {wrong}")
-            if backlog.digests:
-                subscription.check_nothing_was_lost()
+            commits = validity.validate(subscription, backlog.source, backlog.wanted, not self.cut)
             self._check_forced_streaming()
             sample = self._sample(cell, commits)
             subscription.stop(self._patience)
@@ -184,6 +175,9 @@ class Replay:
         marker = bisect_right(commits.remote_lsns, backlog.start)
         if any(moment < clock.started for moment in commits.times[marker : marker + 1]):
             raise InvalidDrain("the hold failed: the backlog was applied before the clock started")
+        # What was left of the warm-up is not part of the drain.
+        late = commits.times[marker : marker + 1] if self._withheld else []
+        lead = sum(map(clock.seconds_at, late))
         if self.cut:
             times = commits.times[marker + 1 : bisect_right(commits.times, clock.stopped)]
             if not times or not self._cutter.at_a_commit:  # at most this fast
@@ -200,7 +194,7 @@ class Replay:
                     "a script must insert, update or delete rows of a published table"
                 )
             backlog.transactions = len(times)
-        return len(times), seconds, clock.course(times, seconds)
+        return len(times), seconds - lead, clock.course(times, seconds)
 
     def _sample(self, cell: Cell, commits: wal.Commits) -> Sample:
         transactions, seconds, course = self._timed(commits)

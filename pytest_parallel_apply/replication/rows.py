@@ -1,10 +1,12 @@
 """The rows of the published tables: copying them, and comparing two nodes by content."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from psycopg import sql
 
@@ -37,6 +39,19 @@ _PUBLISHED = """
         CAST(format('%%I.%%I', schemaname, tablename)::regclass AS oid) rel
     WHERE pubname = ANY(%s) AND schemaname <> %s ORDER BY 1, 2
 """
+_ANCESTORS = """
+    SELECT nspname, relname
+    FROM pg_catalog.pg_partition_ancestors(format('%%I.%%I', %s::text, %s::text)::regclass)
+    JOIN pg_catalog.pg_class c ON c.oid = relid
+    JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+"""
+_COLUMNS = """
+    SELECT nspname, relname, array_agg(attname::text)
+    FROM pg_catalog.pg_class c
+    JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+    JOIN pg_catalog.pg_attribute ON attrelid = c.oid
+    WHERE relkind IN ('r', 'p') AND c.oid >= 16384 GROUP BY 1, 2
+"""
 _PARTITIONED = """
     SELECT nspname, relname FROM pg_catalog.pg_class c
     JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace WHERE relkind = 'p'
@@ -50,7 +65,10 @@ class Relation:
     columns: tuple[str, ...]  # those that are published; the subscriber may have more
     row_filter: str = "true"
     complete: bool = True  # whether every kind of change is published
-    hashable: bool = False  # whether both nodes have the same types, each with a hash function
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.schema, self.name
 
     def query(self, template: str, **more: object) -> sql.Composed:
         columns = sql.SQL(", ").join(map(sql.Identifier, self.columns))
@@ -60,7 +78,23 @@ class Relation:
         return self.name if self.schema == "public" else f"{self.schema}.{self.name}"
 
 
-Digests = Mapping[Relation, tuple[int, int]]
+class Digest(NamedTuple):
+    """A count, and a sum of 64-bit hashes of the rows' text, in which errors do not cancel.
+
+    The server's own hash of a record would be quicker, but its sum is blind to values that change
+    places between rows.
+    """
+
+    rows: int
+    hashes: int
+
+    def less(self, other: "Digest") -> "Digest":
+        return Digest(self.rows - other.rows, self.hashes - other.hashes)
+
+
+EMPTY = Digest(0, 0)
+Digests = Mapping[Relation, Digest]
+_DIGEST = 'count(*), coalesce(sum(hashtextextended(ROW({columns})::text COLLATE "C", 0)), 0)'
 
 
 def published(source: Database, publications: Sequence[str]) -> list[Relation]:
@@ -72,6 +106,12 @@ def published(source: Database, publications: Sequence[str]) -> list[Relation]:
             table = replace(table, row_filter=either, complete=other.complete and table.complete)
         found[schema, name] = table
     return list(found.values())
+
+
+def shared(target: Database, tables: Sequence[Relation]) -> list[Relation]:
+    """Those that the subscriber has, with all their columns. Apply will complain of the others."""
+    columns = {(schema, name): set(found) for schema, name, found in target.execute(_COLUMNS)}
+    return [t for t in tables if t.key in columns and columns[t.key].issuperset(t.columns)]
 
 
 @contextmanager
@@ -103,25 +143,30 @@ def copy_rows(source: Database, target: Database, spool: Path, sent: list[Relati
         target.execute("BEGIN; SET LOCAL session_replication_role = replica")
         target.execute(compose("TRUNCATE {names} CASCADE", names=names))
         for table in filled:
-            source.execute(table.query("COPY {table} ({columns}) TO {file}", file=file))
+            out = "COPY (SELECT {columns} FROM ONLY {table} WHERE {filter}) TO {file}"
+            row_filter = sql.SQL(_row_filter(source, table, sent))
+            source.execute(table.query(out, filter=row_filter, file=file))
             target.execute(table.query("COPY {table} ({columns}) FROM {file} (FREEZE)", file=file))
-        for table in sent:
-            if table.row_filter != "true":
-                leave_out = "DELETE FROM {table} WHERE ({filter}) IS NOT TRUE"
-                target.execute(table.query(leave_out, filter=sql.SQL(table.row_filter)))
         target.execute("COMMIT")
     spool.unlink()
 
 
+def _row_filter(source: Database, table: Relation, sent: list[Relation]) -> str:
+    """Its own, or that of the partitioned table through which it is published."""
+    filters = {each.key: each.row_filter for each in sent if each.row_filter != "true"}
+    keys = [table.key, *(source.execute(_ANCESTORS, table.key) if filters else [])]
+    return next((filters[key] for key in keys if key in filters), "true")
+
+
 def _selections(
-    session: Database, of: Sequence[Relation], what: Callable[[Relation], str], filtered: bool
+    session: Database, of: Sequence[Relation], what: str, filtered: bool
 ) -> list[sql.Composed]:
     """A table may be partitioned on one node only. Children by inheritance stand for themselves."""
-    partitioned = set(session.execute(_PARTITIONED))
+    partitioned = set(session.execute(_PARTITIONED)) if of else set()
     return [
         table.query(
-            f"SELECT {what(table)} FROM {{only}} {{table}} WHERE {{filter}}",
-            only=sql.SQL("" if (table.schema, table.name) in partitioned else "ONLY"),
+            f"SELECT {what} FROM {{only}} {{table}} WHERE {{filter}}",
+            only=sql.SQL("" if table.key in partitioned else "ONLY"),
             filter=sql.SQL(table.row_filter if filtered else "true"),
         )
         for table in of
@@ -129,45 +174,31 @@ def _selections(
 
 
 def digests(session: Database, of: Sequence[Relation], filtered: bool = False) -> Digests:
-    """A count and a sum of 64-bit row hashes. Unlike sums of values, errors do not cancel."""
-
-    def what(table: Relation) -> str:
-        if table.hashable:  # three times as quick
-            return "count(*), sum(hash_record_extended(ROW({columns}), 0))"
-        return "count(*), sum(hashtextextended(ROW({columns})::text, 0))"
-
-    queries = _selections(session, of, what, filtered)
-    return {t: tuple(session.execute(query)[0]) for t, query in zip(of, queries, strict=True)}
+    found = (session.execute(query)[0] for query in _selections(session, of, _DIGEST, filtered))
+    return {table: Digest(*map(int, row)) for table, row in zip(of, found, strict=True)}
 
 
-def expected(source: Database, publications: Sequence[str], hashable: bool = False) -> Digests:
-    """What the subscriber must end with."""
-    tables = [replace(t, hashable=hashable) for t in published(source, publications) if t.complete]
-    return digests(source, tables, filtered=True)
+def divergence(source: Database, target: Database, table: Relation, own: Counter[str]) -> str:
+    """The first rows that differ. `own` are those that the subscriber should have besides."""
+    missing = Counter(own)
+
+    def wrong() -> Iterator[str]:
+        for node, row in differences(source, target, table):
+            if node == "subscriber" and missing[row]:
+                missing[row] -= 1
+            else:
+                yield f"{f'only on the {node}:':24}{row:.200}"
+        yield from (f"gone from the subscriber: {row:.200}" for row in missing.elements())
+
+    head = f"table {table} ({', '.join(table.columns)}) differs from the publisher's:"
+    return "\n    ".join([head, *islice(wrong(), _SHOWN_ROWS)])
 
 
-def wrong_rows(source: Database, target: Database, wanted: Digests) -> str | None:
-    found = digests(target, list(wanted))
-    wrong = [table for table in wanted if found[table] != wanted[table]]
-    return (divergence(source, target, wrong) or f"table {wrong[0]} differs") if wrong else None
+def differences(source: Database, target: Database, table: Relation) -> Iterator[tuple[str, str]]:
+    """Each row that only one node has, with that node."""
 
-
-def divergence(source: Database, target: Database, of: list[Relation]) -> str | None:
-    """The first rows that differ in the first table that does, found row by row."""
-    with source.connection.transaction(), target.connection.transaction():
-        for table in of:
-            walk = _differences(source, target, table)
-            found = list(islice(walk, _SHOWN_ROWS))
-            del walk  # closes its cursors
-            if found:
-                head = f"table {table} ({', '.join(table.columns)}) differs from the publisher's:"
-                return "\n    ".join([head, *found])
-    return None
-
-
-def _differences(source: Database, target: Database, table: Relation) -> Iterator[str]:
     def rows(node: Database) -> Iterator[str]:
-        (query,) = _selections(node, [table], lambda _: _ROW_AS_TEXT, node is source)
+        (query,) = _selections(node, [table], _ROW_AS_TEXT, node is source)
         return (row for (row,) in node.stream(query + sql.SQL(" ORDER BY 1")))
 
     sent, applied = rows(source), rows(target)
@@ -175,9 +206,9 @@ def _differences(source: Database, target: Database, table: Relation) -> Iterato
     while left is not None or right is not None:
         if left == right:
             left, right = next(sent, None), next(applied, None)
-        elif right is None or (left is not None and left < right):
-            yield f"only on the publisher:  {left!s:.200}"
+        elif left is not None and (right is None or left < right):
+            yield "publisher", left
             left = next(sent, None)
-        else:
-            yield f"only on the subscriber: {right:.200}"
+        elif right is not None:
+            yield "subscriber", right
             right = next(applied, None)

@@ -1,6 +1,5 @@
 """A subscription in a database of its own, from its creation to its removal."""
 
-import operator
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -16,8 +15,7 @@ from .watchdog import Watchdog
 _WORKERS = "max_parallel_apply_workers_per_subscription"
 _STARTED = re.compile(rb"apply worker for [^\n]* has started")
 _SUSPENDED = re.compile(rb"parallel apply suspended")
-# A change that finds no row is only logged, and a later change can cover its tracks.
-_LOST_CHANGE = re.compile(rb"conflict=\w+_(missing|deleted)")
+_ORIGIN = r"SELECT roident::int FROM pg_replication_origin WHERE roname ~ '^pg_\d+$'"
 _APPLIED = r"""SELECT remote_lsn - '0/0' FROM pg_replication_origin_status
                WHERE external_id ~ '^pg_\d+$'"""
 
@@ -29,6 +27,7 @@ class Subscription:
         self.pair = pair
         self.name = pair.new_name(stem)  # also of its database and of its slot
         self.forced = False
+        self.at = ""  # its workers, in words
         pair.subscriber.wait_until_unused(template)
         pair.subscriber.create_database(self.name, template)
         self.connect()
@@ -48,8 +47,9 @@ class Subscription:
         pair = self.pair
         if workers is not None and pair.build.subscriber.has_parallel_apply:
             pair.subscriber.reload_with(_WORKERS, workers)
-        role = pair.streaming_role() if force_streaming and workers else ""
-        self.forced = bool(role)
+        self.at = "" if workers is None else f" at {workers} workers"
+        self.forced = bool(force_streaming and workers and pair.can_force_streaming())
+        role = pair.sending_role(self.forced)
         # This slot keeps the WAL that the clock will read.
         keep = "SELECT lsn - '0/0' FROM pg_create_physical_replication_slot(%s, true)"
         pair.subscriber.admin.execute(keep, [self.name])
@@ -61,10 +61,10 @@ class Subscription:
             compose(
                 "CREATE SUBSCRIPTION {name} CONNECTION {to} PUBLICATION {pubs} WITH ({options})",
                 name=self.name,
-                to=sql.Literal(pair.publisher.conninfo(source, role or "postgres")),
+                to=sql.Literal(pair.publisher.conninfo(source, role)),
                 pubs=sql.SQL(", ").join(map(sql.Identifier, publications)),
                 options=sql.SQL(", ").join(
-                    compose("{k} = {v}", k=k, v=sql.Literal(v)) for k, v in every.items()
+                    compose("{k} = {v}", k=k, v=_value(v)) for k, v in every.items()
                 ),
             )
         )
@@ -80,7 +80,7 @@ class Subscription:
         give_up: Callable[[int, float], bool] = lambda applied, waited: False,
     ) -> bool:
         """Whether the marker was applied before `give_up` said so."""
-        watchdog, began = Watchdog(self.pair, patience), time.monotonic()
+        watchdog, began = Watchdog(self.pair, patience, marker), time.monotonic()
         while (applied := self.applied()) <= marker:
             waited = time.monotonic() - began
             watchdog.look(waited)
@@ -90,10 +90,9 @@ class Subscription:
         return True
 
     def commits(self) -> wal.Commits:
-        """All that it has committed, with proof that it kept the publisher's order."""
-        found = wal.commits(self.pair.subscriber, self._first_lsn)
-        check_order(found, self.pair.subscriber.name)
-        return found
+        """The publisher's transactions that it has committed. Table syncs have other origins."""
+        node = self.pair.subscriber
+        return wal.commits(node, self._first_lsn, node.admin.value(_ORIGIN))
 
     def decoding(self) -> tuple[int, int, int]:
         """The bytes that the walsender has spilled and streamed, and the transactions streamed."""
@@ -112,11 +111,6 @@ class Subscription:
         """The log's words, if the build has suspended parallel apply."""
         lines = self.pair.subscriber.log.first(_SUSPENDED)
         return lines[0][lines[0].index("parallel apply suspended") :] if lines else ""
-
-    def check_nothing_was_lost(self) -> None:
-        if lost := self.pair.subscriber.log.first(_LOST_CHANGE):
-            lines = "\n  ".join(lost[:2])
-            raise InvalidDrain(f"a change was lost on {self.pair.subscriber.name}:\n  {lines}")
 
     def stop(self, patience: float) -> None:
         """Drop the subscription and its slots, and wait until its processes are gone."""
@@ -147,14 +141,6 @@ class Subscription:
         self.pair.subscriber.drop_database(self.name)
 
 
-def check_order(commits: wal.Commits, node: str) -> None:
-    lsns = commits.remote_lsns
-    if all(map(operator.lt, lsns, lsns[1:])):
-        return
-    n = next(n for n in range(1, len(lsns)) if lsns[n] <= lsns[n - 1])
-    first, second = (
-        f"the publisher's commit at {wal.format_lsn(lsns[i])} (xid {commits.xids[i]} here)"
-        for i in (n - 1, n)
-    )
-    how = "was applied again as" if lsns[n] == lsns[n - 1] else "was committed before"
-    raise InvalidDrain(f"commit order is broken on {node}: {first} {how} {second}")
+def _value(text: str) -> sql.Literal:
+    """An option that takes an integer refuses a quoted one."""
+    return sql.Literal(int(text) if re.fullmatch(r"-?[0-9]{1,18}", text) else text)

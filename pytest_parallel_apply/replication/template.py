@@ -12,6 +12,8 @@ from ..postgres.pair import Pair
 from ..settings.parsing import nearest
 from ..workloads.recipe import Recipe
 from . import markers, rows
+from .expectation import Start
+from .validity import on_users_tables
 
 _LOAD_PATIENCE = 4  # a sort or an unlogged table writes no WAL for a while
 _IDLE_TRIGGERS = """
@@ -38,6 +40,7 @@ class Template:
             pair.doing(f"copying the rows of {recipe.name}"),
             pair.publisher.connect(self.name) as source,
             pair.subscriber.connect(self.name) as target,
+            on_users_tables("copied"),
         ):
             self._check_publications(source)
             self._apply_settings(source)
@@ -51,6 +54,9 @@ class Template:
             rows.copy_rows(source, target, pair.publisher.folder / "rows.copy", sent)
             self._run_subscribers_sql(target)
             markers.install(source, target, all_tables=not recipe.publications)
+            # The schema may have put rows of its own on each node, if the load made none.
+            may_differ = bool(recipe.workload.subscriber().strip()) or not recipe.needs.plain_sql
+            self.start = Start.of(source, target, self.publications, may_differ, recipe.statements)
 
     def copy_on_publisher(self, stem: str) -> str:
         name = self.pair.new_name(stem)
@@ -63,20 +69,20 @@ class Template:
             node.drop_database(self.name)
 
     def _run(self, node: Cluster, part: str, text: str) -> None:
-        """A user's SQL needs psql, for its commands and line numbers. Ours is quicker without."""
-        workload, source = self.recipe.workload, self.recipe.source(part)
+        """psql has commands of its own, and gives an error its line, but takes time to start."""
+        needs, source = self.recipe.needs, self.recipe.source(part)
         if not text.strip():
             return
         with self.pair.doing(
             f"running the {part} SQL of {self.recipe.name}", _LOAD_PATIENCE, source
         ):
-            if workload._is_ours() and "\\" not in text:
+            if needs.plain_sql and "\\" not in text:
                 with node.connect(self.name) as session:
                     session.execute(text)
                 return
             variables = {**self.recipe.variables, "pa_build": self.pair.build.label}
             try:
-                clients.run_sql(node, self.name, text, source, variables, workload._home())
+                clients.run_sql(node, self.name, text, source, variables, needs.home)
             except WorkloadError as error:
                 if re.search(r'role ".*" does not exist', str(error)):
                     hint = "if pg_dump wrote this file, run it with --no-owner --no-privileges"
@@ -104,7 +110,8 @@ class Template:
                     f"{recipe.source('options')}: publications: the schema makes no publication "
                     f"{name!r}{nearest(name, made)}"
                 )
-        if made and not recipe.publications and not recipe.workload._is_ours():
+        made = [n for (n,) in source.execute("SELECT DISTINCT pubname FROM pg_publication_tables")]
+        if made and not recipe.publications:
             self.notes.append(
                 f"{recipe.name} publishes every table, and its publication {made[0]} is not used; "
                 f'to use it, put publications = ["{made[0]}"] in workload.toml'

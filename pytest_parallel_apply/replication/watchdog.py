@@ -6,26 +6,21 @@ from collections import Counter
 from contextlib import suppress
 from itertools import islice
 
-from ..errors import InvalidDrain, WorkloadError
-from ..postgres import machine, processes, workspace
+from ..errors import InvalidDrain, MachineError, WorkloadError
+from ..postgres import machine, processes, wal, workspace
 from ..postgres.pair import Pair
 
 WATCH_SECONDS = 0.5
+_SEARCHES = 5  # of the WAL, in one hang time
+_SENT = "SELECT least(sent_lsn - '0/0', %s) FROM pg_stat_replication"
 _MISSING_TABLE = re.compile(
     r'logical replication target relation "(.*)" (does not exist|is missing)'
 )
 
 
-class Watchdog:
-    def __init__(self, pair: Pair, patience: float) -> None:
-        self._pair = pair
-        self._patience = patience
-        self._progress: object = None
-        self._looked = self._moved = 0.0
-
-    def check_logs(self) -> None:
-        if not (trouble := self._pair.trouble()):
-            return
+def check_health(pair: Pair) -> None:
+    """Raise if a server has logged a failure, or someone else has stopped one of its processes."""
+    if trouble := pair.trouble():
         if missing := _MISSING_TABLE.search(trouble):
             raise WorkloadError(
                 f"the subscriber lacks {missing[1]}, or some of its columns: DDL is not "
@@ -33,19 +28,40 @@ class Watchdog:
                 f"publication of the others under `publications` in workload.toml\n{trouble}"
             )
         raise InvalidDrain(f"replication failed; {trouble}")
+    for pid, role in pair.roles().items():
+        if processes.is_stopped(pid):
+            raise MachineError(
+                f"the {role} of {pair.build.label} [{pid}] was stopped by a signal that is not ours"
+            )
+
+
+class Watchdog:
+    """Only the awaited work is progress: what is sent up to the LSN `awaited`, or applied."""
+
+    def __init__(self, pair: Pair, patience: float, awaited: int = 0) -> None:
+        self._pair = pair
+        self._patience = patience
+        self._awaited = awaited
+        self._progress: object = None
+        self._looked = self._moved = self._searched = 0.0
+        self._wal_seen = 0
 
     def look(self, now: float) -> None:
         """`now` counts the seconds that replication has had. Most calls return at once."""
         if now - self._looked < WATCH_SECONDS:
             return
-        self._looked = now
-        self.check_logs()
+        self._looked, node = now, self._pair.subscriber
+        check_health(self._pair)
         self._check_memory()
         progress = (
-            self._pair.publisher.admin.execute("SELECT sent_lsn FROM pg_stat_replication"),
-            self._pair.subscriber.admin.value("SELECT pg_current_wal_insert_lsn()"),
+            self._pair.publisher.admin.execute(_SENT, [self._awaited]),
+            node.admin.execute("SELECT remote_lsn FROM pg_replication_origin_status"),
         )
-        if progress != self._progress:
+        if progress == self._progress and now - self._searched < self._patience / _SEARCHES:
+            return
+        # In the middle of a large transaction, only its rows in the WAL show that apply goes on.
+        before, self._wal_seen, self._searched = self._wal_seen, wal.position(node), now
+        if progress != self._progress or wal.has_replicated(node, before):
             self._progress, self._moved = progress, now
         elif now - self._moved >= self._patience:
             hang = f"apply hangs: no progress for {self._patience:g} s (--pa-hang-time)"

@@ -4,12 +4,11 @@ import math
 from collections import defaultdict
 from statistics import median, stdev
 
-from ..judging import status
-from ..judging.evidence import looks_bad
-from ..judging.pairing import NOT_ENGAGED
+from ..judging import answers
 from ..judging.signtest import GROSS_FACTOR, GROSS_ROUNDS, Rule, can_fail
-from ..record import Gate, Record, Standing, unique
-from . import numbers
+from ..record import Cause, Outcome, Record, unique
+from . import numbers, reasons
+from .reasons import NOT_ENGAGED
 
 _NOISY = {"sliced": 0.06, "whole": 0.2}  # standard deviations of the log ratio
 
@@ -37,29 +36,10 @@ def crowding(record: Record, workers: int) -> str:
     return f"{numbers.arm(workers)}, the leader and the walsender share {shared}"
 
 
-def next_step(gate: Gate) -> str:
-    """For an inconclusive gate."""
-    if "time budget" in gate.reason:
-        return "give it more time with --pa-time-budget, or run it alone with -k"
-    if gate.reason.endswith(" broke"):
-        return "see the test's error"
-    if "at fault" in gate.reason:
-        return "compare with a build that can run this cell"
-    if gate.blocked:
-        return "mend that, or leave the gate out"
-    if any(r.standing == Standing.NO_PASS for r in gate.rounds) and not gate.shortfall:
-        return "see why with --pa-explain; --pa-require-parallel would fail it"
-    if gate.agreement:
-        return "allow more, or use a workload that does the same work each time"
-    if gate.max_rounds < 30:
-        return "allow 30 rounds or more, with --pa-max-rounds"
-    return "it is close or noisy, so try --pa-max-rounds=100, longer runs or a quieter machine"
-
-
 def _noise(record: Record) -> list[str]:
     for method, limit in _NOISY.items():
         series = (
-            g.sliced if method == "sliced" else g.whole for g in record.gates if g.kind != "cost"
+            g.sliced if method == "sliced" else g.whole for g in record.gates if g.feels_waiting
         )
         deviations = [stdev(math.log(r.ratio) for r in rs) for rs in series if len(rs) >= 5]
         if deviations and (typical := median(deviations)) > limit:
@@ -71,30 +51,25 @@ def _noise(record: Record) -> list[str]:
 
 def _undecided(record: Record) -> list[str]:
     grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
-    doubtful = set(map(id, status.doubtful(record)))
     several = len(record.builds) > 2
     for gate in record.gates:
         facts = record.facts(gate.family)
         where = f"{gate.title} on {gate.build}" if several else gate.title
         if gate.kind == "cost" or facts.title != "apply":
             where = f"{gate.metric if gate.kind == 'cost' else facts.title} in {where}"
-        reason = gate.reason.partition("\n")[0] or "no reason recorded"
-        if gate.verdict == "skipped":
-            grouped["skipped", reason].append(where)
-        elif gate.verdict == "inconclusive":
-            flawed = any(r.standing == Standing.NO_PASS for r in gate.rounds)
-            if gate.rounds and not flawed and "time budget" not in reason:
-                reason = "leaning to the wrong side" if looks_bad(gate) else "not clear yet"
-                reason += f" ({gate.reason})" * (
-                    "disagree" in gate.reason or "content" in gate.reason
-                )
-            elif flawed:
-                reason = gate.shortfall or NOT_ENGAGED
-            blocks = ", so the run cannot pass" * (id(gate) in doubtful)
-            grouped["inconclusive", f"{reason}{blocks}; {next_step(gate)}"].append(where)
+        answer = answers.of_gate(gate, strict=False)
+        if gate.verdict == "skipped" and answer.excused:
+            grouped["skipped", reasons.in_brief(gate)].append(where)
+        elif gate.verdict in ("skipped", "inconclusive"):
+            blocks = ", so the run cannot pass" * (not answer.excused)
+            text = f"{reasons.in_brief(gate)}{blocks}; {reasons.next_step(gate)}"
+            grouped[gate.verdict, text].append(where)
+        elif gate.cause == Cause.TOO_SMALL:
+            grouped["passed", reasons.of_gate(gate)].append(where)
     for run in record.oracles:
         if run.verdict in ("skipped", "inconclusive"):
-            grouped[run.verdict, f"on {run.build}, {run.reason}"].append(f"oracle {run.scenario}")
+            text = f"on {run.build}, {reasons.of_oracle(run)}"
+            grouped[run.verdict, text].append(f"oracle {run.scenario}")
     lines = []
     for (verdict, reason), cells in grouped.items():
         cells = unique(cells)
@@ -104,12 +79,31 @@ def _undecided(record: Record) -> list[str]:
     return lines
 
 
+def _thresholds(record: Record) -> list[str]:
+    lost = record.lost_thresholds
+    notes = [f"the threshold {text} lost to the number that a test gave itself" for text in lost]
+    notes += [
+        f"the threshold {t} reached no gate" for t in record.unused_thresholds if t not in lost
+    ]
+    if idle := record.idle_thresholds:
+        notes.append(
+            f"of the ini file, {numbers.listed(idle, len(idle))} reached no gate in this run"
+        )
+    return notes
+
+
+def _missing(record: Record) -> list[str]:
+    subjects = (a.subject for a in answers.answers(record) if a.cause == Cause.EVIDENCE_MISSING)
+    tests = [each.test if isinstance(each, Outcome) else str(each) for each in subjects]
+    return [f"results of {numbers.listed(tests)} are missing from this file"] if tests else []
+
+
 def caveats(record: Record) -> list[str]:
     notes = []
     if record.state != "finished":
         notes.append("the run did not finish; these are the results up to then")
     notes += build_warnings(record) + _noise(record)
-    notes += [f"the threshold {text} reached no gate" for text in record.unused_thresholds]
+    notes += _thresholds(record) + _missing(record)
     parallel = [s.workers for s in record.samples if s.workers and s.worker_share]
     if crowded := crowding(record, max(parallel, default=0)):
         like_for_like = record.gates and not any(g.by_floor and g.ratio for g in record.gates)
@@ -133,7 +127,7 @@ def caveats(record: Record) -> list[str]:
         if sample.remark:
             builds = numbers.listed(unique(remarks[sample.remark][:1000]))
             grouped[f'{builds} logged "{sample.remark}"'].append(sample.title)
-    for sample in status.unengaged(record):
+    for sample in answers.unengaged(record):
         grouped[f"{NOT_ENGAGED} on {sample.build}"].append(sample.title)
     for test in record.tests:
         if test.outcome == "not run":

@@ -1,7 +1,6 @@
 """One arm against another, and whether the difference stands out from the noise."""
 
 import math
-import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,11 +26,6 @@ class Row(NamedTuple):
     def title(self, workers: int | None = None) -> str:
         name = self.workload if workers is None else f"{self.workload}-w{workers}"
         return f"{name} [{self.variant}]" if self.variant else name
-
-    @property
-    def k(self) -> int | None:
-        found = re.fullmatch(r"indepK([1-9][0-9]{0,8})", self.workload)
-        return int(found[1]) if found and not self.variant else None
 
 
 @dataclass(frozen=True)

@@ -211,7 +211,9 @@ def speedups(figures: Figures) -> list[Chart]:
             if (c := figures.speedup(r, Arm(build, w)))
         }
         by_k = {
-            numbers.arm(w): [(r.k, found[r, w]) for r in rows if r.k and (r, w) in found]
+            numbers.arm(w): [
+                (k, found[r, w]) for r in rows if (r, w) in found and (k := figures.k(r))
+            ]
             for w in counts
         }
         by_workers = {

@@ -9,10 +9,10 @@ from msgspec.structs import asdict
 
 from ..judging.status import fails
 from ..record import Gate, Record, Sample, unique
-from . import failures, wording
+from . import failures, reasons, wording
 from .figures import Figures
 
-_NOT_FLAT = ("values", "course", "functions")
+_NOT_FLAT = ("values", "course", "functions", "parameters")
 
 
 def samples_csv(record: Record) -> str:
@@ -82,7 +82,13 @@ def junit(record: Record) -> str:
         verdict = "expected failure" if gate.expected else "fail" if failed else gate.verdict
         add(gate.test, name, verdict, text, properties(gate))
     for run in record.oracles:
-        add(run.test, f"oracle {run.scenario} on {run.build}", run.verdict, run.reason, [])
+        add(
+            run.test,
+            f"oracle {run.scenario} on {run.build}",
+            run.verdict,
+            reasons.of_oracle(run),
+            [],
+        )
     for test in record.tests:
         if test.outcome in ("error", "not run"):
             add(test.test, test.test.rpartition("::")[2], test.outcome, test.message, [])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..judging.status import fails
 from ..record import RUNNING, Gate, Record
 from ..record.merging import absorb, kept_apart
-from . import breakage, caveats, numbers, wording
+from . import breakage, caveats, numbers, reasons, wording
 from .change import Change, Row
 from .figures import Figures
 
@@ -26,7 +26,7 @@ def failure(gate: Gate, figures: Figures) -> str:
             for name, before, after in changed[:_FUNCTIONS] + new
         ]
     for arm in (gate.reference, gate.arm) if gate.kind != "speedup" else (gate.arm,):
-        if gate.kind != "cost" and (found := figures.attribution(row, arm)):
+        if gate.feels_waiting and (found := figures.attribution(row, arm)):
             suffix = f" on {arm.build}" if gate.kind != "speedup" else ""
             # The walsender is named when it is the one that cannot keep up.
             lines += [
@@ -39,7 +39,7 @@ def failure(gate: Gate, figures: Figures) -> str:
     if crowded := caveats.crowding(record, gate.workers):
         lines.append(f"note: {crowded}")
     if gate.verdict == "inconclusive":
-        lines.append(f"next: {caveats.next_step(gate)}")
+        lines.append(f"next: {reasons.next_step(gate)}")
     return "\n  ".join(lines)
 
 
@@ -73,7 +73,7 @@ def messages(failed: Sequence[Gate], earlier: Record, current: Record) -> list[s
 def errors(record: Record) -> list[str]:
     """What went wrong other than by a gate's verdict."""
     found = [
-        f"oracle {run.scenario} on {run.build}: {run.reason}"
+        f"oracle {run.scenario} on {run.build}: {reasons.of_oracle(run)}"
         for run in record.oracles
         if run.verdict == "fail"
     ]
@@ -81,9 +81,8 @@ def errors(record: Record) -> list[str]:
         also = f"\n  the same in {breakage.names(alike, len(alike))}" if alike else ""
         found.append(f"{first.test}: {first.message}{also}")
     return found + [
-        f"{gate.title}: {gate.reason}"
-        for gate in record.gates
-        if gate.blocked and "\n" in gate.reason
+        f"{broken.title}: the baseline {broken.build} is at fault: {broken.message}"
+        for broken in breakage.of_the_baseline(record)
     ]
 
 

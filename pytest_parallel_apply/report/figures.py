@@ -22,6 +22,7 @@ from ..record import (
     Sample,
     unique,
 )
+from ..record.migration import parameters_of
 from .change import Change, Row
 
 _WORST_FIRST = ("fail", "inconclusive", "pass", "skipped")
@@ -51,8 +52,20 @@ class Figures:
         self.facts: dict[str, MeasurementFacts] = {
             row.family: record.facts(row.family) for row in self._workers
         }
-        # In natural order, so that a run under xdist reads like a plain one.
-        self._rows = sorted(self._workers, key=_natural_order)
+        self._parameters = {
+            Row.of(cell): cell.parameters or parameters_of(cell.workload)
+            for cell in (*record.gates, *record.samples)
+        }
+        # Sorted, so that a run under xdist reads like a plain one.
+        self._rows = sorted(self._workers, key=self._order)
+
+    def _order(self, row: Row) -> tuple[object, ...]:
+        stem = re.split(r"\d", row.workload)[0]
+        return stem, [*self._parameters[row].values()], _natural_order(row)
+
+    def k(self, row: Row) -> int | None:
+        """Its place on the axis of rows per transaction, if it has one."""
+        return None if row.variant else self._parameters[row].get("K")
 
     @property
     def families(self) -> list[str]:
@@ -222,6 +235,8 @@ class Figures:
             )
             for arm in (change.against, change.arm)
         )
+        if not before or not after:  # a build without symbols
+            return []
         every = [(name, before.get(name, 0), after.get(name, 0)) for name in before | after]
         least = 2e-4 * sum(before.values())
         changed = [item for item in every if abs(item[2] - item[1]) > least]
@@ -230,7 +245,7 @@ class Figures:
     def crossover(self, build: str, workers: int) -> tuple[int | None, int | None] | None:
         """The last K at which parallel apply does not win, and the K from which it always does."""
         arm = Arm(build, workers)
-        swept = [(row.k, self.speedup(row, arm)) for row in self.rows("drain") if row.k]
+        swept = [(k, self.speedup(row, arm)) for row in self.rows("drain") if (k := self.k(row))]
         wins = sorted((k, c.ratio > 1 and (not c.gate or c.gate.engaged)) for k, c in swept if c)
         if len(wins) < 2:
             return None
@@ -239,4 +254,6 @@ class Figures:
 
 
 def _natural_order(row: Row) -> list[tuple[str, int]]:
-    return [(text, int(n or 0)) for text, n in re.findall(r"(\D*)(\d{0,9})", row.title())]
+    """Numbers sort by their value, and a name before any longer one that it begins."""
+    parts = re.findall(r"(\D*)(\d{0,18})", row.title())
+    return [(text, int(n or -1)) for text, n in parts if text or n]

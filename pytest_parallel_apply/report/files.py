@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..errors import RecordError
 from ..record import Record, dumps, load, write_atomically
-from . import exports, html, mail, markdown
+from . import exports, html, mail, markdown, reasons
 
 _REPORTS = {
     "mail.txt": mail.render,
@@ -18,7 +18,7 @@ _REPORTS = {
 
 def write_record(record: Record, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / "results.json", dumps(record))
+    write_atomically(folder / "results.json", dumps(reasons.worded(record)))
 
 
 def write_reports(record: Record, folder: Path) -> None:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from itertools import pairwise
 
-from ..judging import status
+from ..judging import answers
 from ..record import RUNNING, Arm, Attribution, Calibration, unique
 from . import breakage, caveats, numbers, wording
 from .change import Change
@@ -162,7 +162,7 @@ def _other_verdicts(figures: Figures) -> list[str]:
             )
     found += [
         f"Fail: parallel workers did not do the work in {sample.title} on {sample.build}."
-        for sample in status.failed_arms(record)
+        for sample in answers.failed_arms(record)
     ]
     return found[:3] + [f"The tables have {len(found) - 3} more."] * (len(found) > 3)
 

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from ..judging import status
+from ..judging import answers, status
 from ..record import ASLEEP, Gate, Record, Role
-from . import numbers
+from . import numbers, reasons
 
 SLEEPS = (ASLEEP, "Timeout/PgSleep")  # nothing wakes a process from these
 
@@ -34,8 +34,9 @@ def bar(gate: Gate) -> str:
 def statement(gate: Gate, record: Record) -> str:
     """One gate in one sentence."""
     where, facts = f"{gate.title} on {gate.build}", record.facts(gate.family)
+    reason = reasons.of_gate(gate)
     if not gate.ratio:
-        return f"{where}: {gate.reason or gate.verdict}"
+        return f"{where}: {reason or gate.verdict}"
     metric = facts.metric(gate.metric)
     reference = numbers.arm(gate.against_workers)
     if gate.kind != "speedup":
@@ -51,7 +52,7 @@ def statement(gate: Gate, record: Record) -> str:
     else:
         mode = f"{'parallel' if gate.workers else 'serial'} " * (facts.title == "apply")
         finding = f"{mode}{facts.title} runs at {numbers.ratio(gate.ratio)} of {reference}"
-    return f"{where}: {finding}; {bar(gate)}{f' ({gate.reason})' if gate.reason else ''}"
+    return f"{where}: {finding}; {bar(gate)}{f' ({reason})' if reason else ''}"
 
 
 def states(role: Role) -> str:
@@ -65,7 +66,8 @@ def headline(record: Record) -> str:
     word = {0: "Passed", 1: "Failed", 2: "Incomplete", 5: "Nothing was decided"}
     verdicts = Counter(gate.verdict for gate in record.gates)
     oracles = Counter(run.verdict for run in record.oracles)
-    if status.doubtful(record) or verdicts["pass"] or oracles["pass"] or oracles["fail"]:
+    doubts = [g for g in record.gates if not answers.of_gate(g, strict=False).is_green]
+    if doubts or record.breaks or verdicts["pass"] or oracles["pass"] or oracles["fail"]:
         word[5] = "Undecided"
     outcomes = Counter(test.outcome for test in record.tests)
     if record.unused_thresholds:

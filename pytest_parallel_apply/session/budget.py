@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from statistics import fmean
 
+from ..judging.evidence import WATCHED_ROUNDS
+from ..judging.signtest import RUN_FAIL_BUDGET
+
 
 class TimeBudget:
     """The time left for the run, and for the tests that have not had their turn."""
@@ -42,8 +45,10 @@ class TimeBudget:
 class ErrorBudget:
     """One test's share. Nobody knows how often a user's test will assert."""
 
-    def __init__(self, share: float, asserts_once: bool) -> None:
-        self._share = share
+    def __init__(self, tests: int, asserts_once: bool) -> None:
+        self._share = RUN_FAIL_BUDGET / tests
+        # The run as a whole watches each build for long enough to meet a rare gross round.
+        self.least_rounds = math.ceil(WATCHED_ROUNDS / tests)
         self._asserts_once = asserts_once
         self._assertions = 0
 

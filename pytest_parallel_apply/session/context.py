@@ -37,6 +37,7 @@ class Context:
     rerun: str
     built_in: bool
     earlier: Record  # of the tests before, so that a message gives the reports' figures
+    may_expect_failure: bool = True
     parts: list[Callable[[], Record]] = field(default_factory=list)
 
     @property
@@ -70,7 +71,8 @@ class Context:
         if isinstance(error, UsageError) or error.blamed:
             return error
         builds = self.pool.builds
-        if not (fault := fault or error.fault) and isinstance(error, WorkloadError):
+        suspected = isinstance(error, WorkloadError) or error.suspicion
+        if not (fault := fault or error.fault) and (suspected or self._broke_the_baseline(error)):
             fault = "workload"
         elif not fault and error.build:
             fault = (
@@ -83,9 +85,19 @@ class Context:
                 if fault in ("baseline", "candidate")
                 else f"the {fault}"
             )
-            error.reword(f"{who} is at fault: {error}")
+            cause = f"{error.suspicion}; " * bool(error.suspicion and fault == "workload")
+            error.reword(f"{who} is at fault: {cause}{error}")
             error.fault, error.blamed = fault, True
         return error
+
+    def _broke_the_baseline(self, error: Error) -> bool:
+        """Whether this test, which runs once for each build, has already broken the first."""
+        first, *later = (build.label for build in self.pool.builds)
+        if error.build not in later:
+            return False
+        name, _, ids = self.test.partition("[")
+        twins = {f"{name}[{first.join(ids.split(error.build, n))}" for n in (1, -1)}
+        return any(test.test in twins and test.fault for test in self.earlier.tests)
 
     @contextmanager
     def guard(self) -> Iterator[None]:

@@ -7,11 +7,13 @@ from msgspec.structs import asdict
 from msgspec.structs import replace as amended
 
 from ..judging.comparisons import Comparison
-from ..judging.evidence import COUNT_ROUNDS, weigh
-from ..judging.policy import judge_alone, judge_gate
+from ..judging.evidence import COUNT_ROUNDS, SPARE_ROUNDS, weigh
+from ..judging.policy import judge_gate, mostly_fell_short
+from ..judging.question import taken_apart
 from ..judging.signtest import GROSS_ROUNDS, above, below
-from ..record import Arm, Gate, Method, Round
+from ..record import Arm, Cause, Gate, Method, Round
 from ..replication.pool import MOST_RUNNING
+from ..settings.model import USUAL_ROUNDS
 from .rounds import Rounds
 
 _METHODS: tuple[Method, ...] = ("whole", "sliced")
@@ -37,57 +39,62 @@ class _Open:
 
     def _paired(self, method: Method) -> list[Round | None]:
         c = self.comparison
-        if c.skip_reason or self.broken or (method == "sliced" and not self.sliced):
+        if c.obstacle or self.broken or (method == "sliced" and not self.sliced):
             return []
         return self.rounds.paired(c.arm, c.reference, c.metric, method, c.needs_workers)
 
     def gate(self) -> Gate:
         """With its evidence so far, and no verdict."""
         c, trial = self.comparison, self.rounds.trial
-        controlled = self.sliced and c.kind != "cost"
+        chosen_rounds = trial.settings.rounds or trial.settings.max_rounds
         shortfalls = (sample.shortfall for sample in self.rounds.of(c.arm, None))
-        return Gate(
+        gate = Gate(
             **asdict(trial.cell(c.arm)),
             kind=c.kind,
             metric=c.metric.name,
             bar=c.bar,
             threshold=c.threshold,
+            own_threshold=c.own_threshold,
             against_build=c.reference.build,
             against_workers=c.reference.workers,
             whole=list(filter(None, self._paired("whole"))),
             sliced=list(filter(None, self._paired("sliced"))),
-            # Slices and whole drains can each fail a gate, so they share its budget.
-            fail_budget=self.fail_budget / (2 if controlled else 1),
-            max_rounds=trial.settings.rounds or trial.settings.max_rounds,
+            fail_budget=self.fail_budget,
+            max_rounds=chosen_rounds or USUAL_ROUNDS,
+            spare_rounds=0 if chosen_rounds else SPARE_ROUNDS,
             agreement=c.metric.agreement,
             shortfall=next(filter(None, shortfalls), ""),
-            verdict="skipped" if c.skip_reason else "inconclusive",
-            reason=c.skip_reason,
+            obstacle=c.obstacle,
+            detail=c.detail,
             unable=c.unable,
+            verdict="inconclusive",
             ratios=[],
             ratio=None,
             low=None,
             high=None,
         )
+        if gate.feels_waiting:
+            gate.least_rounds = self.rounds.context.error_budget.least_rounds
+            # Slices and whole drains can each fail a gate, so they share its budget.
+            gate.fail_budget /= 2 if self.sliced else 1
+        return gate
 
-    def why_unmeasurable(self) -> str:
+    @property
+    def unmeasurable(self) -> bool:
         """Said once most rounds, and at least three, did not count."""
         drawn = [round_ for method in _METHODS for round_ in self._paired(method)]
         lost = drawn.count(None)
-        if lost < GROSS_ROUNDS or 2 * lost <= len(drawn):
-            return ""
-        given = next((s.discounted for s in self.rounds.samples if s.discounted), "")
-        return given or f"{self.comparison.metric.name} cannot be measured on this system"
+        return lost >= GROSS_ROUNDS and 2 * lost > len(drawn)
 
     def next_method(self) -> Method | None:
-        if self.comparison.skip_reason or self.broken or self.why_unmeasurable():
+        if self.comparison.obstacle or self.broken or self.unmeasurable:
             return None
-        gate, fixed = self.gate(), self.rounds.trial.settings.rounds
-        if not gate.threshold:
-            return "whole" if len(gate.whole) < (fixed or GROSS_ROUNDS) else None
-        verdict, method = weigh(gate, self.sliced)
-        too_few = len(gate.sliced if method == "sliced" else gate.whole) < (fixed or 0)
-        return method if too_few or not verdict else None
+        question, evidence = taken_apart(self.gate())
+        fixed = self.rounds.trial.settings.rounds
+        if not question.threshold:
+            return "whole" if len(evidence.whole) < (fixed or GROSS_ROUNDS) else None
+        verdict, method = weigh(question, evidence, self.sliced)
+        return method if not verdict or len(evidence.of(method)) < (fixed or 0) else None
 
     def is_urgent(self) -> bool:
         """Just begun, or all on one side so far: a few more rounds are likely to decide it."""
@@ -102,20 +109,18 @@ def decide(rounds: Rounds, comparisons: Sequence[Comparison], fail_budget: float
     trial, settings = rounds.trial, rounds.trial.settings
     every = [_Open(rounds, _if_supported(rounds, c), fail_budget) for c in comparisons]
     # A cut sample has no costs, and may show no more of a gain than the factor at which it was cut.
-    asked = [c for c in comparisons if not c.skip_reason]
+    asked = [c for c in comparisons if not c.obstacle]
     if any(c.kind == "cost" or (c.kind == "gain" and c.threshold > settings.cut) for c in asked):
         trial.keep_whole()
-    out_of_time = False
     while wanted := [(each, method) for each in every if (method := each.next_method())]:
-        urgent = any(each.is_urgent() for each, _ in wanted)
-        if out_of_time := not rounds.context.time_budget.allows(urgent):
+        if not rounds.context.time_budget.allows(any(each.is_urgent() for each, _ in wanted)):
             break
         method = wanted[0][1]
         rounds.draw(_arms([each.comparison for each, m in wanted if m == method]), method)
-    gates = [_conclude(each, out_of_time) for each in every]
+    gates = [judge_gate(_evidence(each), settings.require_parallel) for each in every]
     rounds.gates += gates
     for gate in gates:
-        if gate.ratios and gate.verdict == "fail" and gate.kind != "cost":
+        if gate.ratios and gate.verdict == "fail" and gate.feels_waiting:
             compared = [gate.reference] if gate.kind != "speedup" else []
             rounds.explain([*compared, gate.arm], urgent=True)
     if settings.explain or settings.perf:
@@ -125,8 +130,9 @@ def decide(rounds: Rounds, comparisons: Sequence[Comparison], fail_budget: float
 
 def _if_supported(rounds: Rounds, comparison: Comparison) -> Comparison:
     builds = (comparison.arm.build, comparison.reference.build)
-    reason = next(filter(None, map(rounds.trial.unsupported, builds)), None)
-    return replace(comparison, skip_reason=reason, unable=False) if reason else comparison
+    if detail := next(filter(None, map(rounds.trial.unsupported, builds)), None):
+        return replace(comparison, obstacle=Cause.UNSUPPORTED, detail=detail, unable=False)
+    return comparison
 
 
 def _arms(comparisons: list[Comparison]) -> list[Arm]:
@@ -139,26 +145,27 @@ def _arms(comparisons: list[Comparison]) -> list[Arm]:
     return arms
 
 
-def _conclude(each: _Open, out_of_time: bool) -> Gate:
-    rounds, comparison = each.rounds, each.comparison
-    required = rounds.trial.settings.require_parallel
-    if comparison.skip_reason:
-        return judge_gate(_skipped(each), required)
-    gate = judge_gate(each.gate(), required)
+def _evidence(each: _Open) -> Gate:
+    """The gate with all that will be known of it."""
+    rounds, gate = each.rounds, each.gate()
+    if each.comparison.obstacle:
+        return _shown_only(each)
     own = [arm for arm in (gate.arm, gate.reference) if arm.build == gate.build]
-    for arm in own if gate.verdict == "pass" else []:
-        rounds.check(arm)
-    gate = judge_gate(amended(gate, checked=all(map(rounds.is_checked, own))), required)
+    # A failure needs no check of the rows, unless its test may get over it.
+    if rounds.context.may_expect_failure or judge_gate(gate, False).verdict != "fail":
+        for arm in own:
+            rounds.check(arm)
     if each.broken:
         return _after_a_break(each)
-    if reason := each.why_unmeasurable():
-        return amended(each.gate(), whole=[], sliced=[], reason=reason, blocked=True)
-    if out_of_time and gate.verdict == "inconclusive":
-        gate.reason = "; ".join(filter(None, ["the time budget ran out", gate.reason]))
-    return gate
+    if each.unmeasurable:
+        detail = next((s.discounted for s in rounds.samples if s.discounted), "")
+        obstacle = Cause.UNMEASURABLE
+        return amended(gate, whole=[], sliced=[], obstacle=obstacle, detail=detail, blocked=True)
+    out_of_time = Cause.NO_TIME if each.next_method() else None
+    return amended(gate, checked=all(map(rounds.is_checked, own)), obstacle=out_of_time)
 
 
-def _skipped(each: _Open) -> Gate:
+def _shown_only(each: _Open) -> Gate:
     """A lone build's figure is still shown."""
     rounds, comparison, settings = each.rounds, each.comparison, each.rounds.trial.settings
     if len(rounds.trial.builds) > 1 or comparison.kind not in ("speedup", "cost"):
@@ -168,16 +175,26 @@ def _skipped(each: _Open) -> Gate:
     rounds.draw_until(
         [shown], settings.rounds or (COUNT_ROUNDS if comparison.metric.agreement else count)
     )
-    return judge_alone(each.gate(), rounds.of(comparison.arm))
+    gate, samples = each.gate(), rounds.of(comparison.arm)
+    if not mostly_fell_short(samples):
+        return gate
+    short = sum(bool(sample.shortfall) for sample in samples)
+    detail = f"{gate.shortfall} in {short} of {len(samples)} rounds"
+    return amended(gate, obstacle=Cause.FELL_SHORT, detail=detail)
 
 
 def _after_a_break(each: _Open) -> Gate:
     """The arm is still measured and shown when only its reference broke."""
     rounds, gate = each.rounds, each.gate()
     rounds.draw_until([gate.arm], rounds.trial.settings.rounds or GROSS_ROUNDS)
-    rounds.draw_until([gate.reference], 1)  # if that breaks too, the arm is not to blame
+    # If those break too, the arm is not to blame.
+    for label in dict.fromkeys([gate.against_build, rounds.baseline]):
+        if not rounds.of(arm := gate.reference._replace(build=label), None):
+            rounds.draw_until([arm], 1)
     label = each.broken[0]
-    if label == gate.build or label != next(iter(rounds.trial.builds)):
-        return amended(gate, reason=f"{label} broke", blocked=True, unable=False)
-    reason = f"the baseline {label} is at fault: {rounds.broken[label]}"
-    return amended(gate, reason=reason, blocked=True, unable=False)
+    obstacle, detail = Cause.BUILD_BROKE, label
+    if rounds.fault() == "workload":
+        obstacle, detail = Cause.WORKLOAD_BROKE, gate.workload
+    elif label != gate.build and label == rounds.baseline:
+        obstacle, detail = Cause.BASELINE_BROKE, str(rounds.broken[label])
+    return amended(gate, obstacle=obstacle, detail=detail, blocked=True, unable=False)

@@ -6,13 +6,14 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from ..errors import UsageError
+from ..errors import UsageError, WorkloadError
 from ..measurements.drain import DrainTrial
 from ..postgres.build import Build, is_on
 from ..postgres.database import Database, Query
 from ..record import Cell, Record, Sample
-from ..replication import markers, rows
+from ..replication import markers, rows, validity
 from ..replication.backlog import Backlog
+from ..replication.expectation import Start
 from ..replication.pool import Demands
 from ..replication.replay import Replay
 from ..settings.model import MAX_WORKERS
@@ -80,15 +81,18 @@ class ManualPair:
             self._backlog.drop_slot()
             self._backlog = None
         backlog = Backlog(self._pair, self._source, self._target, [markers.OWN_NAME], "pa_pair")
-        if not self._marked:
-            with self._pair.subscriber.connect(self._target) as target:
+        with self._context.guard(), self._pair.subscriber.connect(self._target) as target:
+            self._pair.publisher.refuse_leftovers(self._source, "the test")
+            if not self._marked:
                 markers.install(backlog.source, target, all_tables=True)
-            self._marked = True
+                self._marked = True
+            with validity.on_users_tables("compared"):
+                start = Start.of(backlog.source, target, backlog.publications, may_differ=True)
         backlog.open()
         try:
             backlog.end_warm_up()
             yield
-            backlog.seal()
+            backlog.seal(start)
             changes = [self._source, markers.OWN_NAME]
             if backlog.source.value(_CHANGES_SENT, changes) <= 3:  # the markers
                 raise UsageError("the backlog holds no replicated change")
@@ -135,6 +139,9 @@ class ManualPair:
             with self._context.guard():
                 if self._backlog:
                     self._backlog.drop_slot()
+                gid = self._pair.publisher.admin.value("SELECT gid FROM pg_prepared_xacts")
+                if gid is not None:
+                    raise WorkloadError(f"the test left the prepared transaction {gid!r} behind")
                 self._pair.publisher.drop_database(self._source)
                 for name in self._databases:
                     self._pair.subscriber.drop_database(name)

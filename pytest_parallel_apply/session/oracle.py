@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from ..errors import CheckFailed, Error, InvalidDrain, UsageError
+from ..judging.answers import of_oracle
 from ..judging.policy import judge_oracle
-from ..judging.status import failed_oracles
 from ..oracle.examination import examine
-from ..record import OracleRun, Record
+from ..record import OracleRun, Record, State
+from ..report import reasons
 from ..settings.model import MAX_WORKERS
 from ..settings.parsing import bounded, choice
 from ..workloads.scenarios import SCENARIOS
@@ -46,8 +47,11 @@ def consult(
                 raise context.blame(error) from None
             run.verdict, run.reason = "fail", str(error)
         record.oracles.append(judge_oracle(run, settings.require_parallel and not exempt))
-    if failed := failed_oracles(record):
+    record.oracles = reasons.worded(record).oracles
+    if failed := [run for run in record.oracles if of_oracle(run, record).state == State.REFUTED]:
         lines = [f"oracle {run.scenario} on {run.build}: {run.reason}" for run in failed]
+        if subscriber_sql and all(run.verdict == "fail" for run in record.oracles):
+            lines.insert(0, "every build diverges, so suspect the test's subscriber_sql first")
         raise CheckFailed(
             "\n".join([*lines, f"  seed: {settings.seed}", f"  rerun: {context.rerun}"])
         )

@@ -9,7 +9,7 @@ from statistics import stdev
 from msgspec.structs import asdict
 
 from ..errors import UsageError
-from ..judging import evidence, signtest
+from ..judging import evidence, signtest, slices
 from ..judging.comparisons import Comparer, Comparison, Inability
 from ..measurements.base import Trial
 from ..record import MAX_ROUNDS, Arm, Calibration, Gate, Method, Metric, Record, Round, Sample
@@ -55,7 +55,7 @@ class Result:
         began = time.monotonic()
         drawn: list[Round] = []
         while len(drawn) < 2 or (time.monotonic() - began < seconds and len(drawn) < MAX_ROUNDS):
-            if method == "sliced" and evidence.idles(drawn):
+            if method == "sliced" and slices.idles(drawn):
                 method = "whole"
             rounds.draw([first, second], method)
             self._raise_if_broken(baseline_too=True)
@@ -103,7 +103,7 @@ class Result:
             trial.reference_workers,
             self._main_metric(),
             inability,
-            serial_is_covered=self._context.built_in,
+            lambda one, other: trial.builds[one].differs_in_settings_only(trial.builds[other]),
         )
 
     def _of_the_main_metric(self, choose: Callable[[Comparer], list[Comparison]]) -> Request:
@@ -145,7 +145,7 @@ class Result:
         by_rounds: dict[Rounds, list[Comparison]] = {}
         for rounds, comparisons in request:
             by_rounds.setdefault(rounds, []).extend(comparisons)
-        count = sum(not c.skip_reason for each in by_rounds.values() for c in each)
+        count = sum(not c.obstacle for each in by_rounds.values() for c in each)
         budget = self._context.error_budget.for_each_of(count)
         gates = [g for r, each in by_rounds.items() for g in deciding.decide(r, each, budget)]
         for metric in self._trial.settings.counted_metrics:

@@ -6,12 +6,14 @@ from functools import partial
 from statistics import median
 from typing import TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from ..errors import Error, UsageError, WorkloadError
+from ..errors import Error, Fault, UsageError, WorkloadError
 from ..judging import pairing
 from ..measurements.base import Trial
-from ..record import Arm, Attribution, Gate, Method, Metric, Record, Round, Sample, unique
+from ..record import Arm, Attribution, Break, Gate, Method, Metric, Record, Round, Sample, unique
+from ..report.reasons import NO_TIME
+from ..settings.parsing import printable
 from .context import Context
 
 T = TypeVar("T")
@@ -29,7 +31,8 @@ class Rounds:
         self._count = 0
         self._checked: set[Arm] = set()
         self._explained: set[Arm] = set()
-        self.cell = trial.cell(Arm(next(iter(trial.builds)), trial.workers))
+        self.baseline = next(iter(trial.builds))
+        self.cell = trial.cell(Arm(self.baseline, trial.workers))
         self._random = random.Random(f"{trial.settings.seed} {self.cell.title}")
         context.parts.append(self.findings)
 
@@ -40,8 +43,17 @@ class Rounds:
             samples=self.samples,
             gates=self.gates,
             attributions=self._attributions,
+            breaks=self._breaks(),
             notes=unique(about.notes + self._notes),
         )
+
+    def _breaks(self) -> list[Break]:
+        if self.baseline not in self.broken or self.fault() == "workload":
+            return []
+        sound = unique(s.build for s in self.samples if s.build not in self.broken)
+        message = printable(str(self.broken[self.baseline]))
+        broken = Break(**asdict(self.cell), message=message, mended_by=sound)
+        return [broken] * (len(self.trial.builds) > 1)
 
     def attempt(self, action: Callable[[], T]) -> T | None:
         """The action's result, or None if a build broke in it."""
@@ -55,21 +67,34 @@ class Rounds:
                 self.broken.setdefault(each.build or "", each)
             return None
 
+    def fault(self) -> Fault | None:
+        """Whose it is that builds broke. The workload is suspected until some arm has run it."""
+        labels = [label for label in self.trial.builds if not self.trial.unsupported(label)]
+        errors = [self.broken[label] for label in labels if label in self.broken]
+        if not errors:
+            return None
+        sound = any(not s.cut and s.build not in self.broken for s in self.samples)
+        if len(labels) > 1 and self.baseline in self.broken and len(errors) > 1 and not sound:
+            return "workload"
+        if len(labels) == 1:
+            ran_serially = any(not s.workers and not s.cut for s in self.samples)
+            suspected = errors[0].suspicion and not ran_serially
+            return "workload" if suspected or isinstance(errors[0], WorkloadError) else "candidate"
+        return "baseline" if [*self.broken] == [self.baseline] else "candidate"
+
     def error(self, baseline_too: bool = False) -> Error | None:
         """What the test must raise for the builds that broke."""
-        labels = list(self.trial.builds)
-        errors = [self.broken[label] for label in labels if label in self.broken]
-        if len(errors) == len(labels):
-            if (
-                len(labels) > 1
-                and not isinstance(errors[0], WorkloadError)
-                and not errors[0].blamed
-            ):
-                errors[0].reword(f"it breaks every build; on {labels[0]}: {errors[0]}")
-            return self.context.blame(errors[0], "workload" if len(labels) > 1 else None)
-        if later := [error for error in errors if error.build != labels[0]]:
-            return self.context.blame(later[0], "candidate")
-        return self.context.blame(errors[0], "baseline") if errors and baseline_too else None
+        fault = self.fault()
+        if fault is None or (fault == "baseline" and not baseline_too):
+            return None
+        errors = [self.broken[label] for label in self.trial.builds if label in self.broken]
+        if fault == "candidate":
+            errors.sort(key=lambda error: error.build == self.baseline)
+        error = errors[0]
+        everywhere = fault == "workload" and len(errors) > 1
+        if everywhere and not isinstance(error, WorkloadError) and not error.blamed:
+            error.reword(f"it breaks every build; on {error.build}: {error}")
+        return self.context.blame(error, fault)
 
     def draw(self, arms: Iterable[Arm], method: Method = "whole") -> None:
         """Run each arm once, in seeded random order."""
@@ -104,10 +129,11 @@ class Rounds:
 
     def is_checked(self, arm: Arm) -> bool:
         """Whether the content that `arm` leaves has been compared with the publisher's."""
-        return arm in self._checked or not all(sample.cut for sample in self.of(arm, None))
+        samples = self.of(arm, None)
+        return arm in self._checked or not samples or not all(sample.cut for sample in samples)
 
     def check(self, arm: Arm) -> None:
-        if not self.is_checked(arm):
+        if not self.is_checked(arm) and arm.build not in self.broken:
             rate = median(sample.rate for sample in self.of(arm, None))
             if self.attempt(lambda: self.trial.check(arm, rate)):
                 self._checked.add(arm)
@@ -119,8 +145,10 @@ class Rounds:
             if arm in self._explained or unfit:
                 continue
             self._explained.add(arm)
-            why = "the time budget ran out"
-            if self.context.time_budget.allows(urgent):
+            why, samples = NO_TIME, self.of(arm, None)
+            if samples and all(sample.shortfall for sample in samples):
+                why = samples[0].shortfall
+            elif self.context.time_budget.allows(urgent):
                 why = f"{self.trial.facts.title} is not sampled"
                 if found := self.attempt(partial(self.trial.explain, arm)):
                     self._attributions.append(found)

@@ -14,7 +14,7 @@ MAX_TRANSACTIONS = 100_000_000
 MAX_TABLES = 10_000
 MAX_TABLE_ROWS = 1_000_000
 MAX_BUSY = 1_000_000
-
+USUAL_ROUNDS = 30
 
 SYNC_LEVELS = ("remote_apply", "on", "remote_write")
 
@@ -131,7 +131,7 @@ class Settings:
     sync_rows: tuple[int, ...] = ()
     crashes: int | None = None
     rounds: int | None = None
-    max_rounds: int = 30
+    max_rounds: int | None = None
     transactions: int | None = None
     drain_time: float | None = None
     sync_time: float | None = None

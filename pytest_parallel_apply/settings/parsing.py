@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -168,7 +168,25 @@ def thresholds(parse: Callable[[str], Threshold], line: str) -> list[Threshold]:
     """The thresholds on one line, which commas, semicolons or spaces may separate."""
     end = r"((?:^\s*|=\s*)[0-9]*\.?[0-9]+(?:\s*[%x\N{MULTIPLICATION SIGN}])?)[,;\s]+(?=[^=]+=)"
     parts = re.sub(end, "\\1\n", line.strip().rstrip(",;"), flags=re.IGNORECASE)
-    return [parse(part) for part in parts.split("\n")]
+    return [
+        replace(threshold, pattern=pattern)
+        for threshold in map(parse, parts.split("\n"))
+        for pattern in _alternatives(threshold.pattern)
+    ]
+
+
+def _alternatives(pattern: str) -> list[str]:
+    """`a,b=X` is for both. A comma in brackets is part of a name."""
+    return [p.strip() for p in re.split(r"[,;](?![^[]*])", pattern) if p.strip()] or [pattern]
+
+
+def of_option(text: str) -> tuple[str, Threshold]:
+    """The reverse of `Threshold.as_option`."""
+    flag, _, value = text.partition("=")
+    name = flag.removeprefix("--pa-").replace("-", "_")
+    if name not in THRESHOLDS:
+        raise UsageError(f"{text!r} is not a threshold")
+    return name, THRESHOLDS[name](value)
 
 
 def lookup(given: Sequence[Threshold], cell: str, metric: str = "") -> float | None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..postgres.database import Database
@@ -14,15 +15,48 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Footprint:
-    """How large a workload is under a profile."""
+class Needs:
+    """What a workload needs under a profile, and what it promises. The defaults promise nothing."""
 
+    oldest_version: int = 15
+    parameters: Mapping[str, int] = field(default_factory=dict)  # the sizes that its name spells
     transactions: int | None = None  # None: as many as the drain time needs
     drain_share: float = 1.0  # of the profile's drain time
     recording_limit: float = 30.0  # in drain times; a backlog that is slow to make stays shorter
     table_bytes: int = 0
     large_buffers: bool = False
-    predictable: bool = False  # whether rows_per_transaction tells how heavy a transaction is
+    home: Path | None = None  # where psql looks for included files
+    included: Mapping[str, str] = field(default_factory=dict)  # further files for the reports
+
+    exact_rows: bool = False  # whether rows_per_transaction is exact
+    predictable: bool = False  # whether it also tells how heavy a transaction is
+    light_warm_up: bool = False
+    plain_sql: bool = False  # whether its SQL runs without psql, and gives both nodes equal rows
+    listed: bool = False  # whether `workloads NAME` prints its SQL, so that no report need carry it
+    optional: bool = False  # whether a sweep may pass over it where pgbench is needed
+    pipelined: Sequence[str] = ()  # its scripts without BEGIN and COMMIT, if round trips dominate
+
+
+class _Yielding:
+    """A method that a subclass's field of the same name neither inherits as a default nor calls."""
+
+    def __init__(self, method: Any) -> None:
+        self._method = method
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        if any(self._method.__name__ in inspect.get_annotations(kind) for kind in owner.__mro__):
+            raise AttributeError(self._method.__name__)
+        return self._method.__get__(instance, owner)
+
+
+def own_method(workload: Workload, name: str, *arguments: object) -> Any:
+    """The workload's method `name`, unless it has put that name to a use of its own."""
+    found: Any = getattr(workload, name, None)
+    try:
+        inspect.signature(found).bind(*arguments)
+    except (TypeError, ValueError):
+        return None
+    return found
 
 
 class Workload(ABC):
@@ -82,36 +116,17 @@ class Workload(ABC):
         """What a folder would say in `workload.toml`."""
         return {}
 
-    # Users' subclasses have attributes of their own, so what follows stays out of their way.
+    # Users' subclasses have attributes of their own, so what follows starts with `_pa_`.
 
-    def _fitted(self, profile: Profile) -> Workload:
+    def _pa_fitted(self, profile: Profile) -> Workload:
         """This workload with the profile's table sizes."""
         return self
 
-    def _footprint(self, profile: Profile) -> Footprint:
-        return Footprint()
+    def _pa_needs(self, profile: Profile) -> Needs:
+        return Needs()
 
-    def _warm_up(self, publisher: Database, transactions: int) -> None:
+    def _pa_warm_up(self, publisher: Database, transactions: int) -> None:
         self.commit(publisher, transactions)
-
-    def _pipelined(self) -> Sequence[str]:
-        """The scripts without BEGIN and COMMIT, if they are so small that round trips dominate."""
-        return ()
-
-    def _is_ours(self) -> bool:
-        """Our SQL needs neither psql nor a place in the reports, and its row counts are exact."""
-        return False
-
-    def _oldest_version(self) -> int:
-        return 15
-
-    def _home(self) -> Path | None:
-        """Where psql looks for included files."""
-        return None
-
-    def _included(self) -> Mapping[str, str]:
-        """Further files that the reports should carry."""
-        return {}
 
     def _source(self, part: str) -> str:
         """How an error names `part`, which is a method above or the name of a script."""
@@ -119,3 +134,6 @@ class Workload(ABC):
 
     def __str__(self) -> str:
         return self.name
+
+    if not TYPE_CHECKING:  # the first release left these names to its users
+        commit, workload_options = _Yielding(commit), _Yielding(workload_options)

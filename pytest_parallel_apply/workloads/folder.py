@@ -10,9 +10,10 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from ..errors import WorkloadError
+from ..settings.model import Profile
 from ..settings.parsing import nearest, printable
 from . import options
-from .base import Workload
+from .base import Needs, Workload
 
 MAX_FILE_BYTES = 64 << 20
 MAX_SCRIPTS = 128  # pgbench's own limit
@@ -34,8 +35,9 @@ class Folder(Workload):
         self._sql = {name: _read(self._path / name) for name in _SQL_FILES if name in names}
         self._more = {n: _read(self._path / n) for n in names if n == _OPTIONS_FILE}
         self._options = self._read_options()
-        weights = dict(self._options.scripts)
-        for name in weights:
+        weights = {os.path.normpath(name): n for name, n in self._options.scripts.items()}
+        listed = list(weights)
+        for name in listed:
             if not (self._path / name).is_file():
                 hint = nearest(name, names)
                 raise WorkloadError(
@@ -55,6 +57,9 @@ class Folder(Workload):
                 f"workload folder {self._path} has {len(weights)} *.pgbench files; "
                 f"it needs from 1 to {MAX_SCRIPTS}"
             )
+        if not any(weights.values()):
+            name = next(name for name in weights if name not in listed)
+            raise WorkloadError(f"{self._path / name}: its name gives it the weight 0, as all have")
         for name, text in self._sql.items():
             if _MAKES_A_DATABASE.search(text):
                 raise WorkloadError(
@@ -118,11 +123,8 @@ class Folder(Workload):
     def workload_options(self) -> Mapping[str, object]:
         return asdict(self._options)
 
-    def _home(self) -> Path:
-        return self._path
-
-    def _included(self) -> Mapping[str, str]:
-        return self._more
+    def _pa_needs(self, profile: Profile) -> Needs:
+        return Needs(home=self._path, included=self._more)
 
     def _source(self, part: str) -> str:
         if part in ("options", "publisher_settings"):

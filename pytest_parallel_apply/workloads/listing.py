@@ -22,7 +22,8 @@ def overview(width: int) -> str:
         for kind in kinds:
             usual = kind._of_size(kind._usual_size)
             forms = ", ".join(filter(None, [f"{kind._stem}<{kind._size_name}>", kind._plain_name]))
-            since = f" From PostgreSQL {usual._oldest_version()}." * (usual._oldest_version() > 15)
+            oldest = usual._pa_needs(PROFILES["quick"]).oldest_version
+            since = f" From PostgreSQL {oldest}." * (oldest > 15)
             text = f"{usual.description} Exercises {kind._feature}.{since}"
             lines.append(f"{usual.name}  ({forms})")
             lines += textwrap.wrap(text, width, initial_indent="    ", subsequent_indent="    ")

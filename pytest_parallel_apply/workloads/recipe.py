@@ -8,7 +8,7 @@ from ..errors import WorkloadError
 from ..settings.model import Profile
 from ..settings.parsing import printable
 from . import options
-from .base import Workload
+from .base import Workload, own_method
 
 CLIENTS = 8
 _SHOWN_CHARACTERS = 10_000
@@ -19,11 +19,12 @@ _NOT_SQL = re.compile(r"--[^\n]*|/\*.*?\*/|'[^']*'|\$(\w*)\$.*?\$\1\$|\[[^]]*]",
 
 class Recipe:
     def __init__(self, workload: Workload, profile: Profile) -> None:
-        self.workload = workload = workload._fitted(profile)
+        self.workload = workload = workload._pa_fitted(profile)
         self.name = printable(workload.name)
         self.source = workload._source
-        self.footprint = workload._footprint(profile)
-        chosen = options.read(workload.workload_options(), self.source("options"))
+        self.needs = workload._pa_needs(profile)
+        given = own_method(workload, "workload_options") or dict
+        chosen = options.read(given(), self.source("options"))
         self.description = chosen.description or workload.description
         self.publications = chosen.publications
         self.chosen_clients = chosen.clients
@@ -39,8 +40,9 @@ class Recipe:
         if protocol := chosen.protocol or self._needed_protocol():
             self.pgbench_options.append(f"--protocol={protocol}")
         self.pgbench_options += workload.pgbench_options()
-        self.pipelined = workload._pipelined() if workload._is_ours() else ()
-        self.uses_pgbench = type(workload).commit is Workload.commit
+        commit = own_method(workload, "commit", "publisher", "transactions")
+        self.uses_pgbench = not commit or getattr(commit, "__func__", None) is Workload.commit
+        self.statements = "\n".join(texts.values())
         if self.uses_pgbench and not texts and not workload.pgbench_options():
             raise WorkloadError(f"workload {self.name} defines neither scripts() nor commit()")
         if texts and not self.uses_pgbench:
@@ -52,7 +54,7 @@ class Recipe:
             "load.sql": workload.load(1000),
             "subscriber.sql": workload.subscriber(),
         }
-        files = {**sql, **texts, **workload._included()}
+        files = {**sql, **texts, **self.needs.included}
         self.shown_files = {name: _shortened(text) for name, text in files.items() if text.strip()}
         # A workload in Python can differ in more than its text.
         state = "" if self.uses_pgbench else f"{type(workload).__qualname__} {vars(workload)}"

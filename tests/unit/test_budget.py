@@ -27,6 +27,6 @@ def test_waiting_for_another_run_costs_nothing(monkeypatch):
 
 
 def test_however_often_a_test_asserts_it_stays_within_its_share():
-    budget = ErrorBudget(0.01, asserts_once=False)
+    budget = ErrorBudget(5, asserts_once=False)
     assert 0.0099 < sum(3 * budget.for_each_of(3) for _ in range(500)) <= 0.01
-    assert ErrorBudget(0.01, asserts_once=True).for_each_of(2) == 0.005
+    assert ErrorBudget(5, asserts_once=True).for_each_of(2) == 0.005

@@ -9,10 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from pytest_parallel_apply.judging.evidence import weigh
+from pytest_parallel_apply.judging.evidence import weigh as _weigh
 from pytest_parallel_apply.judging.policy import judge, judge_gate
+from pytest_parallel_apply.judging.question import taken_apart
 from pytest_parallel_apply.judging.status import exit_status
-from pytest_parallel_apply.record import BuildFacts, Gate, OracleRun, Outcome, Record, Round
+from pytest_parallel_apply.record import BuildFacts, Gate, OracleRun, Outcome, Record, Round, Cause
+from pytest_parallel_apply.report import reasons
 
 
 def gate(whole=(), sliced=(), standing="full", idle=0.0, busy=None, **more):
@@ -23,6 +25,10 @@ def gate(whole=(), sliced=(), standing="full", idle=0.0, busy=None, **more):
         whole=[Round(r, standing, busy_ratio=busy) for r in whole],
         sliced=[Round(r, standing, idle) for r in sliced],
     )  # fmt: skip
+
+
+def weigh(found, sliced):
+    return _weigh(*taken_apart(found), sliced)
 
 
 def counts(*pairs):
@@ -57,7 +63,8 @@ def green(*gates):
         (gate(sliced=[0.8] * 9, whole=[1.0] * 2, busy=1.0), ("fail", "sliced")),
         (gate(sliced=[0.8] * 9, whole=[1.0, 0.8]), ("fail", "sliced")),
         (gate(sliced=[1.0] * 6, whole=[1.0] * 3, idle=0.2), (None, "whole")),
-        (gate(sliced=[1.0] * 6, kind="cost"), ("pass", "sliced")),
+        (gate(sliced=[1.0] * 6, kind="cost", metric="apply_cpu"), ("pass", "sliced")),
+        (gate(sliced=[1.0] * 6, kind="cost", metric="rate"), (None, "whole")),
     ],
 )
 def test_whole_drains_check_the_slices(evidence, ruling):
@@ -95,7 +102,7 @@ def test_a_threshold_of_zero_neither_passes_nor_fails():
 )
 def test_counts_must_repeat(evidence, verdict, disagrees):
     found = judge_gate(evidence, False)
-    assert (found.verdict, "counts disagree" in found.reason) == (verdict, disagrees)
+    assert (found.verdict, "counts disagree" in reasons.of_gate(found)) == (verdict, disagrees)
 
 
 @pytest.mark.parametrize(
@@ -103,16 +110,18 @@ def test_counts_must_repeat(evidence, verdict, disagrees):
     [
         (Record(), 5),
         (Record(gates=[gate(verdict="skipped"), gate()]), 5),
-        (Record(gates=[PASSING, gate()]), 0),
+        (Record(gates=[PASSING, gate()]), 5),
+        (Record(gates=[PASSING, gate(obstacle=Cause.NO_TIME)]), 0),
         (Record(gates=[PASSING, gate()], strict=True), 1),
-        (Record(gates=[PASSING, gate(verdict="fail")]), 1),
-        (Record(gates=[PASSING, gate(verdict="fail", expected=True)]), 0),
+        (Record(gates=[PASSING, gate([0.1] * 3)]), 1),
+        (Record(gates=[PASSING, gate([0.1] * 3, expected=True)]), 0),
         (Record(gates=[PASSING], state="running"), 2),
         (Record(gates=[PASSING], tests=[Outcome("u", "error")]), 1),
         (Record(gates=[gate()], tests=[Outcome("t", "passed")]), 5),
         (Record(tests=[Outcome("u", "passed")]), 0),
         (Record(gates=[PASSING, gate([0.5] * 2)]), 5),
-        (Record(gates=[PASSING, gate([0.5, 1.0, 1.0])]), 0),
+        (Record(gates=[PASSING, gate([0.5, 1.0, 1.0])]), 5),
+        (Record(gates=[PASSING, gate([0.5, 1.0, 1.0], max_rounds=3)]), 0),
         (Record(gates=[PASSING, gate(blocked=True)]), 5),
         (Record(gates=[PASSING, gate(kind="cost")]), 5),
         (Record(gates=[PASSING, gate([1.0] * 3, standing="weak", shortfall="behind")]), 5),

@@ -108,7 +108,7 @@ def test_a_commit_that_a_crash_tore_is_no_commit(tmp_path):
     (tmp_path / "pg_wal").mkdir()
     (tmp_path / f"pg_wal/{1:08}{0:016}").write_bytes(first + second)
     node = SimpleNamespace(
-        data=tmp_path, admin=SimpleNamespace(execute=lambda _: [(512, 256, 1024)])
+        data=tmp_path, admin=SimpleNamespace(execute=lambda _: [(512, 256, 1024, 8)])
     )
     assert list(wal.commits(node, 0).remote_lsns) == [100, 200]
 

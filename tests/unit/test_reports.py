@@ -50,7 +50,7 @@ def relabelled(record, label):
 @pytest.mark.parametrize("name", FORMS)
 def test_golden(saved, name):
     """To accept a change, run with UPDATE_GOLDEN=1 and read the diff."""
-    text = FORMS[name](saved)
+    text = FORMS[name](judge(saved))
     if os.environ.get("UPDATE_GOLDEN"):
         (GOLDEN / name).write_text(text)
     assert text == (GOLDEN / name).read_text()

@@ -19,6 +19,7 @@ BEHIND = "the subscriber fell ever further behind"
 
 
 class LagTrial(LiveTrial):
+    module = "live"
     facts = MeasurementFacts(
         family="lag",
         title="lag",

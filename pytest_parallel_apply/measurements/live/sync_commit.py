@@ -19,6 +19,7 @@ _STATE = "SELECT pid FROM pg_stat_replication WHERE sync_state = 'sync' AND stat
 
 
 class SyncCommitTrial(LiveTrial):
+    module = "live"
     facts = MeasurementFacts(
         family="sync_commit",
         title="synchronous commit",
@@ -58,7 +59,8 @@ class SyncCommitTrial(LiveTrial):
         committer = self.committer(pair, database)
         committer.commit(self.warm_up)
         with pair.doing("running pgbench with no standby", 1, self.recipe.transactions_source):
-            summary = committer.pgbench(self.clients, [f"--time={self.seconds}"], "local")
+            options = [f"--time={self.seconds}"]
+            summary = committer.pgbench(self.clients, options, "-c synchronous_commit=local")
         pair.publisher.drop_database(database)
         return summary
 

@@ -13,14 +13,14 @@ from ...postgres import wal
 from ...postgres.clients import Summary
 from ...postgres.pair import Pair
 from ...record import Arm, Method, Sample
-from ...replication import markers, rows
+from ...replication import markers, validity
 from ...replication.committer import Committer
 from ...replication.cutting import Cutter
 from ...replication.meter import Meter, worker_share
 from ...replication.subscription import Subscription
 from ...replication.template import Template
 from ...replication.watchdog import Watchdog
-from ...settings.model import MAX_CLIENTS
+from ...settings.model import MAX_CLIENTS, Settings
 from ...settings.parsing import bounded
 from ...workloads.base import Workload
 from ..base import Setup
@@ -88,7 +88,8 @@ class LiveRun:
             if watch:
                 watch()
 
-        self._summary = self.committer.pgbench(trial.clients, options, synchronous_commit, look)
+        settings = f"-c synchronous_commit={synchronous_commit}"
+        self._summary = self.committer.pgbench(trial.clients, options, settings, look)
         self._seconds = time.monotonic() - began
         self._end = markers.commit(self._source)
         limit = trial.settings.cut * self._seconds / 3 or math.inf
@@ -101,13 +102,11 @@ class LiveRun:
         """Raise unless the run counts: no error, the publisher's order, and the right rows."""
         subscription, pair = self.subscription, self.pair
         with pair.doing("checking the rows"):
-            Watchdog(pair, self._patience).check_logs()
-            commits = subscription.commits()
-            if self._caught_up:
-                wanted = rows.expected(self._source, self._template.publications)
-                if wrong := rows.wrong_rows(self._source, subscription.target, wanted):
-                    raise InvalidDrain(f"wrong rows on {pair.subscriber.name}\n  {wrong}")
-            subscription.check_nothing_was_lost()
+            template = self._template
+            pair.publisher.refuse_leftovers(self._database, template.recipe.transactions_source)
+            with validity.on_users_tables("compared"):
+                wanted = template.start.ending(self._source, template.publications)
+            commits = validity.validate(subscription, self._source, wanted, self._caught_up)
             observed = self._observed(commits)
             subscription.stop(self._patience)
             subscription.drop_database()
@@ -144,6 +143,7 @@ class Load:
 
 
 class LiveTrial(WorkloadTrial):
+    position, by_default = 2, False
     pipelined = False  # its backlog is to show how fast plain pgbench commits
 
     def __init__(self, setup: Setup, workload: Workload, workers: int, load: Load) -> None:
@@ -156,8 +156,12 @@ class LiveTrial(WorkloadTrial):
         self.clients = bounded(clients, 1, MAX_CLIENTS, "clients")
         self.seconds = bounded(seconds, 1, 86_400, "seconds")
         self.warm_up = max(2 * self.clients, workers)
-        if not self.recipe.uses_pgbench and not self.recipe.workload._is_ours():
+        if not self.recipe.uses_pgbench and not self.recipe.needs.optional:
             raise UsageError(f"{self.name} has no pgbench scripts, which live load needs")
+
+    @classmethod
+    def is_named(cls, settings: Settings) -> bool:
+        return settings.live
 
     def unsupported(self, label: str) -> str | None:
         return super().unsupported(label) if self.recipe.uses_pgbench else "pgbench cannot drive it"

@@ -34,7 +34,7 @@ class DdlLongTxn(Shape):
     def commit(self, publisher: Database, transactions: int) -> None:
         self._stay_open(publisher, transactions, self.size)
 
-    def _warm_up(self, publisher: Database, transactions: int) -> None:
+    def _pa_warm_up(self, publisher: Database, transactions: int) -> None:
         self._stay_open(publisher, transactions, 1)
 
     def _stay_open(self, publisher: Database, transactions: int, changes: int) -> None:

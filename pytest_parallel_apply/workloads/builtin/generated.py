@@ -7,6 +7,7 @@ class Generated(Shape):
     """Each transaction inserts N rows with a generated column, which is published."""
 
     _stem, _usual_size, _feature = "generated", 1000, "publish_generated_columns"
+    _oldest_version = 18
 
     def schema(self) -> str:
         return """
@@ -22,6 +23,3 @@ class Generated(Shape):
 
     def workload_options(self) -> Mapping[str, object]:
         return {**super().workload_options(), "publications": ["chosen"]}
-
-    def _oldest_version(self) -> int:
-        return 18

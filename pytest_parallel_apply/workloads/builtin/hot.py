@@ -1,9 +1,9 @@
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from ...settings.model import Profile
 from ...settings.parsing import bounded
-from ..base import Footprint
+from ..base import Needs
 from .shape import BuiltIn
 
 MAX_H = 10_000_000
@@ -47,10 +47,13 @@ class Hot(BuiltIn):
         bump = "UPDATE counters SET version = version + 1 WHERE id = :id;"
         return {"update": f"\\set id random(1, {self.h})\n{bump}", "insert": ADD_EVENT}
 
-    def _pipelined(self) -> Sequence[str]:
-        return list(self.scripts().values())
-
-    def _footprint(self, profile: Profile) -> Footprint:
-        return Footprint(
-            300_000 if profile.full else None, table_bytes=self.h * 70, predictable=self._is_ours()
+    def _pa_needs(self, profile: Profile) -> Needs:
+        needs = super()._pa_needs(profile)
+        return replace(
+            needs,
+            parameters={"H": self.h},
+            transactions=300_000 if profile.full else None,
+            table_bytes=self.h * 70,
+            predictable=needs.exact_rows,
+            pipelined=list(self.scripts().values()) if needs.exact_rows else (),
         )

@@ -1,9 +1,9 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from ...settings.model import Profile
 from ...settings.parsing import bounded
-from ..base import Footprint
+from ..base import Needs
 from .hot import ADD_EVENT, EVENTS
 from .shape import BuiltIn
 
@@ -67,17 +67,20 @@ class Indep(BuiltIn):
     def publisher_settings(self) -> Mapping[str, str]:
         return {"enable_seqscan": "off"}  # a small table must not change the plan
 
-    def _pipelined(self) -> Sequence[str]:
-        return list(self.scripts().values()) if self.rows_per_transaction <= 10 else ()
-
-    def _fitted(self, profile: Profile) -> "Indep":
+    def _pa_fitted(self, profile: Profile) -> "Indep":
         return replace(self, rows=max(self.rows, 4_000_000)) if profile.full else self
 
-    def _footprint(self, profile: Profile) -> Footprint:
-        return Footprint(
-            min(300_000, 3_000_000 // self.rows_per_transaction) if profile.full else None,
-            table_bytes=max(self.rows, 16 * self.rows_per_transaction) * 70,
-            predictable=self._is_ours(),
+    def _pa_needs(self, profile: Profile) -> Needs:
+        needs, k = super()._pa_needs(profile), self.rows_per_transaction
+        return replace(
+            needs,
+            parameters={"streamed K" if isinstance(self, Stream) else "K": self.k}
+            if self.k
+            else {},
+            transactions=min(300_000, 3_000_000 // k) if profile.full else None,
+            table_bytes=max(self.rows, 16 * k) * 70,
+            predictable=needs.exact_rows,
+            pipelined=list(self.scripts().values()) if needs.exact_rows and k <= 10 else (),
         )
 
 

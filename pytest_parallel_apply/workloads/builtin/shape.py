@@ -1,12 +1,12 @@
 """What the built-in workloads have in common."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from ...settings.model import Profile
 from ...settings.parsing import bounded
-from ..base import Footprint, Workload
+from ..base import Needs, Workload
 
 # With so little memory the publisher must spill a large transaction, since it may not stream it.
 SPILL: Mapping[str, object] = {
@@ -35,8 +35,11 @@ class BuiltIn(Workload):
     def pgbench_options(self) -> Sequence[str]:
         return ("--protocol=prepared",)
 
-    def _is_ours(self) -> bool:
-        return type(self).__module__.startswith(f"{__package__}.")
+    def _pa_needs(self, profile: Profile) -> Needs:
+        """A subclass may override anything, so promises hold only for the class that has a stem."""
+        promises = ("exact_rows", "light_warm_up", "plain_sql", "listed", "optional")
+        kept: dict[str, Any] = dict.fromkeys(promises, "_stem" in vars(type(self)))
+        return Needs(**kept)
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Shape(BuiltIn):
 
     size: int
     _largest_size: ClassVar[int] = 1_000_000
+    _oldest_version: ClassVar[int] = 15
     _options: ClassVar[Mapping[str, object]] = {}
 
     def __post_init__(self) -> None:
@@ -68,8 +72,14 @@ class Shape(BuiltIn):
     def workload_options(self) -> Mapping[str, object]:
         return {"clients": 1, **self._options}
 
-    def _footprint(self, profile: Profile) -> Footprint:
-        return Footprint(drain_share=1 / 3, recording_limit=5)
+    def _pa_needs(self, profile: Profile) -> Needs:
+        return replace(
+            super()._pa_needs(profile),
+            oldest_version=self._oldest_version,
+            parameters={"N": self.size},
+            drain_share=1 / 3,
+            recording_limit=5,
+        )
 
     @property
     def _lighter(self) -> str:

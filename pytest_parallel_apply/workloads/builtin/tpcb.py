@@ -3,7 +3,7 @@ from dataclasses import dataclass, field, replace
 
 from ...settings.model import Profile
 from ...settings.parsing import bounded
-from ..base import Footprint
+from ..base import Needs
 from .shape import BuiltIn
 
 MAX_SCALE = 10_000
@@ -61,25 +61,30 @@ class Tpcb(BuiltIn):
     def pgbench_options(self) -> Sequence[str]:
         return ("--builtin=tpcb-like", *super().pgbench_options())
 
-    def _pipelined(self) -> Sequence[str]:
-        """The statements of tpcb-like that write."""
-        drawn = {"a": 100_000 * self.branches, "t": 10 * self.branches, "b": self.branches}
-        lines = [f"\\set {x} random(1, {most})" for x, most in drawn.items()]
-        lines.append("\\set amount random(-5000, 5000)")
-        lines += [
-            f"UPDATE pgbench_{table} SET {x}balance = {x}balance + :amount WHERE {x}id = :{x};"
-            for x, table in zip(drawn, ("accounts", "tellers", "branches"), strict=True)
-        ]
-        lines.append("INSERT INTO pgbench_history VALUES (:t, :b, :a, :amount, now());")
-        return ["\n".join(lines)]
-
-    def _fitted(self, profile: Profile) -> "Tpcb":
+    def _pa_fitted(self, profile: Profile) -> "Tpcb":
         return replace(self, _default_scale=profile.tpcb_scale)
 
-    def _footprint(self, profile: Profile) -> Footprint:
-        return Footprint(
-            800_000 if profile.full else None,
+    def _pa_needs(self, profile: Profile) -> Needs:
+        needs = super()._pa_needs(profile)
+        return replace(
+            needs,
+            parameters={"scale": self.branches},
+            transactions=800_000 if profile.full else None,
             table_bytes=self.branches * 16_000_000,
             large_buffers=profile.full,
-            predictable=self._is_ours(),
+            predictable=needs.exact_rows,
+            pipelined=[_writes(self.branches)] if needs.exact_rows else (),
         )
+
+
+def _writes(branches: int) -> str:
+    """The statements of tpcb-like that write."""
+    drawn = {"a": 100_000 * branches, "t": 10 * branches, "b": branches}
+    lines = [f"\\set {x} random(1, {most})" for x, most in drawn.items()]
+    lines.append("\\set amount random(-5000, 5000)")
+    lines += [
+        f"UPDATE pgbench_{table} SET {x}balance = {x}balance + :amount WHERE {x}id = :{x};"
+        for x, table in zip(drawn, ("accounts", "tellers", "branches"), strict=True)
+    ]
+    lines.append("INSERT INTO pgbench_history VALUES (:t, :b, :a, :amount, now());")
+    return "\n".join(lines)

@@ -1,0 +1,159 @@
+"""Everything that a run was asked, each with its state and cause. `status` adds them up."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..record import EVIDENCE, Break, Cause, Gate, OracleRun, Outcome, Record, Sample, State
+from ..settings.parsing import of_option
+from .pairing import engaged
+
+# The only causes for which a question that is not shown still lets a run be green.
+_EXCUSES = frozenset(
+    {
+        Cause.UNCLEAR,
+        Cause.NOISY,
+        Cause.IDLE_WORKERS,
+        Cause.JUDGED_AGAIN,
+        Cause.NO_SECOND_BUILD,
+        Cause.NO_FEWER_WORKERS,
+        Cause.NO_FLOOR_SET,
+        Cause.TURNED_OFF,
+        Cause.CANNOT_PARALLEL,
+        Cause.UNSUPPORTED,
+        Cause.SKIPPED_BY_TEST,
+        Cause.NO_TIME,
+    }
+)
+# A gain or a cost is gated only on request, so it must be shown.
+_EXCUSES_OF_A_REQUEST = frozenset({Cause.NO_SECOND_BUILD, Cause.TURNED_OFF})
+_REQUESTS = ("gain", "cost")
+_REQUESTING_OPTIONS = ("min_gain", "max_cost")
+_STATES = {
+    "pass": State.SHOWN,
+    "fail": State.REFUTED,
+    "inconclusive": State.OPEN,
+    "skipped": State.UNMEASURED,
+}
+
+Subject = Gate | OracleRun | Outcome | Sample | Break | str | None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`subject` is what was asked about: a str is a test or a threshold, and None the run."""
+
+    subject: Subject
+    state: State
+    cause: Cause
+    excused: bool = False
+    against_candidate: bool = False  # whether it would make a commit bad, to git bisect
+
+    @property
+    def is_green(self) -> bool:
+        return self.state == State.SHOWN or self.excused
+
+    @property
+    def is_red(self) -> bool:
+        return self.state == State.REFUTED and not self.excused
+
+
+def answers(record: Record) -> list[Answer]:
+    """`record` must have been judged."""
+    found = [of_gate(gate, record.strict) for gate in record.gates]
+    found += [of_oracle(run, record) for run in record.oracles]
+    found += _of_tests(record)
+    found += [
+        Answer(sample, State.REFUTED, Cause.NOT_ENGAGED, against_candidate=True)
+        for sample in failed_arms(record)
+    ]
+    found += [Answer(broken, State.UNMEASURED, Cause.BASELINE_BROKE) for broken in record.breaks]
+    for option in record.unused_thresholds:
+        required = of_option(option)[0] in _REQUESTING_OPTIONS
+        found.append(Answer(option, State.UNMEASURED, Cause.REACHED_NO_GATE, not required))
+    if record.state != "finished":
+        found.append(Answer(None, State.UNMEASURED, Cause.STOPPED))
+    if not _shows_something(record):
+        found.append(Answer(None, State.UNMEASURED, Cause.NOTHING_SHOWN))
+    return found
+
+
+def of_gate(gate: Gate, strict: bool) -> Answer:
+    state, cause = _STATES[gate.verdict], gate.cause or gate.obstacle or Cause.ROUNDS_MISSING
+    if state == State.REFUTED or (strict and state == State.OPEN):
+        return Answer(gate, State.REFUTED, cause, gate.expected, state == State.REFUTED)
+    excuses = _EXCUSES_OF_A_REQUEST if gate.kind in _REQUESTS else _EXCUSES
+    return Answer(gate, state, cause, cause in excuses)
+
+
+def of_oracle(run: OracleRun, record: Record) -> Answer:
+    if run.verdict == "pass":
+        return Answer(run, State.SHOWN, Cause.MET)
+    if run.verdict == "skipped":
+        return Answer(run, State.UNMEASURED, Cause.IDLE_WORKERS, excused=True)
+    if run.verdict == "inconclusive":
+        state = State.REFUTED if record.strict else State.OPEN
+        return Answer(run, state, Cause.UNCLEAR, run.expected or not record.strict)
+    if run.build == record.baseline:
+        state = State.REFUTED if record.strict else State.UNMEASURED
+        return Answer(run, state, Cause.BASELINE_BROKE, run.expected)
+    baseline_too = any(
+        (other.build, other.scenario, other.verdict) == (record.baseline, run.scenario, "fail")
+        for other in record.oracles
+    )
+    return Answer(run, State.REFUTED, Cause.DIVERGED, run.expected, not baseline_too)
+
+
+def _of_tests(record: Record) -> Iterator[Answer]:
+    """Whether each test ran, and whether its verdicts, which answer for themselves, are here."""
+    held = {key: Counter(entry.test for entry in getattr(record, key)) for key in EVIDENCE}
+    for test in record.tests:
+        if test.outcome == "error":
+            yield Answer(test, State.REFUTED, Cause.BROKE, False, test.fault == "candidate")
+        elif test.outcome == "not run":
+            cause = test.cause or Cause.STOPPED
+            fails = record.strict and record.state == "finished"
+            state = State.REFUTED if fails else State.UNMEASURED
+            yield Answer(test, state, cause, cause in _EXCUSES and not fails)
+        elif any(held[key][test.test] < test.brought.get(key, 0) for key in EVIDENCE):
+            yield Answer(test, State.UNMEASURED, Cause.EVIDENCE_MISSING)
+        elif test.outcome == "skipped" and not test.brought:
+            yield Answer(test, State.UNMEASURED, Cause.SKIPPED_BY_TEST, excused=True)
+    if record.state == "finished":
+        ended = {test.test for test in record.tests}
+        for name in record.planned:
+            if name not in ended:
+                yield Answer(name, State.UNMEASURED, Cause.EVIDENCE_MISSING)
+
+
+def unengaged(record: Record) -> list[Sample]:
+    """A sample of each parallel arm that has no gate, and whose workers never did the work."""
+    spoken_for = {(gate.test, gate.title) for gate in record.gates}
+    parallel = {f for f in {s.family for s in record.samples} if record.facts(f).parallel_apply}
+    arms: dict[tuple[str, str, str], list[Sample]] = defaultdict(list)
+    for s in record.samples:
+        if s.family in parallel and s.workers and (s.test, s.title) not in spoken_for:
+            arms[s.test, s.title, s.build].append(s)
+    # A sample that was not timed by us, such as a figure from a mail, has no start and no share.
+    return [each[0] for each in arms.values() if all(s.started and not engaged(s) for s in each)]
+
+
+def failed_arms(record: Record) -> list[Sample]:
+    """The ungated arms that `require_parallel` fails. As in gates, a baseline is exempt."""
+    baseline = record.baseline
+    return [s for s in unengaged(record) if s.build != baseline] if record.require_parallel else []
+
+
+def _shows_something(record: Record) -> bool:
+    """Excuses alone make no green run, and nothing makes up for the essential gates."""
+    main = [
+        gate for gate in record.gates if record.facts(gate.family).essential and gate.kind != "cost"
+    ]
+    if main or any(test.outcome == "not run" and test.essential for test in record.tests):
+        return any(gate.verdict == "pass" for gate in main)
+    if any(gate.kind == "cost" for gate in record.gates):
+        return any(gate.verdict == "pass" for gate in record.gates)
+    judged: list[Gate | OracleRun] = [*record.gates, *record.oracles]
+    tests = {each.test for each in judged}
+    plain = any(test.outcome == "passed" and test.test not in tests for test in record.tests)
+    return plain or any(each.verdict == "pass" for each in judged)

@@ -1,0 +1,60 @@
+"""Giving a record of an earlier release the typed keys that it lacks. No key of its own changes.
+
+Those releases saved some facts only as sentences and names, which are read here and nowhere else.
+"""
+
+import re
+from typing import Any
+
+from .causes import Cause
+
+_OBSTACLES = {
+    "there is no second build": Cause.NO_SECOND_BUILD,
+    "measured, but not judged": Cause.NO_FEWER_WORKERS,
+    "timed only": Cause.NO_FEWER_WORKERS,
+    "in a comparison, floors": Cause.NO_FLOOR_SET,
+    "the time budget ran out": Cause.NO_TIME,
+    "the baseline ": Cause.BASELINE_BROKE,
+}
+_MAY_BE_ZERO = ("spill_bytes", "stream_bytes")
+_Raw = dict[str, Any]
+
+
+def complete(raw: _Raw) -> None:
+    """`raw` has already been found to have a record's shape."""
+    for gate in raw["gates"]:
+        if "cause" not in gate:
+            _gate(gate)
+    for test in raw.get("tests", []):
+        if "cause" not in test and test["outcome"] == "not run":
+            stopped = test.get("message") == "the run was stopped"
+            test["cause"] = Cause.STOPPED if stopped else Cause.NO_TIME
+            test.setdefault("essential", test["test"].startswith("pa/test_drain.py"))
+    for facts in raw.get("measurements", {}).values():
+        for metric in facts["metrics"]:
+            metric.setdefault("may_be_zero", metric["name"] in _MAY_BE_ZERO)
+
+
+def _gate(gate: _Raw) -> None:
+    reason = gate.get("reason", "")
+    measured = gate["ratios"] or gate.get("whole") or gate.get("sliced")
+    obstacle = next((c for words, c in _OBSTACLES.items() if reason.startswith(words)), None)
+    if obstacle is None and gate.get("blocked"):
+        obstacle = Cause.BUILD_BROKE if reason.endswith(" broke") else Cause.UNMEASURABLE
+    elif obstacle is None and measured:
+        obstacle = Cause.JUDGED_AGAIN
+    elif obstacle is None and gate.get("unable"):
+        obstacle = Cause.CANNOT_PARALLEL
+    elif obstacle is None and gate["verdict"] == "skipped":
+        obstacle = Cause.UNSUPPORTED
+    elif obstacle is None and gate["verdict"] == "fail":
+        obstacle = Cause.FELL_SHORT
+    gate["obstacle"] = obstacle
+    if gate.get("family") == "tablesync" and "shortfall" not in gate:
+        gate["shortfall"] = "the sync did not finish"
+
+
+def parameters_of(workload: str) -> dict[str, int]:
+    """For a cell that has none. K is the only one that those releases' reports used."""
+    found = re.fullmatch(r"indepK([1-9][0-9]{0,8})", workload)
+    return {"K": int(found[1])} if found else {}

@@ -1,0 +1,70 @@
+"""Whether a run counts. Drains, counts, live load, table syncs and the oracle all end here."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..errors import InvalidDrain, QueryError, WorkloadError
+from ..postgres import wal
+from ..postgres.database import Database
+from .expectation import Expectation
+from .subscription import Subscription
+from .watchdog import check_health
+
+# A change that finds no row is only logged, and a later change can cover its tracks.
+_LOST_CHANGE = re.compile(rb"conflict=\w+_(missing|deleted)")
+# The classes of SQLSTATE that speak of the server: connection, resources, shutdown, system, bugs.
+_OF_THE_SERVER = ("08", "53", "57", "58", "XX")
+
+
+def validate(
+    subscription: Subscription, source: Database, wanted: Expectation, complete: bool = True
+) -> wal.Commits:
+    """Its commits. Raises for a failure, a wrong order and, if it is `complete`, wrong rows."""
+    node = subscription.pair.subscriber
+    check_health(subscription.pair)
+    commits = subscription.commits()
+    check_order(commits, node.name)
+    if complete:
+        with on_users_tables("compared"):
+            wrong = wanted.mismatch(source, subscription.target)
+        if wrong:
+            raise _blamed(f"wrong rows on {node.name}{subscription.at}", wrong, wanted, source)
+    if wanted.digests and (lost := node.log.first(_LOST_CHANGE)):
+        raise _blamed(f"a change was lost on {node.name}", "\n  ".join(lost[:2]), wanted, source)
+    return commits
+
+
+def _blamed(what: str, details: str, wanted: Expectation, source: Database) -> Exception:
+    message = f"{what}\n  {details}"
+    if cause := wanted.unreplicated(source):
+        error = WorkloadError(f"{cause}; hence {message}")
+        error.fault = "workload"
+        return error
+    invalid = InvalidDrain(message)
+    invalid.suspicion = wanted.suspicion
+    return invalid
+
+
+@contextmanager
+def on_users_tables(done: str) -> Iterator[None]:
+    """If our own SQL is refused for what a user's tables are like, no build is to blame."""
+    try:
+        yield
+    except QueryError as error:
+        if not error.sqlstate or error.sqlstate.startswith(_OF_THE_SERVER):
+            raise
+        raise WorkloadError(f"its rows cannot be {done}: {error}") from None
+
+
+def check_order(commits: wal.Commits, node: str) -> None:
+    lsns = commits.remote_lsns
+    n = next((n for n in range(1, len(lsns)) if lsns[n] <= lsns[n - 1]), None)
+    if n is None:
+        return
+    first, second = (
+        f"the publisher's commit at {wal.format_lsn(lsns[i])} (xid {commits.xids[i]} here)"
+        for i in (n - 1, n)
+    )
+    how = "was applied again as" if lsns[n] == lsns[n - 1] else "was committed before"
+    raise InvalidDrain(f"commit order is broken on {node}: {first} {how} {second}")
