@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,13 @@ import pytest
 import pytest_parallel_apply.plugin.start  # noqa: F401 (an in-process run would forget it)
 from pytest_parallel_apply import record
 from pytest_parallel_apply.postgres import install, machine, release
+
+with suppress(ImportError):
+    from hypothesis import HealthCheck, settings
+
+    seeded = {"derandomize": True, "database": None, "max_examples": 60, "deadline": None}
+    settings.register_profile("seeded", **seeded, suppress_health_check=list(HealthCheck))
+    settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -18,13 +18,14 @@ from .signtest import (
 )
 
 COUNT_ROUNDS, MAX_COUNT_ROUNDS = 2, 4
-# A build that is grossly slow in 3 rounds of 10 has so many good ones in a row once in 600 times.
-WATCHED_ROUNDS = 18
+# A build that is grossly slow in 3 rounds of 10 has so many good ones in a row once in 1,250 times.
+WATCHED_ROUNDS = 20
 SPARE_ROUNDS = 60
 _RECURS, _RECURS_BEYOND_DOUBT = 2, 5  # gross rounds
 _OFFSET_BY_REFERENCE = 3  # so many of them are put down to the machine, for each of the reference's
 _ROUNDS_TO_EXCUSE = 30  # with fewer, a real slowdown too would pass for noise
-_DOUBT_SHARE = 0.5  # of the budget for a false failure
+_DOUBT_SHARE = 0.3  # of the budget for a false failure
+_DOUBT_SHARE_OF_EACH_LOOK = 0.04  # with spare rounds, the test is made after each of them
 
 Step = tuple[Verdict | None, Method]
 
@@ -45,7 +46,8 @@ def weigh(question: Question, evidence: Evidence, sliced: bool) -> Step:
         return "fail", method
     if verdict and not out_of_rounds and _is_watched(question, evidence, verdict, gross):
         return None, method
-    if verdict == "inconclusive" and _may_be_noise(question, evidence, method):
+    leans = verdict == "inconclusive" and mostly_below(rounds, question.threshold)
+    if leans and _may_be_noise(question, rounds):
         return (None if len(rounds) < rule.max_rounds + rule.spare_rounds else verdict), method
     return verdict, method
 
@@ -97,21 +99,23 @@ def _is_watched(question: Question, evidence: Evidence, verdict: Verdict, gross:
     return verdict == "pass" and count < question.rule.least_rounds
 
 
-def _may_be_noise(question: Question, evidence: Evidence, method: Method) -> bool:
-    """Whether it leans badly, but only as some gate of a run of equal builds may."""
-    rounds = evidence.of(method)
-    return (
-        question.between_equals
-        and question.rule.max_rounds >= _ROUNDS_TO_EXCUSE
-        and mostly_below(rounds, question.threshold)
-        and chance_between_equals(rounds) > _DOUBT_SHARE * question.rule.fail_budget
-    )
+def _may_be_noise(question: Question, rounds: Sequence[Round]) -> bool:
+    """Whether some gate of a run of equal builds may well have rounds as bad as these."""
+    rule = question.rule
+    budget = rule.fail_budget * (_DOUBT_SHARE_OF_EACH_LOOK if rule.spare_rounds else _DOUBT_SHARE)
+    enough = question.between_equals and rule.max_rounds >= _ROUNDS_TO_EXCUSE
+    return enough and chance_between_equals(rounds) > budget
 
 
 def is_noise(question: Question, evidence: Evidence, method: Method) -> bool:
     """Whether a gate that has had all its rounds leans badly by chance alone."""
-    contradicted = method == "sliced" and slices.are_contradicted(question, evidence)
-    return _may_be_noise(question, evidence, method) and not contradicted
+    rounds = evidence.of(method)
+    leaning = [rounds] * mostly_below(rounds, question.threshold)
+    if method == "sliced" and slices.are_contradicted(question, evidence):
+        leaning.append(evidence.whole)
+    return gross_rounds(question, evidence) < _RECURS and all(
+        len(each) >= _ROUNDS_TO_EXCUSE and _may_be_noise(question, each) for each in leaning
+    )
 
 
 def disagreement(counts: Sequence[Round]) -> float:

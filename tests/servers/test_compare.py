@@ -22,7 +22,8 @@ def test_a_defect_fails_where_it_comes_in_and_passes_where_it_goes(run, planted,
     # Without engagement the baseline is serial, and forced streaming is far below the usual floor.
     floor = ["--pa-min-speedup=0.005"] * (defect == "no engagement")
     options = [*DEFECTS[defect], *floor, "--pa-against=previous"]
-    result = run(GOOD, BAD, "--pa-bin=mended=pg18", planted, *options, status=1)
+    mended = "pg17" if floor else "pg18"  # two settings of one install are held to no floor
+    result = run(GOOD, BAD, f"--pa-bin=mended={mended}", planted, *options, status=1)
     comes, goes = (gate for gate in result.record.gates if gate.kind == "regression")
     assert (comes.against_build, comes.build, comes.verdict) == ("good", "bad", "fail")
     assert (goes.against_build, goes.build, goes.verdict) == ("bad", "mended", "pass")
@@ -119,8 +120,8 @@ def test_a_tolerance_from_the_test_is_used_against_a_serial_baseline(run, pytest
         from pytest_parallel_apply import assert_no_regression
         def test_it(pa_drain): assert_no_regression(pa_drain("streamK1000", 4), tolerance=0.05)
     """)
-    options = ["--pa-subscription=bad:streaming=OFF", "--pa-rounds=1", "--pa-transactions=8"]
-    (gate,) = run(BAD, GOOD, *options, status=5).record.gates
+    options = ["--pa-subscription=pg17:streaming=OFF", "--pa-rounds=1", "--pa-transactions=8"]
+    (gate,) = run("--pa-bin=pg17", GOOD, *options, status=5).record.gates
     assert (gate.threshold, gate.against_workers) == (0.95, 0)
 
 

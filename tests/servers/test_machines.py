@@ -140,3 +140,28 @@ def test_a_development_build_is_asked_what_it_has(pg18):
     early = replace(found, settings=found.settings - {"max_active_replication_origins"})
     for each, name in ((found, "max_active_replication_origins"), (early, "max_replication_slots")):
         assert Build("a", "", each, each).limits(4, tables=100)[1][name] > 100
+
+
+@pytest.mark.soak
+def test_a_full_disk_under_the_output_is_named(with_tmpfs, pytester, open_folder):
+    result = with_tmpfs(open_folder, "64k", *ONCE, "--pa-instructions", f"--pa-out={open_folder}")
+    assert result.ret == 1
+    assert f"the disk of {open_folder}/profiles is full" in str(result.stdout)
+
+
+@pytest.mark.soak
+@pytest.mark.usefixtures("with_tmpfs")
+def test_an_xdist_worker_that_shares_no_file_with_the_controller(
+    run, pytester, open_folder, folder
+):
+    """It sees an empty folder in place of the project, with its ini file, workload and output."""
+    python = open_folder / "python"
+    hide = f'mount -t tmpfs none "{pytester.path}" && cd "{open_folder}" && exec "$0" "$@"'
+    python.write_text(f"#!/bin/sh\nexec unshare --mount sh -c '{hide}' {sys.executable} \"$@\"\n")
+    python.chmod(0o755)
+    pytester.makeini("[pytest]\npa_bin = pg18\npa_transactions = 24\npa_instructions = true")
+    worker = ["--dist=load", f"--tx=popen//python={python}"]
+    result = run(*worker, folder(), *ONCE[1:3], status=5, own_process=True)
+    assert [sample.transactions for sample in result.record.samples][:1] == [24]
+    assert (pytester.path / "out/logs/pg18-subscriber.log").stat().st_size
+    assert len(list(pytester.path.glob("out/profiles/callgrind.out.*"))) == 2

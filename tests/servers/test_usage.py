@@ -56,6 +56,7 @@ def collected(run):
         ("--pa-max-cost=apply_cpu=5%", "add a second --pa-bin"),
         ("--pa-max-cost=aply_cpu=5%", "did you mean apply_cpu?"),
         ("--pa-bin=b=pg18 --pa-max-cost=lag=5%", "only with --pa-live"),
+        ("--pa-live-rate=500", "add --pa-live"),
         ("--pa-workloads=nothing*", "no built-in workload matches"),
         ("--pa-subscription=streamin=on", "did you mean streaming?"),
         ("--pa-subscription=binary=maybe", "'maybe' is not one of"),

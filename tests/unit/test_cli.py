@@ -184,8 +184,17 @@ def test_bisect_blames_a_commit_only_on_evidence_against_it(write, fault, thresh
     )
 
 
-def test_bisect_skips_a_run_that_left_no_results(tmp_path):
-    assert main(["judge", "--bisect", str(tmp_path)]) == 125
+@pytest.mark.parametrize("spelling", ["--bisect", "--bis", "--b"])
+def test_bisect_skips_a_run_that_left_no_results(tmp_path, spelling):
+    assert main(["judge", spelling, str(tmp_path)]) == 125
+
+
+def test_a_closed_pipe_is_quiet_and_keeps_the_verdict(saved, write):
+    script = "import sys; from pytest_parallel_apply.cli import main; sys.exit(main())"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script, "judge", write(saved)], **pipes) as done:
+        done.stdout.close()
+        assert (done.stderr.read(), done.wait()) == (b"", 1)
 
 
 def test_a_label_that_the_terminal_cannot_encode(write):

@@ -105,3 +105,15 @@ def test_a_folder_keeps_a_name_that_the_catalog_has_too(path, monkeypatch):
     path.rename("truncate10")
     assert isinstance(catalog.parse("truncate10"), Folder)
     assert catalog.parse("truncate11").name == "truncate11"
+
+
+def test_a_script_may_be_named_by_a_path(path):
+    (path / "a.sql").write_text("SELECT 1")
+    (path / "workload.toml").write_text('[scripts]\n"./a.sql" = 2\n"./a.pgbench" = 3')
+    assert [weight for _, weight in recipe(path).scripts.values()] == [2, 3]
+
+
+def test_a_weight_of_zero_in_a_files_name_is_that_files_fault(path):
+    (path / "a.pgbench").rename(path / "order@0.pgbench")
+    with pytest.raises(WorkloadError, match=r"order@0\.pgbench: its name gives it the weight 0"):
+        recipe(path)

@@ -1,5 +1,7 @@
 """What we read from outside the servers: logs, titles, control groups, profiles and clocks."""
 
+import mmap
+import os
 import re
 import struct
 import time
@@ -7,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from pytest_parallel_apply.errors import MachineError
 from pytest_parallel_apply.measurements.live.lag import keeps_growing
 from pytest_parallel_apply.postgres import machine, processes, valgrind, wal
 from pytest_parallel_apply.postgres.log import Log
@@ -134,3 +137,20 @@ def test_the_clock_leaves_out_the_time_for_which_a_drain_was_stopped(monkeypatch
 )
 def test_only_lag_that_keeps_growing_counts_as_falling_behind(lags, growing):
     assert keeps_growing([n / 100 for n in range(100)], lags) == growing
+
+
+def test_wal_of_another_alignment_is_refused(tmp_path):
+    admin = SimpleNamespace(execute=lambda _: [(512, 256, 1024, 4)])
+    with pytest.raises(MachineError, match="aligns its WAL to 4 bytes"):
+        wal.commits(SimpleNamespace(data=tmp_path, admin=admin, name="it"), 0)
+
+
+def test_private_memory_is_read_from_the_page_tables():
+    before = processes.exact_private_bytes(os.getpid())
+    with mmap.mmap(-1, 8 << 20, flags=mmap.MAP_PRIVATE) as pages:
+        pages.write(b"x" * len(pages))
+        assert 7 << 20 < processes.exact_private_bytes(os.getpid()) - before < 11 << 20
+
+
+def test_valgrind_obeys_only_our_arguments(tmp_path):
+    assert "--command-line-only=yes" in valgrind.wrapper(tmp_path, tmp_path, "f")

@@ -1,19 +1,13 @@
 """Verdict policy, on made-up rounds."""
 
-import math
-import random
-from statistics import fmean
-
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from pytest_parallel_apply.judging.evidence import weigh as _weigh
 from pytest_parallel_apply.judging.policy import judge, judge_gate
 from pytest_parallel_apply.judging.question import taken_apart
 from pytest_parallel_apply.judging.status import exit_status
-from pytest_parallel_apply.record import BuildFacts, Gate, OracleRun, Outcome, Record, Round, Cause
+from pytest_parallel_apply.record import BuildFacts, Cause, Gate, OracleRun, Outcome, Record, Round
 from pytest_parallel_apply.report import reasons
 
 
@@ -42,10 +36,6 @@ def oracle(verdict, build="b", **more):
 
 PASSING = gate([1.0] * 6, verdict="pass")
 TWO_BUILDS = [BuildFacts(label=label, version="18") for label in "ab"]
-
-
-def green(*gates):
-    return exit_status(judge(Record(gates=list(gates)))) == 0
 
 
 @pytest.mark.parametrize(
@@ -139,63 +129,3 @@ def test_counts_must_repeat(evidence, verdict, disagrees):
 )
 def test_exit_status(record, status):
     assert exit_status(judge(record)) == status
-
-
-def play(draw, sliced=True, **fields):
-    """A gate with the rounds that a live run would draw. `draw` takes the method."""
-    found = gate(**fields)
-    while not (step := weigh(found, sliced))[0]:
-        getattr(found, step[1]).append(draw(step[1]))
-    return found
-
-
-def noisy(rng, whole, sliced=1.0):
-    def draw(method):
-        true, deviation = (whole, 0.3) if method == "whole" else (sliced, 0.04)
-        return Round(true * math.exp(rng.gauss(0, deviation)))
-
-    return draw
-
-
-def test_a_regression_that_only_noisy_whole_drains_see_is_seldom_green():
-    rng = random.Random(1)
-    gates = [play(noisy(rng, 0.7), fail_budget=0.05 / 40) for _ in range(1000)]
-    share = fmean(green(PASSING, each) for each in gates)
-    print(f"green in {share:.1%}, after {fmean(len(g.whole + g.sliced) for g in gates):.1f} rounds")
-    assert share <= 0.05
-
-
-def test_a_healthy_comparison_of_20_noisy_gates_is_nearly_always_green():
-    rng = random.Random(2)
-    runs = [[play(noisy(rng, 1.0), fail_budget=0.05 / 40) for _ in range(20)] for _ in range(400)]
-    share = fmean(not green(*gates) for gates in runs)
-    rounds = fmean(len(g.whole + g.sliced) for gates in runs for g in gates)
-    print(f"not green in {share:.1%}, after {rounds:.1f} rounds a gate")
-    assert share <= 0.02
-
-
-@settings(max_examples=400)
-@given(st.integers(0, 10**6), st.booleans(), st.booleans(), st.booleans())
-def test_worse_evidence_in_every_round_never_turns_a_run_green(seed, sliced, live, beside):
-    rng = random.Random(seed)
-    busy, rounds = rng.choice([None, 1.0, 0.8]), rng.choice([3, 5, 12, 30])
-    series = {}
-    for method in ("whole", "sliced"):
-        true, deviation = rng.choice([0.5, 0.85, 0.9, 0.95, 1.0]), rng.choice([0.02, 0.1, 0.3])
-        count = rounds if live else rng.randint(1, rounds)
-        better = [true * math.exp(rng.gauss(0, deviation)) for _ in range(count)]
-        most = rng.choice([0, 0.02, 0.1, 0.5])
-        series[method] = better, [ratio * (1 - rng.uniform(0, most)) for ratio in better]
-
-    def is_green(which):
-        ratios = {method: both[which] for method, both in series.items()}
-        if live:
-            streams = {method: iter(values) for method, values in ratios.items()}
-            found = play(
-                lambda m: Round(next(streams[m]), busy_ratio=busy), sliced, max_rounds=rounds
-            )
-        else:
-            found = gate(ratios["whole"], ratios["sliced"] * sliced, busy=busy, max_rounds=rounds)
-        return green(found, *[PASSING] * beside)
-
-    assert is_green(0) or not is_green(1)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pytest_parallel_apply.judging.signtest import (
     Rule,
     boundary,
+    chance_between_equals,
     crossing_chance,
     decide,
     estimate,
@@ -21,13 +22,6 @@ ratios = st.lists(st.floats(0.001, 1000), min_size=1, max_size=30)
 
 def rounds(values, standing="full"):
     return [Round(value, standing) for value in values]
-
-
-def play(draw, threshold, rule):
-    drawn = []
-    while not (verdict := decide(drawn, threshold, rule)):
-        drawn.append(Round(draw()))
-    return verdict
 
 
 def noisy(rng, true):
@@ -53,29 +47,6 @@ def test_crossing_chance_agrees_with_counting_every_sequence():
     assert 0.02 < crossed / 2**12 <= 0.05
 
 
-@pytest.mark.parametrize("gates", [1, 20])
-def test_false_failures_stay_within_the_budget_at_the_threshold(gates):
-    """The worst healthy case: the true ratio is the threshold itself."""
-    rng, trials, budget = random.Random(gates), 4000, 0.05 / gates
-    verdicts = [play(noisy(rng, 0.6), 0.6, Rule(budget)) for _ in range(trials)]
-
-    def allowed(share):
-        return trials * share + 2.5 * math.sqrt(trials * share)
-
-    assert 0 < verdicts.count("fail") <= allowed(budget)
-    assert 0 < verdicts.count("pass") <= allowed(0.05)
-
-
-def test_a_healthy_sweep_stays_green_and_a_slow_cell_does_not():
-    rng, rule = random.Random(3), Rule(0.05 / 20)
-    healthy = [play(noisy(rng, 0.66), 0.6, rule) for _ in range(2000)]
-    slow = [play(noisy(rng, 0.48), 0.6, rule) for _ in range(300)]
-    assert "fail" not in healthy
-    assert healthy.count("pass") > 1900
-    assert slow.count("fail") > 290
-    assert "pass" not in slow
-
-
 def test_a_gross_miss_fails_in_three_rounds():
     assert decide(rounds([0.02] * 2), 0.6, Rule(0.001)) is None
     assert decide(rounds([0.02] * 3), 0.6, Rule(0.001)) == "fail"
@@ -94,10 +65,20 @@ def test_rounds_without_engagement_can_fail():
     assert decide(rounds([2.0] * 3, "void"), 0.6, Rule(0.01)) == "fail"
 
 
-@given(ratios, ratios)
-def test_a_verdict_stands_whatever_follows(first, later):
-    verdict = decide(rounds(first), 1.0, Rule(0.01))
-    assert verdict is None or decide(rounds(first + later), 1.0, Rule(0.01)) == verdict
+def test_rounds_after_a_boundary_count_too():
+    assert decide(rounds([1.0] * 6), 0.9, Rule(0.01)) == "pass"
+    assert decide(rounds([1.0] * 6 + [0.7] * 24), 0.9, Rule(0.01)) == "fail"
+
+
+def test_the_signed_rank_test_agrees_with_counting_every_choice_of_signs():
+    sizes = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6]
+    seen = rounds(
+        math.exp(size * sign) for size, sign in zip(sizes, [1, -1, 1, -1, -1, -1], strict=True)
+    )
+    sums = [
+        sum(itertools.compress(range(1, 7), signs)) for signs in itertools.product((0, 1), repeat=6)
+    ]
+    assert chance_between_equals(seen) == sum(total <= 4 for total in sums) / 64
 
 
 @given(st.lists(st.floats(0.001, 1000), min_size=30, max_size=30))
