@@ -51,6 +51,9 @@ def _parser() -> argparse.ArgumentParser:
         flags = (f"--{prefix}{name.replace('_', '-')}" for prefix in ("", "pa-"))
         form = "[PATTERN:]METRIC=X" if name == "max_cost" else "[PATTERN=]X"
         again.add_argument(*flags, action="append", default=[], metavar=form)
+    again.add_argument(
+        "--allow-log", "--pa-allow-log", action="append", default=[], metavar="REGEX"
+    )
     for name in ("strict", "require-parallel"):
         again.add_argument(f"--{name}", f"--pa-{name}", action="store_true")
     statuses = "exit for git bisect: 0 good, 1 the candidate is at fault, 125 cannot tell"
@@ -122,6 +125,8 @@ def _judge(args: argparse.Namespace) -> int:
     _check_reach(record, policy)
     words = [f"--pa-{name.replace('_', '-')}={t}" for name in given for t in getattr(args, name)]
     words += ["--pa-strict"] * args.strict + ["--pa-require-parallel"] * args.require_parallel
+    words += [f"--pa-allow-log={pattern}" for pattern in args.allow_log]
+    record.allowed_log += map(parsing.regex, args.allow_log)
     if words:  # the last threshold that matches wins, so at its end they repeat this verdict
         record.commands = [f"{command} {shlex.join(words)}" for command in record.commands]
         record.notes.append(f"the saved rounds were judged again, with {shlex.join(words)}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ..record import EVIDENCE, Break, Cause, Gate, OracleRun, Outcome, Record, Sample, State
 from ..settings.parsing import of_option
+from .differences import Difference, Symptom, of_record
 from .pairing import engaged
 
 # The only causes for which a question that is not shown still lets a run be green.
@@ -36,7 +37,7 @@ _STATES = {
     "skipped": State.UNMEASURED,
 }
 
-Subject = Gate | OracleRun | Outcome | Sample | Break | str | None
+Subject = Gate | OracleRun | Outcome | Sample | Break | Difference | str | None
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ def answers(record: Record) -> list[Answer]:
     found = [of_gate(gate, record.strict) for gate in record.gates]
     found += [of_oracle(run, record) for run in record.oracles]
     found += _of_tests(record)
+    found += of_differences(record)
     found += [
         Answer(sample, State.REFUTED, Cause.NOT_ENGAGED, against_candidate=True)
         for sample in failed_arms(record)
@@ -104,6 +106,17 @@ def of_oracle(run: OracleRun, record: Record) -> Answer:
     return Answer(run, State.REFUTED, Cause.DIVERGED, run.expected, not baseline_too)
 
 
+def of_differences(record: Record) -> Iterator[Answer]:
+    """A mark of xfail covers a leak or a peak. An expected message has --pa-allow-log."""
+    marked = {test.test for test in record.tests if test.expected}
+    for found in of_record(record):
+        if found.is_fault and found.confirmed:
+            excused = found.cell.test in marked and found.symptom != Symptom.MESSAGE
+            yield Answer(found, State.REFUTED, Cause.NEW_SYMPTOM, excused, against_candidate=True)
+        elif found.is_fault:
+            yield Answer(found, State.OPEN, Cause.UNCONFIRMED)
+
+
 def _of_tests(record: Record) -> Iterator[Answer]:
     """Whether each test ran, and whether its verdicts, which answer for themselves, are here."""
     held = {key: Counter(entry.test for entry in getattr(record, key)) for key in EVIDENCE}
@@ -117,6 +130,9 @@ def _of_tests(record: Record) -> Iterator[Answer]:
             yield Answer(test, state, cause, cause in _EXCUSES and not fails)
         elif any(held[key][test.test] < test.brought.get(key, 0) for key in EVIDENCE):
             yield Answer(test, State.UNMEASURED, Cause.EVIDENCE_MISSING)
+        elif test.cause == Cause.CLEARED:
+            counted = any(record.facts(gate.family).screening for gate in record.gates)
+            yield Answer(test, State.UNMEASURED, Cause.CLEARED, excused=counted)
         elif test.outcome == "skipped" and not test.brought:
             yield Answer(test, State.UNMEASURED, Cause.SKIPPED_BY_TEST, excused=True)
     if record.state == "finished":

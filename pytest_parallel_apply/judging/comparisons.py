@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from ..record import Arm, Cause, Kind, Metric
+from msgspec.structs import asdict
+
+from ..record import Arm, Cause, Cell, Gate, Kind, Metric
 from ..settings.parsing import lookup
 from .policy import Policy, threshold_for
 
@@ -34,11 +36,34 @@ class Comparison:
     def like_for_like(self) -> bool:
         return self.arm.workers == self.reference.workers
 
+    def gate(self, cell: Cell) -> Gate:
+        """With no evidence yet. `cell` is the arm's."""
+        return Gate(
+            **asdict(cell),
+            kind=self.kind,
+            metric=self.metric.name,
+            bar=self.bar,
+            threshold=self.threshold,
+            own_threshold=self.own_threshold,
+            against_build=self.reference.build,
+            against_workers=self.reference.workers,
+            agreement=self.metric.agreement,
+            obstacle=self.obstacle,
+            detail=self.detail,
+            unable=self.unable,
+            verdict="inconclusive",
+            ratios=[],
+            ratio=None,
+            low=None,
+            high=None,
+        )
+
 
 class Inability(NamedTuple):
     """That a build cannot do a cell's work in parallel, in the measurement's words."""
 
     detail: str
+    rate: float | None = None  # in the drain that showed it
 
 
 @dataclass(frozen=True)

@@ -126,14 +126,19 @@ def disagreement(counts: Sequence[Round]) -> float:
 
 def _decide_counts(question: Question, counts: Sequence[Round]) -> Verdict | None:
     """Counts that repeat need no statistics. Others decide only from further off than they vary."""
-    if len(counts) >= COUNT_ROUNDS:
+    rule = question.rule
+    # One count of a survey can pass. To fail, it is taken again with its workload alone.
+    screened = rule.least_rounds == 1 and len(counts) == 1
+    if screened and above(counts[0], question.threshold):
+        return "pass"
+    if len(counts) >= COUNT_ROUNDS or (screened and rule.max_rounds == 1):
         spread = disagreement(counts)
         margin = 1 if spread <= (question.agreement or 0) else 1 + spread
         if all(above(r, question.threshold * margin) for r in counts):
             return "pass"
         if all(below(r, question.threshold / margin) for r in counts):
             return "fail"
-    last = min(MAX_COUNT_ROUNDS, question.rule.max_rounds)
+    last = min(MAX_COUNT_ROUNDS, rule.max_rounds)
     return "inconclusive" if len(counts) >= last else None
 
 

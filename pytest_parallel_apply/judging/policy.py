@@ -111,8 +111,9 @@ def _held_to(policy: Policy, gate: Gate) -> Gate:
     if threshold == gate.threshold:
         return gate
     obstacle = gate.obstacle or Cause.JUDGED_AGAIN  # a saved run cannot draw more rounds
+    least = min(1, gate.least_rounds)
     return replace(
-        gate, threshold=threshold, obstacle=obstacle, verdict="inconclusive", least_rounds=0
+        gate, threshold=threshold, obstacle=obstacle, verdict="inconclusive", least_rounds=least
     )
 
 

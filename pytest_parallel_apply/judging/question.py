@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..record import Cause, Gate, Kind, Method, Round, Verdict
+from ..record import Cause, Gate, Method, Round, Verdict
 from .signtest import Rule
 
 
@@ -11,7 +11,6 @@ from .signtest import Rule
 class Question:
     """Is the ratio at least `threshold`?"""
 
-    kind: Kind
     threshold: float
     rule: Rule
     between_equals: bool = True  # whether sound builds give a ratio of 1
@@ -46,6 +45,6 @@ class Ruling:
 def taken_apart(gate: Gate) -> tuple[Question, Evidence]:
     rule = Rule(gate.fail_budget, gate.max_rounds, gate.least_rounds, gate.spare_rounds)
     equals = gate.kind != "gain" and not gate.by_floor
-    question = Question(gate.kind, gate.threshold, rule, equals, gate.feels_waiting, gate.agreement)
+    question = Question(gate.threshold, rule, equals, gate.feels_waiting, gate.agreement)
     seen = gate.whole, gate.sliced, gate.checked, gate.unable, bool(gate.shortfall), gate.obstacle
     return question, Evidence(*seen)

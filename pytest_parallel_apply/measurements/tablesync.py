@@ -14,7 +14,7 @@ from ..postgres.database import Database, compose
 from ..postgres.pair import Pair
 from ..record import Arm, MeasurementFacts, Method, Sample
 from ..record.metrics import SYNC_RATE
-from ..replication import markers, validity
+from ..replication import markers, messages, validity
 from ..replication.expectation import Start
 from ..replication.pool import Demands
 from ..replication.subscription import Subscription
@@ -125,6 +125,8 @@ class SyncTrial(Trial):
             started = time.time()
             seconds, ready = self._sync(pair, subscription.name, source, subscription.target)
         cut = ready < self._load.tables
+        # The busy publisher's transactions are not counted, so only warnings are looked for.
+        logged = [message for message in messages.read(pair, 0) if message.is_warning]
         self.pool.together({pair: partial(self._finish, subscription, check=not cut)})
         return Sample(
             **asdict(self.cell(arm)),
@@ -133,6 +135,7 @@ class SyncTrial(Trial):
             transactions=max(1, ready),
             backlog=self._load.tables,
             cut=cut,
+            messages=logged,
             started=started,
             values={"rate": max(1, ready) / seconds},
             shortfall="the sync did not finish" if cut else "",

@@ -97,11 +97,8 @@ class WorkloadTrial(Trial):
         return record
 
     def unsupported(self, label: str) -> str | None:
-        oldest = self.recipe.needs.oldest_version
-        too_old = self.builds[label].major < oldest
-        return (
-            f"{label} is too old for a workload that needs PostgreSQL {oldest}" if too_old else None
-        )
+        too_old = self.builds[label].major < self.recipe.needs.oldest_version
+        return self.recipe.too_old(label) if too_old else None
 
     def inability(self, label: str) -> Inability | None:
         if label not in self._inabilities:
@@ -128,10 +125,10 @@ class WorkloadTrial(Trial):
                     f"{label} applies only streamed transactions in parallel; "
                     "use streamK5000 or --pa-force-streaming"
                 )
-            if found[label] and self.builds[label].has_parallel_apply:
+            if found[label] and (self.builds[label].has_parallel_apply or len(labels) > 1):
                 doubtful.append(Arm(label, self.workers))
         method: Method = "sliced" if len(doubtful) > 1 else "whole"
         for sample in self.supply.drain(doubtful, method) if doubtful else []:
-            if sample.workers_started:
-                found[sample.build] = None
+            unable = None if sample.workers_started else found[sample.build]
+            found[sample.build] = unable and unable._replace(rate=sample.rate)
         self._inabilities |= found

@@ -67,7 +67,9 @@ def examine(pool: Pool, plain: Build, build: Build, scenario: Scenario, run: Ora
             with pair.answering():
                 _follow(replay, points, limit, run)
             cell = Cell(build=build.label, workload=scenario.name, workers=workers)
-            run.transactions = pool.together({pair: partial(replay.close, cell)})[0].transactions
+            (sample,) = pool.together({pair: partial(replay.close, cell)})
+            run.transactions = sample.transactions
+            run.messages = run.messages + sample.messages
         except InvalidDrain as error:
             error.reword(f"with {arm}, {error}")
             raise

@@ -3,9 +3,17 @@
 import pytest
 
 from . import options
-from .fixtures import _pa_context, pa_drain, pa_live, pa_oracle, pa_pair, pa_tablesync
+from .fixtures import _pa_context, pa_drain, pa_live, pa_oracle, pa_pair, pa_survey, pa_tablesync
 
-__all__ = ["_pa_context", "pa_drain", "pa_live", "pa_oracle", "pa_pair", "pa_tablesync"]
+__all__ = [
+    "_pa_context",
+    "pa_drain",
+    "pa_live",
+    "pa_oracle",
+    "pa_pair",
+    "pa_survey",
+    "pa_tablesync",
+]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -14,11 +14,12 @@ from msgspec.structs import replace
 
 from ..errors import CheckFailed, Error, InvalidDrain
 from ..judging import answers, status
+from ..judging.differences import Difference
 from ..postgres import machine
 from ..record import EVIDENCE, Cause, Outcome, Record, State, dumps, unique
 from ..record.merging import absorb
 from ..replication.pool import Pool
-from ..report import exports, reasons, wording
+from ..report import differences, exports, reasons, wording
 from ..report.reasons import NO_TIME, NOT_ENGAGED
 from ..session.budget import ErrorBudget, TimeBudget
 from ..session.context import Context
@@ -29,6 +30,7 @@ from .plan import Plan
 from .progress import Progress
 from .recorder import FINDINGS, is_essential, is_gated, is_ours, item_fixtures
 from .signals import Signals
+from .surveying import Surveying
 
 
 @dataclass
@@ -56,6 +58,7 @@ class Executor:
         self._budget = TimeBudget(plan.settings.time_budget)
         self._gated_tests = 1
         self._earlier = Record(against=plan.settings.against)
+        self.surveying = Surveying(plan, self._say)
         config.add_cleanup(self._pool.close)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -64,6 +67,7 @@ class Executor:
         shares = getattr(self._config, "workerinput", {}).get("workercount", 1)
         self._budget.untried = -(-len(ours) // shares)
         self._progress.total = len(ours)
+        self.surveying.collected(session.items)
 
     def _say(self, text: str) -> None:
         self._signals.check()
@@ -88,14 +92,17 @@ class Executor:
         running = item.stash[_RUNNING] = _Running(context)
         self._budget.untried = max(0, self._budget.untried - 1)
         with ExitStack() as stack:
-            with self._budget.paused():
-                stack.enter_context(machine.turn(self._progress.waiting))
+            # A survey times nothing. Only beside other workers of this run does it take a turn.
+            if item_fixtures(item) != {"pa_survey"} or hasattr(self._config, "workerinput"):
+                with self._budget.paused():
+                    stack.enter_context(machine.turn(self._progress.waiting))
             began = time.monotonic()
             if self._budget.left <= 0:
                 running.had_time = False
                 if self._plan.settings.strict:
                     raise CheckFailed(f"not run: {NO_TIME}")
                 pytest.skip(f"not run: {NO_TIME}")
+            context.cleared = self.surveying.spares(item, context)
             add_entries = benchmark.adapter(request)
             yield context
             add_entries(running.sent or Record())
@@ -103,7 +110,9 @@ class Executor:
 
     def _rerun(self, item: pytest.Item) -> str:
         options = reading.typed_options(
-            self._config, self._plan.settings.seed, ("out", "perf", "suite", "time_budget")
+            self._config,
+            self._plan.settings.seed,
+            ("out", "perf", "suite", "survey", "time_budget"),
         )
         built_in = isinstance(item.parent, BuiltInModule)
         path = os.path.relpath(item.path, self._config.invocation_params.dir)
@@ -132,9 +141,11 @@ class Executor:
             )
             error.fault = "candidate"
             raise error
-        found: list[tuple[str, str]] = [
-            (gate.verdict, wording.statement(gate, record)) for gate in record.gates
-        ]
+        if running.context.cleared:
+            pytest.skip(reasons.CLEARED)
+        unconfirmed = self._check_differences(running.context, record)
+        found: list[tuple[str, str]] = [("inconclusive", text) for text in unconfirmed]
+        found += [(gate.verdict, wording.statement(gate, record)) for gate in record.gates]
         found += [
             # One that failed and raised nothing is the baseline's.
             (
@@ -153,6 +164,18 @@ class Executor:
             pytest.skip(f"inconclusive: {'; '.join(undecided)}")
         if found and all(verdict == "skipped" for verdict, _ in found):
             pytest.skip("; ".join(unique(text for _, text in found)))
+
+    def _check_differences(self, context: Context, record: Record) -> list[str]:
+        """Raise for a leak, a log message or a peak. Returns those that were not confirmed."""
+        elsewhere = [s for s in self._earlier.samples if s.messages and s.build == record.baseline]
+        record = replace(record, samples=[*elsewhere, *record.samples])
+        told: dict[bool, list[str]] = {True: [], False: []}
+        for answer in answers.of_differences(record):
+            if isinstance(found := answer.subject, Difference) and found.cell.test == context.test:
+                told[found.confirmed].append(differences.sentence([found]))
+        if told[True]:
+            raise CheckFailed("\n".join([*told[True], f"  rerun: {context.rerun}"]))
+        return [f"not confirmed on its own: {text}" for text in told[False]]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -180,7 +203,9 @@ class Executor:
             outcome = _outcome(report, error, running.undecided)
             if not running.had_time:
                 outcome = Outcome(item.nodeid, "not run", NO_TIME, cause=Cause.NO_TIME)
-            outcome.essential = is_essential(item)
+            elif running.context.cleared and report.skipped:
+                outcome.cause = Cause.CLEARED
+            outcome.essential, outcome.expected = is_essential(item), hasattr(report, "wasxfail")
             record = self._harvest(running, outcome)
             setattr(report, FINDINGS, dumps(record).decode())
             item.user_properties += [p for gate in record.gates for p in exports.properties(gate)]

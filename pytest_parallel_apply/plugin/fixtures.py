@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
-    from ..record import OracleRun
+    from ..record import OracleRun, Sample
     from ..session.context import Context
     from ..session.live import Live
     from ..session.manual import ManualPair
     from ..session.result import Result
     from ..workloads.base import Workload
 
-NAMES = ("pa_drain", "pa_tablesync", "pa_live", "pa_oracle", "pa_pair")
+NAMES = ("pa_drain", "pa_tablesync", "pa_live", "pa_oracle", "pa_pair", "pa_survey")
 EXECUTOR = "parallel-apply-executor"
 
 
@@ -46,6 +46,25 @@ def pa_drain(_pa_context: Context) -> Callable[..., Result]:
         return Result(_pa_context, DrainTrial(setup, catalog.resolve(workload), workers))
 
     return drain
+
+
+@pytest.fixture
+def pa_survey(request: pytest.FixtureRequest, _pa_context: Context) -> Callable[..., list[Sample]]:
+    """`pa_survey(workload, settings={}, subscription={})`: counts it, and fails on a finding."""
+    from ..workloads import catalog
+
+    executor: Any = request.config.pluginmanager.get_plugin(EXECUTOR)
+
+    def survey(
+        workload: Workload | str,
+        *,
+        settings: Mapping[str, object] | None = None,
+        subscription: Mapping[str, object] | None = None,
+    ) -> list[Sample]:
+        setup = _pa_context.setup(settings, subscription)
+        return list(executor.surveying.consult(_pa_context, catalog.resolve(workload), setup))
+
+    return survey
 
 
 @pytest.fixture

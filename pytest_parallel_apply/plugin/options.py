@@ -46,6 +46,10 @@ OPTIONS = (
     Option("min_gain", "[PATTERN=]X", "fail unless a build is X times as fast", "after ini"),
     Option("max_cost", "[PATTERN:]METRIC=X", "fail a cost more than X higher", "after ini"),
     Option("against", "first|previous", "the build that each is gated against (default: first)"),
+    Option(
+        "survey", "on|only|off", "count every workload first (default: on in a whole comparison)"
+    ),
+    Option("allow_log", "REGEX", "a log message that is expected", "after ini"),
     Option("instructions", None, "also count instructions, with Valgrind"),
     Option("live", None, "test lag and synchronous commit, in place of the drains"),
     Option(

@@ -1,6 +1,6 @@
 """Everything that can be checked before a server starts: builds, grid, thresholds and room."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,12 +15,15 @@ from ..postgres.runner import Runner
 from ..record import unique
 from ..settings.model import MAX_CELLS, Settings
 from ..settings.parsing import THRESHOLDS, Threshold, nearest, thresholds
+from ..survey.facts import FACTS as SURVEY
 from ..workloads import catalog, patterns
 from ..workloads.base import Workload
 from ..workloads.recipe import Recipe
 from . import reading, remote
 from .options import LIVE, OPTIONS
 from .selection import Selection, select
+
+_SURVEY_BYTES = 500 << 20
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,10 @@ class Plan:
 def make(config: pytest.Config) -> Plan:
     settings = remote.received_settings(config) or reading.read(config)
     selection = select(config, settings)
-    workloads = _workloads(settings, with_catalog="drain" in selection.modules)
+    workloads = _workloads(settings, with_catalog=bool({"drain", "survey"} & {*selection.modules}))
     grids = {name: kinds[0].grid(settings, workloads) for name, kinds in registry.modules().items()}
     grids["calibrate"] = grids["drain"]
+    grids["survey"] = _surveyed(settings, workloads, selection)
     typed = [
         (name, threshold)
         for name, parse in THRESHOLDS.items()
@@ -81,6 +85,16 @@ def _workloads(settings: Settings, with_catalog: bool) -> dict[Workload, Sequenc
         twice = next(title for title in titles if titles.count(title) > 1)
         raise UsageError(f"two workloads have the name {twice!r}: rename a folder")
     return found
+
+
+def _surveyed(
+    settings: Settings, workloads: Iterable[Workload], selection: Selection
+) -> list[GridCell]:
+    """Those that were named, as they are. Or else all, at sizes that can be counted."""
+    if "survey" in selection.modules and not settings.workloads:
+        every = catalog.select("all", settings.profile)
+        workloads = unique(map(catalog.for_the_survey, every))
+    return [GridCell(each.name, {"workload": each}, _SURVEY_BYTES) for each in workloads]
 
 
 def _limit(cells: int) -> None:
@@ -139,6 +153,8 @@ def _check_costs_and_gains(
     settings: Settings, selection: Selection, typed: list[tuple[str, Threshold]]
 ) -> None:
     metrics = registry.metrics()
+    for metric in SURVEY.metrics:
+        metrics.setdefault(metric.name, []).append("survey")
     for cost in settings.max_cost:
         hint = nearest(cost.metric, metrics, cutoff=0.8)
         if cost.metric not in metrics and (hint or not selection.own_tests):
@@ -151,5 +167,5 @@ def _check_costs_and_gains(
         modules = metrics.get(threshold.metric, [])
         if modules and not {*modules} & {*selection.modules} and not selection.own_tests:
             how = f"by pa/test_{modules[0]}.py, which this run leaves out"
-            how = "with --pa-live" if modules == ["live"] else how
+            how = {"live": "with --pa-live", "survey": "with --pa-survey=on"}.get(modules[0], how)
             raise UsageError(f"{threshold.metric} is measured only {how}")

@@ -74,6 +74,8 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "profile": lambda text: settings.PROFILES[parsing.choice(text, list(settings.PROFILES))],
     **{name: partial(thresholds, parse) for name, parse in THRESHOLDS.items()},
     "against": partial(parsing.choice, choices=("first", "previous")),
+    "survey": partial(parsing.choice, choices=("on", "only", "off")),
+    "allow_log": parsing.regex,
     "live_rate": parsing.rate,
     "live_clients": partial(integer, low=1, high=settings.MAX_CLIENTS),
     "live_time": parsing.whole_seconds,
@@ -110,6 +112,9 @@ def read(config: pytest.Config) -> Settings:
         values["bin"] *= 2
     if "calibrate" in values and values["live"]:
         raise UsageError("--pa-calibrate times drains: leave --pa-live out")
+    for other in ("live", "calibrate"):
+        if values.get(other) and values.get("survey") in ("only", "on")[: 1 + (other != "live")]:
+            raise UsageError(f"--pa-survey={values['survey']} cannot go with --pa-{other}")
     if values.get("perf") and "out" not in values:
         raise UsageError("--pa-perf needs --pa-out, to keep its data in")
     return Settings(**values)

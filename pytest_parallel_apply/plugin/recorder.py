@@ -45,7 +45,7 @@ def is_essential(item: pytest.Item) -> bool:
 
 def is_gated(item: pytest.Item) -> bool:
     fixtures = item_fixtures(item)
-    return is_ours(item) and not (fixtures and fixtures <= {"pa_oracle", "pa_pair"})
+    return is_ours(item) and not (fixtures and fixtures <= {"pa_oracle", "pa_pair", "pa_survey"})
 
 
 def _only_lists(config: pytest.Config) -> bool:
@@ -88,6 +88,7 @@ class Recorder:
             against=settings.against,
             profile=settings.profile.name,
             seed=settings.seed,
+            allowed_log=list(settings.allow_log),
             strict=settings.strict,
             require_parallel=settings.require_parallel,
             force_streaming=settings.force_streaming,

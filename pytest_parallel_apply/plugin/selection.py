@@ -14,7 +14,7 @@ from ..measurements import registry
 from ..settings.model import Settings
 from .fixtures import NAMES
 
-_ORACLE = "oracle"
+_ORACLE, _SURVEY = "oracle", "survey"
 _PACKAGE = "pytest_parallel_apply"
 _FOREIGN = ("pyvenv.cfg", "conda-meta", _PACKAGE)  # an environment, or a checkout of this plugin
 _BUILT_IN_ID = re.compile(r"(?:\.{1,2}/)*(pa(?:/|/test_\w+\.py(?:::.*)?)?)")
@@ -26,6 +26,7 @@ class Selection:
     paths: list[str]  # what pytest itself collects
     modules: tuple[str, ...]  # the built-in suite's, without `test_`
     ids: list[str]  # built-in ids given as arguments
+    survey_spares: bool = False  # whether the survey decides which of the catalog's cells are timed
 
 
 def select(config: pytest.Config, settings: Settings) -> Selection:
@@ -44,11 +45,26 @@ def select(config: pytest.Config, settings: Settings) -> Selection:
     modules: tuple[str, ...] = ()
     if ids:
         every = ("live",) if settings.live else _by_default()
-        named = [m for m in (*registry.modules(), _ORACLE) if any(f"test_{m}.py" in i for i in ids)]
+        named = [
+            m
+            for m in (_SURVEY, *registry.modules(), _ORACLE)
+            if any(f"test_{m}.py" in i for i in ids)
+        ]
         modules = every if "pa" in ids else tuple(named)
     elif settings.suite or not paths:
         modules = _modules(config, settings)
-    return Selection(bool(paths), paths, modules, ids)
+    keyword = config.getoption("keyword")
+    whole = modules == _by_default() and not (keyword or set(ids) - {"pa"} or settings.workloads)
+    if settings.survey == "only" and not ids and (modules or not paths):
+        modules = (_SURVEY,)
+    elif modules and _SURVEY not in modules and not set(ids) - {"pa"}:
+        by_default = (whole and settings.comparing) or _SURVEY in keyword.lower()
+        modules = (
+            (_SURVEY, *modules)
+            if settings.survey == "on" or (by_default and not settings.survey)
+            else modules
+        )
+    return Selection(bool(paths), paths, modules, ids, whole and _SURVEY in modules)
 
 
 def _by_default() -> tuple[str, ...]:

@@ -64,6 +64,7 @@ class Build:
     subscriber_settings: Mapping[str, str] = field(default_factory=dict)
     subscription: Mapping[str, str] = field(default_factory=dict)
     beside_15: bool = False  # whether some build of the run lacks `streaming = parallel`
+    lane: int = 0  # a survey runs several pairs of a build at once
 
     def amended(self, settings: Iterable[Assignment], options: Iterable[Assignment]) -> "Build":
         """This build with those of the assignments that are meant for it, checked."""
@@ -110,6 +111,19 @@ class Build:
                 f"{option.name}{hint}"
             )
         return option
+
+    def is_unlike(self, other: "Build") -> str:
+        """Why the instructions of the two say nothing of their speeds, if that is so."""
+        for one, two in ((self.subscriber, other.subscriber), (self.publisher, other.publisher)):
+            traits = {
+                "major version": one.major != two.major,
+                "compiler": one.compiler != two.compiler,
+                "compiler flags": one.code_flags != two.code_flags,
+                "assertions": one.assertions != two.assertions,
+            }
+            if what := next((name for name, differs in traits.items() if differs), None):
+                return f"{self.label} and {other.label} differ in their {what}"
+        return ""
 
     def differs_in_settings_only(self, other: "Build") -> bool:
         def settings(build: Build) -> tuple[Mapping[str, str], ...]:

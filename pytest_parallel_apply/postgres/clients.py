@@ -91,8 +91,8 @@ class Pgbench:
             node.conninfo(dbname),
         ]
         runner = replace(node.install.runner, cpus=cpus or node.install.runner.cpus)
-        launch = runner.command(command, {**node.install.env, "PGOPTIONS": settings})
-        status, output, errors = _watched(launch, watch)
+        process = runner.start_client(command, {**node.install.env, "PGOPTIONS": settings})
+        status, output, errors = _watched(process, watch)
         if status:
             _refuse_a_signal("pgbench", status)
             raise self._error(node, errors, files)
@@ -125,11 +125,8 @@ class Pgbench:
         return WorkloadError(f"{', '.join(blamed or names) or 'pgbench'}: {cause}")
 
 
-def _watched(command: list[str], watch: Callable[[], None]) -> tuple[int, str, str]:
-    pipe = subprocess.PIPE
-    with subprocess.Popen(
-        command, stdout=pipe, stderr=pipe, encoding="utf-8", errors="replace"
-    ) as process:
+def _watched(process: subprocess.Popen[str], watch: Callable[[], None]) -> tuple[int, str, str]:
+    with process:
         try:
             while True:
                 try:

@@ -37,6 +37,7 @@ class Install:
     settings: frozenset[str]  # the names that the server knows, but for developer options
     initdb_options: frozenset[str]
     checksum: str  # of the server's program
+    code_flags: frozenset[str] = frozenset()  # those of the compiler that shape the code
 
     @property
     def has_parallel_apply(self) -> bool:
@@ -54,6 +55,17 @@ class Install:
                 return bool(ELFFile(file).has_section(".symtab"))
         except ELFError:
             return False
+
+    @cached_property
+    def compiler(self) -> str:
+        """As the program names it. The objects of the C library's start-up come first."""
+        try:
+            with (self.bindir / "postgres").open("rb") as file:
+                section = ELFFile(file).get_section_by_name(".comment")
+                names = section.data().decode(errors="replace").split("\0") if section else []
+        except ELFError:
+            return ""
+        return next(filter(None, reversed(names)), "")
 
     def check_settings(self, settings: Mapping[str, str]) -> None:
         """Have the server's own parser refuse an unknown name or a bad value."""
@@ -107,6 +119,7 @@ def find(where: str, runner: Runner) -> Install:
         settings=frozenset(re.findall(r"^\w+", listing.result().stdout, re.MULTILINE)),
         initdb_options=frozenset(re.findall(r"--[\w-]+", banners["initdb"].result().stdout)),
         checksum=_checksum(bindir, where, version),
+        code_flags=frozenset(re.findall(r"(?<!\S)-[Ofm][^\s/]*(?!\S)", cflags)),
     )
 
 

@@ -15,6 +15,10 @@ _PR_SET_PDEATHSIG = 1
 _DROPPED = ("PG", "LC_", "LANG", "TMPDIR")
 
 
+def environment(given: dict[str, str]) -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if not k.startswith(_DROPPED)} | given
+
+
 def main() -> None:
     spec, command = marshal.loads(bytes.fromhex(sys.argv[1])), sys.argv[2:]
     os.setsid()
@@ -40,9 +44,8 @@ def main() -> None:
     if os.getppid() != spec["parent"]:
         sys.exit("the process that started this one is gone")
     os.chdir(spec["folder"])
-    env = {name: value for name, value in os.environ.items() if not name.startswith(_DROPPED)}
     try:
-        os.execve(command[0], command, env | spec["env"])
+        os.execve(command[0], command, environment(spec["env"]))
     except OSError as error:
         sys.exit(f"cannot run {command[0]}: {error.strerror}")
 

@@ -21,19 +21,25 @@ class Log:
         self._read: dict[re.Pattern[bytes], int] = {}
         self._hits: dict[re.Pattern[bytes], list[int]] = defaultdict(list)
 
-    def _size(self) -> int:
+    def size(self) -> int:
         return self.path.stat().st_size if self.path.exists() else 0
+
+    def text(self, start: int | None = None) -> str:
+        """From `start`, or from the mark."""
+        with self.path.open("rb") as file:
+            file.seek(self._mark if start is None else start)
+            return file.read().decode(errors="replace")
 
     def mark(self) -> None:
         """Let what the log holds so far be bygones."""
-        self._mark = self._size()
+        self._mark = self.size()
         self._read.clear()
         self._hits.clear()
 
     def _search(self, pattern: re.Pattern[bytes]) -> list[int]:
         """Where the lines that match begin."""
         start = self._read.get(pattern, max(0, self._mark - 1))
-        if self._size() > start + 1:
+        if self.size() > start + 1:
             with self.path.open("rb") as f, mmap.mmap(f.fileno(), 0, prot=mmap.PROT_READ) as text:
                 end = max(start, text.rfind(b"\n"))
                 ends = [found.end() for found in pattern.finditer(text, start, end)]
@@ -60,5 +66,5 @@ class Log:
         return self._lines(hits[0])[:8] if hits else []
 
     def tail(self) -> list[str]:
-        size = self._size()
+        size = self.size()
         return self._lines(max(0, size - _CONTEXT_BYTES))[-4:] if size else []

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import UsageError
-
-_LAUNCHER = Path(__file__).with_name("launcher.py")
+from . import launcher
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ class Runner:
             sys.executable,
             "-I",
             "-S",
-            str(_LAUNCHER),
+            launcher.__file__,
             marshal.dumps(spec).hex(),
             *map(str, argv),
         ]
@@ -84,6 +83,31 @@ class Runner:
         return subprocess.run(
             command, input=text, capture_output=True, encoding="utf-8", errors="replace"
         )
+
+    def start_client(self, argv: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[str]:
+        """A program that ends with its server needs no launcher, and starts ten times sooner."""
+        user, group, groups = self.ids or (None, None, None)
+        before = usable_cpus()
+        if self.cpus:  # of this thread, whose child inherits them
+            os.sched_setaffinity(0, self.cpus)
+        try:
+            return subprocess.Popen(
+                argv,
+                env=launcher.environment({**env, "LC_ALL": "C"}),
+                cwd="/",
+                user=user,
+                group=group,
+                extra_groups=groups,
+                start_new_session=True,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+            )
+        finally:
+            if self.cpus:
+                os.sched_setaffinity(0, before)
 
     @contextmanager
     def as_servers_user(self) -> Iterator[None]:

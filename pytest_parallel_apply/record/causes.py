@@ -22,6 +22,7 @@ class Cause(StrEnum):
     NOT_ENGAGED = auto()
     DIVERGED = auto()
     BROKE = auto()
+    NEW_SYMPTOM = auto()  # a leak, a log message or a peak of memory
 
     # Open
     UNCLEAR = auto()  # out of rounds, most of them on the good side
@@ -30,6 +31,7 @@ class Cause(StrEnum):
     IDLE_WORKERS = auto()
     UNCHECKED = auto()  # the rows were never compared
     ROUNDS_MISSING = auto()
+    UNCONFIRMED = auto()  # seen in the survey's first pass, and not measured alone
     JUDGED_AGAIN = auto()  # its rounds were drawn for another threshold or rule
 
     # Not measured
@@ -40,6 +42,7 @@ class Cause(StrEnum):
     CANNOT_PARALLEL = auto()
     UNSUPPORTED = auto()
     SKIPPED_BY_TEST = auto()
+    CLEARED = auto()  # by the survey's counts
     NO_TIME = auto()
     STOPPED = auto()
     UNMEASURABLE = auto()

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ..errors import RecordError
 from . import migration
@@ -56,7 +57,7 @@ def load(path: Path) -> Record:
 
 def _check_builds(record: Record, path: Path) -> None:
     listed = [build.label for build in record.builds]
-    named = {*record.labels, *(run.build for run in record.oracles)}
+    named = {*replace(record, builds=[]).labels, *(run.build for run in record.oracles)}
     if listed and (missing := named - set(listed)):
         raise RecordError(
             f"{path} is damaged: it has results of the build {min(missing)!r}, which its list "

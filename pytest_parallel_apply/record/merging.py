@@ -46,6 +46,8 @@ def absorb(total: Record, part: Record) -> None:
     total.oracles += part.oracles
     total.calibrations += part.calibrations
     total.breaks += part.breaks
+    total.allowed_log = unique(total.allowed_log + part.allowed_log)
+    total.uncounted = total.uncounted or part.uncounted
 
 
 def kept_apart(total: Record, part: Record) -> Record:

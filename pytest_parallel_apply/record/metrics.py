@@ -35,6 +35,7 @@ class MeasurementFacts(Struct, frozen=True, kw_only=True):
     course: str = ""  # what a sample's `course` is of
     parallel_apply: bool = False  # whether its workers are parallel apply workers
     essential: bool = False  # whether a run that asks for it needs one of its gates to pass
+    screening: bool = False  # whether it has so many cells that only its differences are told
 
     def metric(self, name: str) -> Metric | None:
         return next((metric for metric in self.metrics if metric.name == name), None)

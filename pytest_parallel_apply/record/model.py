@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Annotated, Literal, NamedTuple, TypeVar
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from ..errors import Fault
 from .causes import Cause
@@ -18,6 +19,7 @@ FORMAT = 1
 MAX_ROUNDS = 200
 RUNNING = "running"
 ASLEEP = "asleep outside any wait event"
+MALLOC = "(malloc)"  # in place of a memory context
 
 Verdict = Literal["pass", "fail", "inconclusive", "skipped"]
 Method = Literal["whole", "sliced"]
@@ -54,6 +56,23 @@ class Cell(Struct, kw_only=True):
     def title(self) -> str:
         return f"{self.id} [{self.variant}]" if self.variant else self.id
 
+    def moved_to(self, build: str) -> "Cell":
+        place = Cell(**{name: getattr(self, name) for name in Cell.__struct_fields__})
+        return replace(place, build=build)
+
+
+class Message(Struct, kw_only=True):
+    """One kind of line in a server's log. `text` is `example` without its numbers and names."""
+
+    level: str
+    text: str
+    example: str
+    count: int
+
+    @property
+    def is_warning(self) -> bool:
+        return self.level == "WARNING"
+
 
 class Sample(Cell, kw_only=True):
     """One run of one arm. For a sync, `transactions` counts the tables made ready.
@@ -83,6 +102,10 @@ class Sample(Cell, kw_only=True):
     functions: dict[str, float] = {}
     shortfall: str = ""
     discounted: str = ""
+    messages: list[Message] = []
+    leaks: dict[str, dict[str, float]] = {}  # by metric and memory context
+    syscalls: dict[str, float] = {}  # by the function that makes them
+    unconfirmed: bool = False  # whether it is only from the survey's first pass
 
     @property
     def rate(self) -> float:
@@ -211,6 +234,7 @@ class OracleRun(Struct, kw_only=True):
     recoveries: list[str] = []
     worker_share: float | None = None
     expected: bool = False
+    messages: list[Message] = []
 
 
 class Calibration(Cell, kw_only=True):
@@ -261,7 +285,8 @@ class Outcome(Struct):
     message: str = ""
     fault: Fault | None = None
     essential: bool = False
-    cause: Cause | None = None  # of a test that was not run
+    cause: Cause | None = None  # of a test that was not run, or was spared
+    expected: bool = False  # whether it is marked xfail
     brought: dict[str, int] = {}  # how many entries it added to each list of EVIDENCE
 
 
@@ -300,18 +325,28 @@ class Record(Struct, kw_only=True):
     breaks: list[Break] = []
     idle_thresholds: list[str] = []  # of the ini file, for what this run did not include
     lost_thresholds: list[str] = []  # those in whose place a test gave its own number
+    allowed_log: list[str] = []
+    uncounted: str = ""  # why the survey counted no instructions
 
     @property
     def labels(self) -> list[str]:
         """The builds' labels, the baseline first."""
+        if self.builds:
+            return [build.label for build in self.builds]
         found = [gate.against_build for gate in self.gates if gate.against_build]
         found += [item.build for item in (*self.samples, *self.gates)]
-        return unique([build.label for build in self.builds] + found)
+        return unique(found)
 
     @property
     def baseline(self) -> str | None:
         labels = self.labels
         return labels[0] if len(labels) > 1 and not self.separate_builds else None
+
+    def reference(self, build: str) -> str | None:
+        """The build that `build` is held against."""
+        labels = self.labels
+        number = labels.index(build) if build in labels and not self.separate_builds else 0
+        return labels[number - 1 if self.against == "previous" else 0] if number else None
 
     def facts(self, family: str) -> MeasurementFacts:
         return self.measurements.get(family) or first_measurement(family)

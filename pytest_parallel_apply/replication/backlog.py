@@ -49,6 +49,9 @@ class Backlog:
 
     def seal(self, start: Start) -> None:
         self.end = markers.commit(self.source, holds=True)
+        self.expect(start)
+
+    def expect(self, start: Start) -> None:
         with self.pair.doing("reading the publisher's rows"), validity.on_users_tables("compared"):
             self.wanted = start.ending(self.source, self.publications)
 

@@ -39,7 +39,16 @@ def _turn(pair: Pair) -> Iterator[None]:
 class Committer:
     """Numbers the transactions of one database, so that scripts can choose disjoint keys."""
 
-    def __init__(self, pair: Pair, database: str, recipe: Recipe, clients: int, seed: int) -> None:
+    def __init__(
+        self,
+        pair: Pair,
+        database: str,
+        recipe: Recipe,
+        clients: int,
+        seed: int,
+        settings: Sequence[str] = (),
+    ) -> None:
+        self._settings = settings  # of its sessions
         self._pair = pair
         self._database = database
         self._recipe = recipe
@@ -117,7 +126,7 @@ class Committer:
                 self._pair.publisher,
                 self._database,
                 options,
-                settings,
+                " ".join([settings, *(f"-c {each}" for each in self._settings)]),
                 watch,
                 self._pair.own_cpus,
             )
@@ -131,7 +140,9 @@ class Committer:
     def _call(self, count: int) -> None:
         workload, source = self._recipe.workload, self._recipe.transactions_source
         publisher = self._pair.publisher
-        with publisher.connect_as_user(self._database, ["synchronous_commit=off"]) as session:
+        with publisher.connect_as_user(
+            self._database, ["synchronous_commit=off", *self._settings]
+        ) as session:
             try:
                 (workload.commit if self.tried else workload._pa_warm_up)(session, count)
             except QueryError as error:

@@ -15,6 +15,7 @@ METRICS = (
         name="spill_bytes", title="spilled to disk", unit="bytes/txn", noise=16, may_be_zero=True
     ),
     Metric(name="stream_bytes", title="streamed", unit="bytes/txn", noise=16, may_be_zero=True),
+    Metric(name="log_messages", title="log messages", unit="per txn", noise=1e-6, may_be_zero=True),
 )
 
 

@@ -6,6 +6,7 @@ function, so that a binary subscription takes the same path.
 """
 
 import os
+import time
 
 from ..postgres.cluster import Cluster
 from ..postgres.database import Database, compose
@@ -25,6 +26,9 @@ _ON_PUBLISHER = f"""
     CREATE TABLE {{own}}.marker (mark {{own}}.mark);
 """
 _ON_SUBSCRIBER = "CREATE SCHEMA {own}; CREATE TABLE {own}.marker (mark regdictionary)"
+_LOCK = "BEGIN; LOCK pg_catalog.pg_ts_dict"
+_BLOCKED_BY = "SELECT count(*) FROM pg_stat_replication WHERE %s = ANY(pg_blocking_pids(pid))"
+_UNUSED_OIDS = 4_000_000_000
 _STILL_SECONDS = 0.1
 _HELD = """SELECT count(*) FROM pg_stat_activity
            WHERE backend_type = 'walsender' AND wait_event_type = 'Lock'"""
@@ -41,8 +45,17 @@ def install(source: Database, target: Database, all_tables: bool) -> None:
 
 def commit(source: Database, holds: bool = False) -> int:
     """Commit a marker. It is the first transaction to commit after the LSN that is returned."""
+    return _commit(source, "simple" if holds else None)
+
+
+def commit_numbered(source: Database, number: int) -> int:
+    """One that holds even after others have: no dictionary has its OID, and no cache knows that."""
+    return _commit(source, str(_UNUSED_OIDS + number))
+
+
+def _commit(source: Database, mark: str | None) -> int:
     insert = "INSERT INTO {own}.marker VALUES (%s) RETURNING pg_current_wal_insert_lsn() - '0/0'"
-    return int(source.value(compose(insert, own=OWN_NAME), ["simple" if holds else None]))
+    return int(source.value(compose(insert, own=OWN_NAME), [mark]))
 
 
 def hold(publisher: Cluster, database: str) -> Database:
@@ -51,8 +64,35 @@ def hold(publisher: Cluster, database: str) -> Database:
     It has to be new: the first session after a change to the catalogs opens every one of them.
     """
     session = publisher.connect(database)
-    session.execute("BEGIN; LOCK pg_catalog.pg_ts_dict")
+    session.execute(_LOCK)
     return session
+
+
+class Holds:
+    """Lets a walsender go from one numbered marker to the next."""
+
+    def __init__(self, publisher: Cluster, database: str) -> None:
+        self._admin = publisher.admin
+        self._holder, self._spare = hold(publisher, database), publisher.connect(database)
+
+    def is_reached(self) -> bool:
+        """Whether the walsender waits for the present holder."""
+        holder = self._holder.connection.info.backend_pid
+        return bool(self._admin.value(_BLOCKED_BY, [holder]))
+
+    def next(self) -> None:
+        """The spare session queues behind the walsender, which so gets the lock only once."""
+        self._spare.begin(compose(_LOCK))
+        waiting = "SELECT count(*) FROM pg_locks WHERE pid = %s AND NOT granted"
+        while not self._admin.value(waiting, [self._spare.connection.info.backend_pid]):
+            time.sleep(0.0005)
+        self._holder.execute("ROLLBACK")
+        self._spare.finish()
+        self._holder, self._spare = self._spare, self._holder
+
+    def close(self) -> None:
+        self._holder.close()
+        self._spare.close()
 
 
 class Standstill:

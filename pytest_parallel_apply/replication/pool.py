@@ -61,17 +61,15 @@ class Pool:
         self._stock = Stock()
         self._fresh: dict[tuple[Path, bool], Path] = {}
         self._initdb_locks: dict[Path, threading.Lock] = {}
-        self._pairs: dict[str, Pair] = {}
+        self._pairs: dict[tuple[str, int], Pair] = {}
 
     def pairs(self, builds: Sequence[Build], demands: Demands, restart: bool = False) -> list[Pair]:
         """The running pairs of `builds`, restarted if they had other settings or lower limits."""
-        known = [(self._pairs[b.label].build, b) for b in builds if b.label in self._pairs]
+        known = [(self._pairs[_key(b)].build, b) for b in builds if _key(b) in self._pairs]
         if any(_checksums(old) != _checksums(new) for old, new in known):
-            self._discard_pairs()
-        wanted = {build.label for build in builds}
-        idle = [
-            p for label, p in self._pairs.items() if label not in wanted and p.publisher.running
-        ]
+            self.discard()
+        wanted = set(map(_key, builds))
+        idle = [p for key, p in self._pairs.items() if key not in wanted and p.publisher.running]
         for pair in idle[: max(0, len(idle) + len(wanted) - MOST_RUNNING)]:
             for node in pair.nodes:
                 node.stop()
@@ -110,11 +108,11 @@ class Pool:
                 pair.own_cpus = ()
 
     def _pair(self, build: Build) -> Pair:
-        pair = self._pairs.get(build.label)
+        pair = self._pairs.get(_key(build))
         if not pair:
             publisher = Cluster(f"{build.label}'s publisher", build.publisher, self.workspace)
             subscriber = Cluster(f"{build.label}'s subscriber", build.subscriber, self.workspace)
-            pair = self._pairs[build.label] = Pair(build, publisher, subscriber, self._in_memory)
+            pair = self._pairs[_key(build)] = Pair(build, publisher, subscriber, self._in_memory)
         return pair
 
     def _reconfigure(
@@ -193,7 +191,7 @@ class Pool:
             yield
         except BaseException as error:
             cause = self._machines_fault(error) if isinstance(error, Error | OSError) else None
-            self._discard_pairs()
+            self.discard()
             if cause:
                 raise MachineError(cause) from None
             raise
@@ -211,19 +209,19 @@ class Pool:
         ours = isinstance(error, OSError) or _MACHINES_FAULT.search(str(error))
         return str(error) if ours else None
 
-    def _discard_pairs(self) -> None:
+    def discard(self) -> None:
         self._stock = Stock()
         for pair in self._pairs.values():
             for node in pair.nodes:
                 node.abort()
-        for label, pair in list(self._pairs.items()):
+        for key, pair in list(self._pairs.items()):
             for node, role in zip(pair.nodes, ("publisher", "subscriber"), strict=True):
                 node.stop("immediate")
-                self._save_log(node, f"{file_name(label)}-{role}.log")
+                self._save_log(node, f"{file_name(pair.build.label)}-{role}.log")
                 if not self.settings.keep:
                     workspace.remove(node.folder, self.workspace.runner)
                 shutil.rmtree(node.sockets, ignore_errors=True)
-            del self._pairs[label]
+            del self._pairs[key]
 
     def _save_log(self, node: Cluster, name: str) -> None:
         if self.settings.out and node.log.path.exists():
@@ -235,9 +233,13 @@ class Pool:
 
     def close(self) -> None:
         try:
-            self._discard_pairs()
+            self.discard()
         finally:
             self.workspace.close(self.settings.keep)
+
+
+def _key(build: Build) -> tuple[str, int]:
+    return build.label, build.lane
 
 
 def _checksums(build: Build) -> list[str]:

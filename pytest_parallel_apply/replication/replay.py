@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from ..errors import InvalidDrain, WorkloadError
 from ..postgres import processes, wal
 from ..record import Cell, Sample
-from . import costs, markers, validity
+from . import costs, markers, messages, validity
 from .backlog import Backlog
 from .clock import Clock
 from .cutting import Cutter
@@ -50,8 +50,7 @@ class Replay:
         pair, backlog = self.pair, self.backlog
         with pair.doing("warming up"):
             self.subscription = Subscription(pair, "drain", backlog.template)
-            copy = "SELECT pg_copy_logical_replication_slot(%s, %s)"
-            backlog.source.execute(copy, [backlog.database, self.subscription.name])
+            self.subscription.read_from(backlog.source, backlog.database)
             self._hold = markers.hold(pair.publisher, backlog.database)
             began = time.monotonic()
             self.subscription.create(
@@ -198,7 +197,11 @@ class Replay:
 
     def _sample(self, cell: Cell, commits: wal.Commits) -> Sample:
         transactions, seconds, course = self._timed(commits)
-        values = {"rate": transactions / seconds}
+        logged = messages.read(self.pair, transactions)
+        values = {
+            "rate": transactions / seconds,
+            "log_messages": messages.rate(logged, transactions),
+        }
         if self._warm:
             values |= costs.of_cpu(self.usage, transactions)
         if not self.cut:  # of a part, these say little
@@ -225,5 +228,6 @@ class Replay:
             values=values,
             busy_share=min(1.0, busiest / seconds) if processes.HAS_PROCFS and self._warm else 0.0,
             course=course,
+            messages=logged,
             shortfall="" if self._warm else "the warm-up did not finish",
         )

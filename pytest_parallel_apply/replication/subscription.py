@@ -8,7 +8,7 @@ from psycopg import sql
 
 from ..errors import InvalidDrain
 from ..postgres import wal
-from ..postgres.database import compose
+from ..postgres.database import Database, compose
 from ..postgres.pair import Pair
 from .watchdog import Watchdog
 
@@ -34,6 +34,10 @@ class Subscription:
 
     def connect(self) -> None:
         self.target = self.pair.subscriber.connect(self.name)
+
+    def read_from(self, source: Database, slot: str) -> None:
+        """Give it a copy of that slot. Create it with `create_slot` off."""
+        source.execute("SELECT pg_copy_logical_replication_slot(%s, %s)", [slot, self.name])
 
     def create(
         self,

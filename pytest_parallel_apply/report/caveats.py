@@ -5,9 +5,10 @@ from collections import defaultdict
 from statistics import median, stdev
 
 from ..judging import answers
+from ..judging.differences import Side
 from ..judging.signtest import GROSS_FACTOR, GROSS_ROUNDS, Rule, can_fail
 from ..record import Cause, Outcome, Record, unique
-from . import numbers, reasons
+from . import differences, numbers, reasons
 from .reasons import NOT_ENGAGED
 
 _NOISY = {"sliced": 0.06, "whole": 0.2}  # standard deviations of the log ratio
@@ -52,8 +53,11 @@ def _noise(record: Record) -> list[str]:
 def _undecided(record: Record) -> list[str]:
     grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
     several = len(record.builds) > 2
+    failed = {(g.family, g.build, g.metric) for g in record.gates if g.verdict == "fail"}
     for gate in record.gates:
         facts = record.facts(gate.family)
+        if facts.screening and gate.rounds and (gate.family, gate.build, gate.metric) in failed:
+            continue  # it is told with the one that failed
         where = f"{gate.title} on {gate.build}" if several else gate.title
         if gate.kind == "cost" or facts.title != "apply":
             where = f"{gate.metric if gate.kind == 'cost' else facts.title} in {where}"
@@ -104,6 +108,12 @@ def caveats(record: Record) -> list[str]:
         notes.append("the run did not finish; these are the results up to then")
     notes += build_warnings(record) + _noise(record)
     notes += _thresholds(record) + _missing(record)
+    notes += [text.rstrip(".") for text in differences.sentences(record, Side.SHARED)]
+    if spared := sum(test.cause == Cause.CLEARED for test in record.tests):
+        notes.append(
+            f"{numbers.counted(spared, 'cell')} not timed, since the counts cleared them; counts "
+            "do not see cache misses or contention, and --pa-survey=off times every cell"
+        )
     parallel = [s.workers for s in record.samples if s.workers and s.worker_share]
     if crowded := crowding(record, max(parallel, default=0)):
         like_for_like = record.gates and not any(g.by_floor and g.ratio for g in record.gates)

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 
+from ..judging.differences import Side
 from ..record import BuildFacts, Record, unique
 from ..record.merging import FITTED
-from . import numbers, wording
+from . import differences, numbers, wording
 from .figures import Figures
 
 _ABILITIES = {
@@ -115,6 +116,7 @@ def _workloads(figures: Figures, brief: bool) -> list[str]:
         gated = [cost for cost in figures.costs if cost.gate]
         changed = [c.row.workload for c in (*gated, *figures.changes, *figures.costs) if c.is_real]
         broken = [gate.workload for gate in record.gates if gate.blocked]
+        broken += [g[0].cell.workload for side in Side for g in differences.groups(record, side)]
         chosen = unique(broken)[:_MOST_WORKLOADS] + unique(changed)[:_MOST_WORKLOADS]
         names = [name for name in chosen if name in record.workloads]
         names = unique([*names, *(name for name in record.sources if name in record.workloads)])
@@ -143,7 +145,8 @@ def _limits(record: Record) -> str:
 def _method(figures: Figures) -> list[str]:
     record = figures.record
     done = {sample.family for sample in record.samples}
-    texts = [figures.facts[family].method for family in figures.families if family in done]
+    screening = [family for family, facts in figures.facts.items() if facts.screening]
+    texts = [figures.facts[f].method for f in (*screening, *figures.families) if f in done]
     if counts := [len(gate.ratios) for gate in record.gates if gate.ratios and not gate.agreement]:
         rounds = " to ".join(map(str, unique([min(counts), max(counts)])))
         sliced = " Builds take turns in time slices, so that they meet the same noise."

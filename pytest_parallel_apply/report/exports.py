@@ -7,12 +7,13 @@ from xml.etree import ElementTree
 
 from msgspec.structs import asdict
 
+from ..judging.differences import Side
 from ..judging.status import fails
 from ..record import Gate, Record, Sample, unique
-from . import failures, reasons, wording
+from . import differences, failures, reasons, wording
 from .figures import Figures
 
-_NOT_FLAT = ("values", "course", "functions", "parameters")
+_NOT_FLAT = ("values", "course", "functions", "parameters", "messages", "leaks", "syscalls")
 
 
 def samples_csv(record: Record) -> str:
@@ -81,6 +82,10 @@ def junit(record: Record) -> str:
         )
         verdict = "expected failure" if gate.expected else "fail" if failed else gate.verdict
         add(gate.test, name, verdict, text, properties(gate))
+    for group in differences.groups(record, Side.WORSE):
+        if (first := group[0]).is_fault:
+            name = f"{first.metric} of {first.cell.build} in {first.cell.title}"
+            add(first.cell.test, name, "fail", differences.sentence(group), [])
     for run in record.oracles:
         add(
             run.test,

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from ..judging.differences import Side
 from ..judging.status import fails
 from ..record import RUNNING, Gate, Record
 from ..record.merging import absorb, kept_apart
-from . import breakage, caveats, numbers, reasons, wording
+from . import breakage, caveats, differences, numbers, reasons, wording
 from .change import Change, Row
 from .figures import Figures
 
@@ -88,4 +89,6 @@ def errors(record: Record) -> list[str]:
 
 def problems(figures: Figures) -> list[str]:
     record = figures.record
-    return [failure(g, figures) for g in record.gates if fails(g, record.strict)] + errors(record)
+    failed = [failure(gate, figures) for gate in record.gates if fails(gate, record.strict)]
+    faults = (group for group in differences.groups(record, Side.WORSE) if group[0].is_fault)
+    return [*map(differences.sentence, faults), *failed, *errors(record)]

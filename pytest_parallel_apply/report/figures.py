@@ -69,7 +69,8 @@ class Figures:
 
     @property
     def families(self) -> list[str]:
-        return sorted(self.facts, key=lambda family: (not self.facts[family].essential, family))
+        shown = (family for family, facts in self.facts.items() if not facts.screening)
+        return sorted(shown, key=lambda family: (not self.facts[family].essential, family))
 
     def rows(self, family: str) -> list[Row]:
         return [row for row in self._rows if row.family == family]
@@ -99,13 +100,6 @@ class Figures:
         arms = (Arm(build, workers) for build in self.labels for workers in self._workers[row])
         return max(
             (s.backlog or s.transactions for a in arms for s in self.samples(row, a)), default=0
-        )
-
-    def reference(self, build: str) -> str | None:
-        """The build that `build` is held against."""
-        number = 0 if self.record.separate_builds else self.labels.index(build)
-        return (
-            self.labels[number - 1 if self.record.against == "previous" else 0] if number else None
         )
 
     def _measured(self, row: Row, arm: Arm, metric: Metric) -> float | None:
@@ -152,7 +146,7 @@ class Figures:
         return self._defining[key]
 
     def _ungated(self, row: Row, arm: Arm, metric: Metric) -> Change | None:
-        if not (build := self.reference(arm.build)):
+        if not (build := self.record.reference(arm.build)):
             return None
         against = Arm(build, arm.workers)
         every = self.samples(row, arm) + self.samples(row, against)
@@ -192,7 +186,8 @@ class Figures:
         return found and Change(row, found.metric, arm, found.against, found.ratio)
 
     def _arms(self) -> list[tuple[Row, Arm]]:
-        return [(r, Arm(b, w)) for r in self._rows for w in self.workers(r) for b in self.labels]
+        rows = (row for row in self._rows if not self.facts[row.family].screening)
+        return [(r, Arm(b, w)) for r in rows for w in self.workers(r) for b in self.labels]
 
     @cached_property
     def changes(self) -> list[Change]:

@@ -4,8 +4,9 @@ from collections import defaultdict
 from itertools import pairwise
 
 from ..judging import answers
+from ..judging.differences import Side
 from ..record import RUNNING, Arm, Attribution, Calibration, unique
-from . import breakage, caveats, numbers, wording
+from . import breakage, caveats, differences, numbers, wording
 from .change import Change
 from .figures import Figures
 
@@ -19,7 +20,7 @@ def opening(figures: Figures) -> list[str]:
     record = figures.record
     changes = [c for c in figures.changes if not c.gate or c.gate.kind != "gain"]
     real = [change for change in (*changes, *_against_previous(figures)) if change.is_real]
-    costs = [change for change in figures.costs if change.is_real]
+    costs = [c for c in figures.costs if c.is_real and (c.gate or c.metric.name != "log_messages")]
     # A cost that only goes along with a change of speed is that change's cause, and no news.
     moved = {(c.row, c.arm) for c in real}
     news = {_topic(c) for c in costs if (c.row, c.arm) not in moved}
@@ -29,7 +30,10 @@ def opening(figures: Figures) -> list[str]:
     told += _sentences(others, figures)[:_MOST_OF_COSTS]
     if len(told) > _MOST_SENTENCES:
         told[_MOST_SENTENCES - 1 :] = ["The tables have further, smaller changes."]
-    told = breakage.sentences(record) + told + _other_verdicts(figures)
+    worse = differences.sentences(record, Side.WORSE)[:_MOST_SENTENCES]
+    told = breakage.sentences(record) + worse + told + _other_verdicts(figures)
+    told += differences.sentences(record, Side.BETTER)[:_MOST_SENTENCES]
+    told += differences.coverage(record)
     told += _unchanged(changes, figures, beside_costs=bool(asked or others))
     told += _crossovers(figures) + list(map(_calibration, record.calibrations)) + _oracle(figures)
     return caveats.toothless(record) + (told or ["Nothing was compared."])
@@ -156,6 +160,7 @@ def _other_verdicts(figures: Figures) -> list[str]:
     for gate in record.gates:
         change = figures.of_gate(gate)
         failed = gate.verdict == "fail" and not (change and change.is_real)
+        failed &= gate.kind == "cost" or not record.facts(gate.family).screening
         if failed or (gate.kind == "gain" and change):
             found.append(
                 f"{wording.verdict(gate).capitalize()}: {wording.statement(gate, record)}."

@@ -4,7 +4,18 @@ import jinja2
 
 from ..judging.status import exit_status
 from ..record import Record
-from . import caveats, charts, conditions, cost_tables, failures, findings, numbers, tables, wording
+from . import (
+    caveats,
+    charts,
+    conditions,
+    cost_tables,
+    differences,
+    failures,
+    findings,
+    numbers,
+    tables,
+    wording,
+)
 from .figures import Figures, severity
 
 
@@ -31,10 +42,16 @@ def render(record: Record) -> str:
         costs=cost_tables.differences(figures),
         all_costs=cost_tables.all_costs(figures),
         functions=cost_tables.functions(figures),
+        counts=differences.tables(record),
+        every_count=differences.every_count(record),
         attributions=cost_tables.attributions(figures),
         courses=charts.courses(figures),
         speedups=charts.speedups(figures),
-        gates=[gate for gate in sorted(record.gates, key=severity) if gate.ratios],
+        gates=[
+            gate
+            for gate in sorted(record.gates, key=severity)
+            if gate.ratios and not record.facts(gate.family).screening
+        ],
         conditions=conditions.sections(figures),
         box=charts,
         numbers=numbers,

@@ -6,7 +6,17 @@ import unicodedata
 from dataclasses import replace
 
 from ..record import Record
-from . import caveats, conditions, cost_tables, failures, findings, plain, tables, wording
+from . import (
+    caveats,
+    conditions,
+    cost_tables,
+    differences,
+    failures,
+    findings,
+    plain,
+    tables,
+    wording,
+)
 from .figures import Figures
 from .table import Table
 
@@ -26,6 +36,7 @@ def render(record: Record) -> str:
         return plain.bullets(list(map(_ascii, texts)), WIDTH)
 
     shown = tables.results(figures, brief=True) + cost_tables.differences(figures, brief=True)
+    shown += differences.tables(record, brief=True)
     section("", _tables(shown + cost_tables.functions(figures, 8)[:4]))
     section("Errors:", bullets(failures.errors(record)))
     section("Notes:", bullets(caveats.caveats(record)))

@@ -3,7 +3,7 @@
 import re
 
 from ..record import Record
-from . import caveats, conditions, cost_tables, failures, findings, tables, wording
+from . import caveats, conditions, cost_tables, differences, failures, findings, tables, wording
 from .figures import Figures
 from .table import Table
 
@@ -15,7 +15,7 @@ def render(record: Record) -> str:
     if problems := failures.problems(figures):
         blocks.append(_code("\n\n".join(problems)))
     shown = tables.results(figures) + cost_tables.differences(figures)
-    blocks += map(_table, shown + cost_tables.functions(figures))
+    blocks += map(_table, shown + differences.tables(record) + cost_tables.functions(figures))
     blocks.append(_list(caveats.caveats(record)))
     details = list(map(_table, cost_tables.attributions(figures) + cost_tables.all_costs(figures)))
     details += [

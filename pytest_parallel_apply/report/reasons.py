@@ -12,6 +12,7 @@ from ..record import BLOCKING, Cause, Gate, OracleRun, Record, Standing
 NOT_ENGAGED = "parallel workers did not do the work"
 NO_TIME = "the time budget ran out"
 STOPPED = "the run was stopped"
+CLEARED = "not timed: the survey's counts cleared it"
 
 _FIXED = {
     Cause.NO_SECOND_BUILD: "there is no second build to compare",
@@ -117,6 +118,8 @@ def _aside(gate: Gate) -> str:
 
 def in_brief(gate: Gate) -> str:
     """Without its figures, so that like gates can be told together."""
+    if gate.agreement and len(gate.rounds) == gate.least_rounds == 1:
+        return "beyond its limit in the survey's first pass, and not counted again on its own"
     if not gate.rounds or gate.cause not in _STANDING:
         return of_gate(gate).partition("\n")[0] or "no reason recorded"
     idle = not gate.shortfall and any(r.standing == Standing.NO_PASS for r in gate.rounds)

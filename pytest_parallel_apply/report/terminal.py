@@ -1,7 +1,7 @@
 """The closing summary in the terminal."""
 
 from ..record import Record
-from . import caveats, cost_tables, findings, plain, tables, wording
+from . import caveats, cost_tables, differences, findings, plain, tables, wording
 from .figures import Figures
 
 
@@ -10,6 +10,7 @@ def render(record: Record, width: int = 100, explain: bool = False) -> str:
     figures = Figures(record)
     lines = [line for text in findings.opening(figures) for line in plain.paragraph(text, width)]
     shown = tables.results(figures, brief=True) + cost_tables.differences(figures, brief=True)
+    shown += differences.tables(record, brief=True)
     shown += cost_tables.functions(figures, 5)[:4]
     shown += cost_tables.attributions(figures) if explain else []
     lines += ["", *(line for table in shown for line in plain.table(table, width))]

@@ -44,7 +44,7 @@ def statement(gate: Gate, record: Record) -> str:
         reference = (
             baseline if gate.against_workers == gate.workers else f"serial apply on {baseline}"
         )
-    if metric and gate.kind == "cost":
+    if metric and (gate.kind == "cost" or metric.agreement):
         more = numbers.change(1 / gate.ratio) if gate.ratio > 1e-3 else "up from next to nothing"
         finding = f"{metric.title} ({metric.name}) {more} against {reference}"
     elif metric and metric.better == "lower":

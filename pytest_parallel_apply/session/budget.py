@@ -17,6 +17,7 @@ class TimeBudget:
         self._seconds = seconds or math.inf
         self._deadline = time.monotonic() + self._seconds
         self._costs: list[float] = []
+        self._shared = 0.0
         self.untried = 0
 
     @property
@@ -31,8 +32,18 @@ class TimeBudget:
         finally:
             self._deadline += time.monotonic() - began
 
+    @contextmanager
+    def uncharged(self) -> Iterator[None]:
+        """For work that many tests share, which says nothing of what the next one will take."""
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self._shared += time.monotonic() - began
+
     def note_cost(self, seconds: float) -> None:
-        self._costs.append(seconds)
+        self._costs.append(max(0, seconds - self._shared))
+        self._shared = 0.0
 
     def allows(self, urgent: bool) -> bool:
         """Urgent work may use any time left; the rest must leave enough for the untried tests."""

@@ -38,6 +38,7 @@ class Context:
     built_in: bool
     earlier: Record  # of the tests before, so that a message gives the reports' figures
     may_expect_failure: bool = True
+    cleared: bool = False  # whether the survey's counts cleared its workload
     parts: list[Callable[[], Record]] = field(default_factory=list)
 
     @property
@@ -62,6 +63,7 @@ class Context:
 
     def findings(self) -> Record:
         total = Record(machines=[self.pool.machine], builds=self.pool.facts())
+        total.against, total.allowed_log = self.policy.against, [*self.pool.settings.allow_log]
         for part in self.parts:
             absorb(total, part())
         return total

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from msgspec.structs import asdict
 from msgspec.structs import replace as amended
 
 from ..judging.comparisons import Comparison
@@ -14,6 +13,7 @@ from ..judging.signtest import GROSS_ROUNDS, above, below
 from ..record import Arm, Cause, Gate, Method, Round
 from ..replication.pool import MOST_RUNNING
 from ..settings.model import USUAL_ROUNDS
+from . import blame
 from .rounds import Rounds
 
 _METHODS: tuple[Method, ...] = ("whole", "sliced")
@@ -48,30 +48,14 @@ class _Open:
         c, trial = self.comparison, self.rounds.trial
         chosen_rounds = trial.settings.rounds or trial.settings.max_rounds
         shortfalls = (sample.shortfall for sample in self.rounds.of(c.arm, None))
-        gate = Gate(
-            **asdict(trial.cell(c.arm)),
-            kind=c.kind,
-            metric=c.metric.name,
-            bar=c.bar,
-            threshold=c.threshold,
-            own_threshold=c.own_threshold,
-            against_build=c.reference.build,
-            against_workers=c.reference.workers,
+        gate = amended(
+            c.gate(trial.cell(c.arm)),
             whole=list(filter(None, self._paired("whole"))),
             sliced=list(filter(None, self._paired("sliced"))),
             fail_budget=self.fail_budget,
             max_rounds=chosen_rounds or USUAL_ROUNDS,
             spare_rounds=0 if chosen_rounds else SPARE_ROUNDS,
-            agreement=c.metric.agreement,
             shortfall=next(filter(None, shortfalls), ""),
-            obstacle=c.obstacle,
-            detail=c.detail,
-            unable=c.unable,
-            verdict="inconclusive",
-            ratios=[],
-            ratio=None,
-            low=None,
-            high=None,
         )
         if gate.feels_waiting:
             gate.least_rounds = self.rounds.context.error_budget.least_rounds
@@ -191,10 +175,6 @@ def _after_a_break(each: _Open) -> Gate:
     for label in dict.fromkeys([gate.against_build, rounds.baseline]):
         if not rounds.of(arm := gate.reference._replace(build=label), None):
             rounds.draw_until([arm], 1)
-    label = each.broken[0]
-    obstacle, detail = Cause.BUILD_BROKE, label
-    if rounds.fault() == "workload":
-        obstacle, detail = Cause.WORKLOAD_BROKE, gate.workload
-    elif label != gate.build and label == rounds.baseline:
-        obstacle, detail = Cause.BASELINE_BROKE, str(rounds.broken[label])
-    return amended(gate, obstacle=obstacle, detail=detail, blocked=True, unable=False)
+    return blame.blocked(
+        gate, each.broken[0], [*rounds.trial.builds], rounds.broken, rounds.fault()
+    )

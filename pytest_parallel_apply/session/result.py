@@ -126,13 +126,31 @@ class Result:
         return [(found[0], self._comparer(found[0]).costs(found[1], at_most))]
 
     def _configured(self) -> Request:
+        if self._context.cleared and not self._trial.workers:
+            return []
         request = self._of_the_main_metric(Comparer.configured)
+        if self._context.cleared and self._is_serial_apply(request[0][1]):
+            return []
+        self._context.cleared = False
         costs = self._context.policy.costs
         for metric in dict.fromkeys(cost.metric for cost in costs):
             found = self._own_rounds_for(metric)
             if found and (limit := lookup(costs, found[0].cell.id, metric)) is not None:
                 request += self._of_a_cost(metric, limit)
         return request
+
+    def _is_serial_apply(self, comparisons: list[Comparison]) -> bool:
+        """Whether no build starts a worker here, and a round of each was within the tolerance."""
+        if self._context.policy.require_parallel or not all(c.unable for c in comparisons):
+            return False
+        tried = (
+            (self._trial.inability(c.arm.build), self._trial.inability(c.reference.build), c)
+            for c in comparisons
+        )
+        return all(
+            own and theirs and own.rate and theirs.rate and own.rate >= c.threshold * theirs.rate
+            for own, theirs, c in tried
+        )
 
     def _own_rounds_for(self, metric: str) -> tuple[Rounds, Metric] | None:
         """A workload's cells share their serial counts, and the suite leaves them to the first."""
@@ -149,7 +167,7 @@ class Result:
         budget = self._context.error_budget.for_each_of(count)
         gates = [g for r, each in by_rounds.items() for g in deciding.decide(r, each, budget)]
         for metric in self._trial.settings.counted_metrics:
-            if not self._rounds.broken and (found := self._own_rounds_for(metric)):
+            if request and not self._rounds.broken and (found := self._own_rounds_for(metric)):
                 arms = [Arm(label, 0) for label in self._trial.builds]
                 found[0].draw_until(arms, evidence.COUNT_ROUNDS)
         return gates

@@ -6,14 +6,14 @@ from functools import partial
 from statistics import median
 from typing import TypeVar
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from ..errors import Error, Fault, UsageError, WorkloadError
+from ..errors import Error, Fault, UsageError
 from ..judging import pairing
 from ..measurements.base import Trial
-from ..record import Arm, Attribution, Break, Gate, Method, Metric, Record, Round, Sample, unique
+from ..record import Arm, Attribution, Gate, Method, Metric, Record, Round, Sample, unique
 from ..report.reasons import NO_TIME
-from ..settings.parsing import printable
+from . import blame
 from .context import Context
 
 T = TypeVar("T")
@@ -43,17 +43,11 @@ class Rounds:
             samples=self.samples,
             gates=self.gates,
             attributions=self._attributions,
-            breaks=self._breaks(),
+            breaks=blame.breaks(
+                self.cell, [*self.trial.builds], self.broken, self.fault(), self.samples
+            ),
             notes=unique(about.notes + self._notes),
         )
-
-    def _breaks(self) -> list[Break]:
-        if self.baseline not in self.broken or self.fault() == "workload":
-            return []
-        sound = unique(s.build for s in self.samples if s.build not in self.broken)
-        message = printable(str(self.broken[self.baseline]))
-        broken = Break(**asdict(self.cell), message=message, mended_by=sound)
-        return [broken] * (len(self.trial.builds) > 1)
 
     def attempt(self, action: Callable[[], T]) -> T | None:
         """The action's result, or None if a build broke in it."""
@@ -68,33 +62,19 @@ class Rounds:
             return None
 
     def fault(self) -> Fault | None:
-        """Whose it is that builds broke. The workload is suspected until some arm has run it."""
         labels = [label for label in self.trial.builds if not self.trial.unsupported(label)]
-        errors = [self.broken[label] for label in labels if label in self.broken]
-        if not errors:
-            return None
-        sound = any(not s.cut and s.build not in self.broken for s in self.samples)
-        if len(labels) > 1 and self.baseline in self.broken and len(errors) > 1 and not sound:
-            return "workload"
-        if len(labels) == 1:
-            ran_serially = any(not s.workers and not s.cut for s in self.samples)
-            suspected = errors[0].suspicion and not ran_serially
-            return "workload" if suspected or isinstance(errors[0], WorkloadError) else "candidate"
-        return "baseline" if [*self.broken] == [self.baseline] else "candidate"
+        # A lone build's serial drain shows that the workload is sound, and its parallel one is not.
+        sound = (s for s in self.samples if len(labels) == 1 or s.build not in self.broken)
+        return blame.fault(labels, self.baseline, self.broken, any(not s.cut for s in sound))
 
     def error(self, baseline_too: bool = False) -> Error | None:
         """What the test must raise for the builds that broke."""
         fault = self.fault()
         if fault is None or (fault == "baseline" and not baseline_too):
             return None
-        errors = [self.broken[label] for label in self.trial.builds if label in self.broken]
-        if fault == "candidate":
-            errors.sort(key=lambda error: error.build == self.baseline)
-        error = errors[0]
-        everywhere = fault == "workload" and len(errors) > 1
-        if everywhere and not isinstance(error, WorkloadError) and not error.blamed:
-            error.reword(f"it breaks every build; on {error.build}: {error}")
-        return self.context.blame(error, fault)
+        return self.context.blame(
+            blame.first_error([*self.trial.builds], self.broken, fault), fault
+        )
 
     def draw(self, arms: Iterable[Arm], method: Method = "whole") -> None:
         """Run each arm once, in seeded random order."""

@@ -110,6 +110,8 @@ class Settings:
     min_gain: tuple[Threshold, ...] = ()
     max_cost: tuple[Threshold, ...] = ()
     against: Literal["first", "previous"] = "first"
+    survey: Literal["on", "only", "off"] | None = None
+    allow_log: tuple[str, ...] = ()
     instructions: bool = False
     live: bool = False
     live_rate: Rate = field(default=Rate(0.05, is_share=True))

@@ -108,6 +108,16 @@ def rate(text: str) -> Rate:
     return Rate(value, "%" in text)
 
 
+def regex(text: str) -> str:
+    if not text.strip():
+        raise UsageError("the pattern is empty, and would allow every message")
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise UsageError(f"not a regular expression: {error}") from None
+    return printable(text)
+
+
 def printable(text: str) -> str:
     """A command line may hold bytes that are not text. They are shown as escapes."""
     return text.encode("utf-8", "backslashreplace").decode()

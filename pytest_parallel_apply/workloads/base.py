@@ -23,6 +23,7 @@ class Needs:
     transactions: int | None = None  # None: as many as the drain time needs
     drain_share: float = 1.0  # of the profile's drain time
     recording_limit: float = 30.0  # in drain times; a backlog that is slow to make stays shorter
+    work: int | None = None  # of a transaction, in rows, if that is more than it replicates
     table_bytes: int = 0
     large_buffers: bool = False
     home: Path | None = None  # where psql looks for included files
@@ -34,6 +35,8 @@ class Needs:
     plain_sql: bool = False  # whether its SQL runs without psql, and gives both nodes equal rows
     listed: bool = False  # whether `workloads NAME` prints its SQL, so that no report need carry it
     optional: bool = False  # whether a sweep may pass over it where pgbench is needed
+    # How its publications' and schemas' names begin, if it can share a database by renaming them.
+    database_names: Sequence[str] | None = None
     pipelined: Sequence[str] = ()  # its scripts without BEGIN and COMMIT, if round trips dominate
 
 

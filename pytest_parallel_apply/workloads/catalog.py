@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from importlib import import_module
 
 from ..errors import UsageError
-from ..settings.model import Profile
+from ..settings.model import PROFILES, Profile
 from ..settings.parsing import nearest
 from .base import Workload
 from .builtin.shape import BuiltIn
@@ -53,6 +53,15 @@ _BY_PLAIN_NAME = {kind._plain_name: kind for kind in KINDS if kind._plain_name}
 
 def catalog() -> list[Workload]:
     return [kind._of_size(kind._usual_size) for kind in CATALOG_KINDS]
+
+
+def for_the_survey(workload: Workload) -> Workload:
+    """What stands for a workload of the default suite there: itself, or a smaller one."""
+    if isinstance(workload, BuiltIn) and workload._survey_size:
+        sizes = workload._pa_needs(PROFILES["quick"]).parameters.values()
+        if any(size > workload._survey_size for size in sizes):
+            return workload._of_size(workload._survey_size)
+    return workload
 
 
 def _split(name: str) -> tuple[type[BuiltIn], int | None] | None:

@@ -66,6 +66,15 @@ class Recipe:
         return self.chosen_clients or (CLIENTS if self.uses_pgbench else 1)
 
     @property
+    def work(self) -> int:
+        """Roughly what a transaction takes, in rows."""
+        return self.needs.work or self.workload.rows_per_transaction
+
+    def too_old(self, label: str) -> str:
+        oldest = self.needs.oldest_version
+        return f"{label} is too old for a workload that needs PostgreSQL {oldest}"
+
+    @property
     def is_uniform(self) -> bool:
         """Whether one transaction can stand for all: there is one script, which never branches."""
         texts = [text for text, _ in self.scripts.values()]

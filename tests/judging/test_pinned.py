@@ -21,6 +21,8 @@ from pytest_parallel_apply.judging.floors import floors
 from pytest_parallel_apply.judging.policy import Policy, judge, judge_gate, mostly_fell_short
 from pytest_parallel_apply.judging.question import taken_apart
 from pytest_parallel_apply.record import (
+    BLOCKING,
+    INAPPLICABLE,
     Break,
     BuildFacts,
     Cause,
@@ -36,6 +38,12 @@ from pytest_parallel_apply.record import (
 )
 from pytest_parallel_apply.settings.parsing import Threshold
 
+OBSTACLES = [
+    *sorted(INAPPLICABLE | BLOCKING),
+    Cause.NO_TIME,
+    Cause.FELL_SHORT,
+    *[Cause.JUDGED_AGAIN] * 8,
+]
 GOLDEN = Path(__file__).parents[1] / "golden"
 RATE = Metric(name="rate", title="", unit="", better="higher")
 CPU = Metric(name="cpu", title="", unit="", noise=1)
@@ -94,7 +102,7 @@ def some_gate(rng, live):
         checked=rng.random() > 0.1,
         unable=rng.random() < 0.1,
         shortfall=seldom(rng, ["short"], ""),
-        obstacle=seldom(rng, [*Cause][-14:] + [Cause.JUDGED_AGAIN] * 8 + [Cause.FELL_SHORT]),
+        obstacle=seldom(rng, OBSTACLES),
         own_threshold=rng.random() < 0.2,
         expected=rng.random() < 0.1,
         verdict=rng.choice(["pass", "fail", "inconclusive", "skipped"]),
@@ -152,7 +160,12 @@ def rounds(rng):
     found = pairing.paired(one, other, rng.choice([RATE, CPU]), rng.random() < 0.8)
     both = list(pairing.together([one, other, *more], one.arm, other.arm))
     short = mostly_fell_short([some_sample(rng, shortfall=rng.choice(["", "y"])) for _ in more])
-    return found and found.standing, found, both, short
+    return (
+        found and found.standing,
+        found,
+        [[(s.test, s.round, s.arm, s.seconds) for s in pair] for pair in both],
+        short,
+    )
 
 
 def some_policy(rng):

@@ -13,7 +13,7 @@ from ...postgres import wal
 from ...postgres.clients import Summary
 from ...postgres.pair import Pair
 from ...record import Arm, Method, Sample
-from ...replication import markers, validity
+from ...replication import markers, messages, validity
 from ...replication.committer import Committer
 from ...replication.cutting import Cutter
 from ...replication.meter import Meter, worker_share
@@ -127,6 +127,7 @@ class LiveRun:
             worker_share=worker_share(self._usage),
             started=self._started,
             remark=self.subscription.suspension,
+            messages=messages.read(self.pair, len(ours)),
         )
         if self._caught_up and not ours:
             sample.discounted = "pgbench committed no replicated change in the time"

@@ -27,6 +27,7 @@ class BulkDelete(Shape):
     """Each transaction deletes N adjacent rows by primary key."""
 
     _stem, _usual_size, _feature = "bulk_delete", 1000, "bulk deletes"
+    _survey_size = 300
 
     def schema(self) -> str:
         return TABLE

@@ -14,6 +14,7 @@ class DdlLongTxn(Shape):
     _stem, _usual_size = "ddl_long_txn", 5000
     _feature = "snapshots kept for a long transaction"
     _options = SPILL
+    _survey_size, _work_per_size = 300, 4
 
     @property
     def rows_per_transaction(self) -> int:

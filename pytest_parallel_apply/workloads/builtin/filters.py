@@ -7,6 +7,7 @@ from .shape import Shape
 class _Filtered(BulkInsert):
     _usual_size = 1000
     _published = ""
+    _survey_size, _work_per_size = 300, 1
 
     def schema(self) -> str:
         return f"{TABLE}; CREATE PUBLICATION chosen FOR TABLE readings {self._published}"
@@ -37,6 +38,7 @@ class Unpublished(Shape):
     """Before each transaction of one row, N others write to a table that is not published."""
 
     _stem, _usual_size, _feature = "unpublished", 100, "skipping empty transactions"
+    _work_per_size = 1
 
     @property
     def rows_per_transaction(self) -> int:

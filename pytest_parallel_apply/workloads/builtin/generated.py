@@ -7,7 +7,7 @@ class Generated(Shape):
     """Each transaction inserts N rows with a generated column, which is published."""
 
     _stem, _usual_size, _feature = "generated", 1000, "publish_generated_columns"
-    _oldest_version = 18
+    _oldest_version, _survey_size = 18, 300
 
     def schema(self) -> str:
         return """

@@ -48,6 +48,7 @@ class IdentityFullGist(_IdentityFull):
     """Updates in a table of N rows with REPLICA IDENTITY FULL, and a GiST index."""
 
     _stem, _usual_size, _feature = "identity_full_gist", 5000, "finding rows by a GiST index"
+    _work_per_size = 0.03
     _index = "CREATE INDEX ON stock USING gist (shelf)"
 
 
@@ -55,3 +56,4 @@ class IdentityFullScan(_IdentityFull):
     """Updates in a table of N rows with REPLICA IDENTITY FULL, and no index."""
 
     _stem, _usual_size, _feature = "identity_full_scan", 1000, "finding rows by scanning"
+    _work_per_size = 0.2

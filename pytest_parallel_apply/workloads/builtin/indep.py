@@ -22,6 +22,7 @@ class Indep(BuiltIn):
     _WARM_UP_ROWS = 100  # per transaction; every drain applies the warm-up again
     _stem, _size_name, _usual_size, _plain_name = "indepK", "K", 100, "indep"
     _feature = "independent transactions"
+    _survey_size = 300
 
     def __post_init__(self) -> None:
         if self.k is not None:
@@ -92,6 +93,7 @@ class Stream(Indep):
     _WARM_UP_ROWS = 1000  # still enough to be streamed
     _stem, _usual_size, _plain_name = "streamK", 5000, ""
     _feature = "streaming"
+    _survey_size = 700
 
     @property
     def name(self) -> str:

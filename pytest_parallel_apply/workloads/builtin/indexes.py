@@ -7,7 +7,7 @@ class Indexes(Shape):
     """Each transaction inserts 25 rows and updates 25, under N more indexes on the subscriber."""
 
     _stem, _usual_size, _feature = "indexes", 8, "secondary indexes, plain and unique"
-    _largest_size = 100
+    _largest_size, _work_per_size = 100, 20
 
     @property
     def rows_per_transaction(self) -> int:

@@ -8,6 +8,7 @@ class ManyTables(Shape):
 
     _stem, _usual_size, _feature = "many_tables", 100, "the caches of relations"
     _largest_size = 2000
+    _work_per_size = 2
     _before = ""  # SQL that changes the catalog, in which :turn is 0 and 1 in turns
 
     def schema(self) -> str:

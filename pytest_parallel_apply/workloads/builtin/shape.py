@@ -15,6 +15,7 @@ SPILL: Mapping[str, object] = {
 }
 # Sets :first to a number that rises by one with each transaction, from 0.
 NEXT = "\\set first :pa_first + :client_id\n\\set pa_first :pa_first + :pa_clients\n"
+_DATABASE_NAMES = ("chosen", "by_root", "bystander")
 
 
 class BuiltIn(Workload):
@@ -23,6 +24,7 @@ class BuiltIn(Workload):
     _stem: ClassVar[str] = ""
     _size_name: ClassVar[str] = "N"
     _usual_size: ClassVar[int]
+    _survey_size: ClassVar[int | None] = None  # if the usual one is too heavy to count
     _plain_name: ClassVar[str] = ""  # its name without a size, if it has one
     _feature: ClassVar[str]  # what it exercises
 
@@ -39,7 +41,7 @@ class BuiltIn(Workload):
         """A subclass may override anything, so promises hold only for the class that has a stem."""
         promises = ("exact_rows", "light_warm_up", "plain_sql", "listed", "optional")
         kept: dict[str, Any] = dict.fromkeys(promises, "_stem" in vars(type(self)))
-        return Needs(**kept)
+        return Needs(**kept, database_names=_DATABASE_NAMES if kept["listed"] else None)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Shape(BuiltIn):
     size: int
     _largest_size: ClassVar[int] = 1_000_000
     _oldest_version: ClassVar[int] = 15
+    _work_per_size: ClassVar[float] = 0  # in rows, where a transaction is heavier than its rows
     _options: ClassVar[Mapping[str, object]] = {}
 
     def __post_init__(self) -> None:
@@ -77,6 +80,7 @@ class Shape(BuiltIn):
             super()._pa_needs(profile),
             oldest_version=self._oldest_version,
             parameters={"N": self.size},
+            work=max(self.rows_per_transaction, round(self._work_per_size * self.size)),
             drain_share=1 / 3,
             recording_limit=5,
         )

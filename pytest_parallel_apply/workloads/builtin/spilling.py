@@ -14,6 +14,7 @@ class Spilled(Shape):
     """Each transaction inserts N rows, and is spilled to disk on the publisher."""
 
     _stem, _usual_size, _feature = "spilled", 5000, "spilling large transactions"
+    _survey_size, _work_per_size = 1000, 1
     _options = SPILL
     _INSERT = "INSERT INTO notes SELECT n, 'a short note' FROM generate_series(1, :n) n;"
 

@@ -7,6 +7,7 @@ class Subxacts(Shape):
     """Each transaction has N subtransactions that insert a row, and is spilled to disk."""
 
     _stem, _usual_size, _feature = "subxacts", 4000, "many subtransactions"
+    _survey_size = 600
     _options = SPILL
 
     def schema(self) -> str:

@@ -5,6 +5,7 @@ from .shape import Shape
 
 class _Toast(Shape):
     _largest_size = 10_000
+    _work_per_size = 0.5
 
     @property
     def rows_per_transaction(self) -> int:

@@ -7,6 +7,7 @@ class Truncate(Shape):
     """Each transaction truncates a table and inserts N rows into it."""
 
     _stem, _usual_size, _feature = "truncate", 10, "TRUNCATE"
+    _work_per_size = 10
 
     def schema(self) -> str:
         return "CREATE TABLE staging (id int PRIMARY KEY)"

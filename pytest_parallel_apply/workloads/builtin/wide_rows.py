@@ -15,6 +15,7 @@ class WideRows(Shape):
 
     _stem, _usual_size, _feature = "wide_rows", 100, "the cost of each column"
     _largest_size = 500
+    _work_per_size = 2
 
     @property
     def rows_per_transaction(self) -> int:

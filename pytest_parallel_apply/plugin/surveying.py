@@ -1,0 +1,111 @@
+"""The run's one survey, and which timed tests it spares."""
+
+from collections.abc import Callable
+from functools import partial
+
+import pytest
+
+from ..judging import pointing
+from ..measurements.base import Setup
+from ..record import Sample
+from ..replication.pool import Pool
+from ..session import blame
+from ..session.context import Context
+from ..session.survey import Survey, consult
+from ..settings.parsing import THRESHOLDS
+from ..survey.facts import FACTS
+from ..workloads import catalog
+from ..workloads.base import Workload
+from .collection import BuiltInModule
+from .plan import Plan
+
+
+def _parameters(item: pytest.Item, module: str) -> dict[str, object]:
+    """Those of a built-in test of `module`."""
+    ours = isinstance(item.parent, BuiltInModule) and item.path.stem == f"test_{module}"
+    return getattr(item, "callspec").params if ours else {}  # noqa: B009
+
+
+class Surveying:
+    def __init__(self, plan: Plan, say: Callable[[str], None]) -> None:
+        self._plan = plan
+        self._new_pool = partial(Pool, plan.settings, plan.builds, plan.place, say)
+        self._items: list[pytest.Item] = []
+        self._shared: Survey | None = None
+        self._failure: Exception | None = None
+        self._cleared: set[str] = set()
+
+    def collected(self, items: list[pytest.Item]) -> None:
+        self._items = items
+
+    def _measured(self, context: Context, setup: Setup, workloads: list[Workload]) -> Survey:
+        pool = self._new_pool()
+        try:
+            survey = Survey(pool, setup.builds, workloads)
+            with context.time_budget.uncharged():
+                survey.measure(context.time_budget)
+        finally:
+            pool.close()
+        return survey
+
+    def _of_the_suite(self, context: Context) -> Survey:
+        """It is taken once. What stopped it is raised again for each of its tests."""
+        if self._failure:
+            raise self._failure
+        if not self._shared:
+            workloads = [_parameters(item, "survey").get("workload") for item in self._items]
+            planned = [each for each in workloads if isinstance(each, Workload)]
+            try:
+                self._shared = self._measured(context, context.setup(), planned)
+            except Exception as error:
+                self._failure = error
+                raise
+            self._cleared, pointed = pointing.cleared(self._shared.findings(self._shared.recipes))
+            self._worst_first(pointed)
+        return self._shared
+
+    def _worst_first(self, pointed: list[str]) -> None:
+        """xdist knows tests by their places, and so has the last word on their order."""
+
+        def rank(item: pytest.Item) -> int:
+            name = self._stand_in(item)
+            return pointed.index(name) if name in pointed else len(pointed)
+
+        if self._items and not hasattr(self._items[0].config, "workerinput"):
+            places = [n for n, item in enumerate(self._items) if self._stand_in(item)]
+            ranked = sorted((self._items[place] for place in places), key=rank)
+            for place, item in zip(places, ranked, strict=True):
+                self._items[place] = item
+
+    def consult(self, context: Context, workload: Workload, setup: Setup) -> list[Sample]:
+        if context.built_in:
+            survey = self._of_the_suite(context)
+        else:
+            survey = self._measured(context, setup, [workload])
+        try:
+            name = next(iter(survey.recipes)) if len(survey.recipes) == 1 else workload.name
+            return consult(context, survey, name, setup.variant)
+        except blame.Unsupported as reason:
+            pytest.skip(str(reason))
+
+    def _stand_in(self, item: pytest.Item) -> str | None:
+        """The surveyed workload that may spare this drain, which nobody asked for by name."""
+        given, settings = _parameters(item, "drain"), self._plan.settings
+        workload, workers = given.get("workload"), given.get("workers")
+        if not isinstance(workload, Workload) or not self._plan.selection.survey_spares:
+            return None
+        cell, counted = f"{workload.name}-w{workers}", {m.name for m in FACTS.metrics}
+        for option in THRESHOLDS:
+            for threshold in getattr(settings, option):
+                general = threshold.pattern == "*" and option in ("tolerance", "min_speedup")
+                if threshold.matches(cell) and not general and threshold.metric not in counted:
+                    return None
+        in_catalog = type(workload) in catalog.CATALOG_KINDS
+        return catalog.for_the_survey(workload).name if in_catalog or workers else None
+
+    def spares(self, item: pytest.Item, context: Context) -> bool:
+        """Whether the counts of this cell's workload cleared it."""
+        name = self._stand_in(item)
+        if name and hasattr(item.config, "workerinput") and not self._failure:
+            self._of_the_suite(context)
+        return name in self._cleared

@@ -1,0 +1,237 @@
+"""What `pa_survey` does: one measurement for many workloads, with its findings confirmed."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import asdict, replace
+
+from ..errors import CheckFailed, UsageError
+from ..judging import differences, pairing
+from ..judging.comparisons import Comparer, Comparison
+from ..judging.differences import Difference
+from ..judging.policy import judge_gate
+from ..judging.status import fails
+from ..postgres import valgrind
+from ..postgres.build import Build
+from ..record import Cause, Cell, Gate, Record, Sample
+from ..replication.pool import Pool
+from ..report import failures
+from ..settings.parsing import lookup, printable
+from ..survey import stream
+from ..survey.facts import FACTS, Instrument, instrument_of
+from ..survey.surveyor import Surveyor
+from ..workloads.base import Workload
+from ..workloads.recipe import Recipe
+from . import blame
+from .budget import TimeBudget
+from .context import Context, policy_of
+
+_COUNTS = ("apply_instructions", "decode_instructions")
+_TRIES = 3  # of a difference that fails nothing, before the rest of its kind are let go
+_MOST_REPORTS = 8
+_UNFREED_MORE = 0.25  # blocks from malloc for each transaction
+_PEAK_MORE = 1.0  # MB
+Suspect = tuple[str, Instrument]  # a workload, and what is to measure it alone
+
+
+class Survey:
+    """It has servers of its own, and stops them when it has measured."""
+
+    def __init__(self, pool: Pool, builds: Sequence[Build], workloads: Iterable[Workload]) -> None:
+        self._pool, self._builds = pool, builds
+        self._settings, self._policy = pool.settings, policy_of(pool.settings)
+        self._labels = [build.label for build in builds]
+        recipes = (Recipe(workload, pool.settings.profile) for workload in workloads)
+        self.recipes = {recipe.name: recipe for recipe in recipes}
+        self._why_uncounted = next(filter(None, map(builds[0].is_unlike, builds)), "")
+        program = None
+        if not self._why_uncounted:
+            try:
+                program = valgrind.find(pool.workspace.runner)
+            except UsageError as error:
+                self._why_uncounted = str(error)
+        self._surveyor = Surveyor(pool, builds, program)
+        self._alone: set[Suspect] = set()
+
+    def _able(self, recipe: Recipe) -> list[str]:
+        return [b.label for b in self._builds if b.major >= recipe.needs.oldest_version]
+
+    @property
+    def why_uncounted(self) -> str:
+        return self._why_uncounted or self._surveyor.uncounted
+
+    def measure(self, budget: TimeBudget) -> None:
+        surveyor, profile = self._surveyor, self._settings.profile
+        recipes = [recipe for recipe in self.recipes.values() if self._able(recipe)]
+        streams = stream.streams(recipes, self._able, profile, surveyor.lanes)
+        surveyor.take([(each, set(Instrument)) for each in streams])
+        tries: dict[object, int] = {}
+        while budget.allows(urgent=True) and (suspects := self._suspects(tries)):
+            self._alone |= suspects
+            jobs = []
+            for name in sorted({name for name, _ in suspects}):
+                recipe, broken = self.recipes[name], surveyor.readings[name].broken
+                labels = tuple(label for label in self._able(recipe) if label not in broken)
+                alone = stream.Stream((recipe,), labels, profile, confirming=True)
+                jobs.append((alone, {each for other, each in suspects if other == name}))
+            surveyor.take(jobs)
+
+    def _suspects(self, tries: dict[object, int]) -> set[Suspect]:
+        """Of each kind of difference that nothing confirmed explains, the largest."""
+        record = self.findings(self.recipes)
+        found = differences.of_record(record)
+        explained = {id(each) for group in differences.by_cause(found) for each in group}
+        open_: list[tuple[object, bool, Suspect]] = [
+            (d.topic, d.is_fault, (d.cell.workload, instrument_of(d.metric)))
+            for d in found
+            if id(d) not in explained and (d.is_fault or not _is_a_report(d, found))
+        ]
+        failed = {(g.build, g.metric) for g in record.gates if g.verdict == "fail"}
+        doubted = (g for g in record.gates if g.ratio and g.verdict == "inconclusive")
+        open_ += [
+            ((g.build, g.metric), True, (g.workload, instrument_of(g.metric)))
+            for g in sorted(doubted, key=lambda g: g.ratio or 0)
+            if (g.build, g.metric) not in failed
+        ]
+        settled = {d.metric for d in found if d.confirmed and d.is_fault}
+        open_ += [
+            (m, False, (n, Instrument.NATIVE)) for m, n in self._hints(record) if m not in settled
+        ]
+        chosen: dict[object, Suspect] = {}
+        for topic, grave, suspect in open_:
+            tired = not grave and tries.get(topic, 0) >= _TRIES
+            if suspect not in self._alone and topic not in chosen and not tired:
+                chosen[topic], tries[topic] = suspect, tries.get(topic, 0) + 1
+        return set(chosen.values())
+
+    def _hints(self, record: Record) -> list[tuple[str, str]]:
+        """Metrics and workloads in which only longer steps would show a leak or a peak."""
+        values = {
+            (s.workload, s.build, metric): value
+            for s in record.samples
+            for metric, value in s.values.items()
+        }
+        hints = []
+        for (name, build, metric), value in values.items():
+            role, _, what = metric.partition("_")
+            against = record.reference(build)
+            other = values.get((name, against or "", metric), 0 if not record.baseline else value)
+            gap = abs(value - other) if against else value - other
+            if what == "unfreed" and gap >= _UNFREED_MORE:
+                hints.append((self.recipes[name].work - gap / 1e6, f"{role}_leak", name))
+            elif what == "rise" and against and gap >= max(_PEAK_MORE, min(value, other)):
+                hints.append((-gap, f"{role}_memory", name))
+        return [(metric, name) for _, metric, name in sorted(hints)]
+
+    def findings(self, names: Iterable[str], test: str = "", variant: str = "") -> Record:
+        record = Record(
+            builds=[build.facts() for build in self._builds],
+            against=self._settings.against,
+            allowed_log=list(self._settings.allow_log),
+            measurements={FACTS.family: FACTS},
+            uncounted=printable(self.why_uncounted),
+        )
+        for name in names:
+            recipe = self.recipes[name]
+            cell = Cell(
+                build=self._labels[0],
+                workload=name,
+                workers=0,
+                test=test or name,
+                family=FACTS.family,
+                variant=variant,
+                parameters=dict(recipe.needs.parameters),
+            )
+            samples = self._samples(cell)
+            record.samples += samples
+            record.gates += [self._gate(cell, c, samples) for c in self._comparisons(cell)]
+            record.workloads[name] = recipe.description
+            record.sources |= {} if recipe.needs.listed else {name: recipe.shown_files}
+        return record
+
+    def _samples(self, cell: Cell) -> list[Sample]:
+        """The rounds of a sample say which instrument took it, and which repeat it is."""
+        readings = self._surveyor.readings.get(cell.workload)
+        every = readings.samples.items() if readings else ()
+        return [
+            replace(s, **asdict(cell.moved_to(label)), round=10 * list(Instrument).index(how) + n)
+            for (how, label), samples in every
+            for n, s in enumerate(samples, 1)
+            if readings and label not in readings.broken
+            if how == Instrument.NATIVE or not self.why_uncounted
+        ]
+
+    def _comparisons(self, cell: Cell) -> list[Comparison]:
+        found = []
+        for metric in FACTS.metrics if len(self._labels) > 1 else ():
+            comparer = Comparer(self._policy, cell.id, self._labels, 0, 0, metric, lambda _: None)
+            if metric.name in _COUNTS and not self.why_uncounted:
+                found += comparer.regressions()
+            if lookup(self._policy.costs, cell.id, metric.name) is not None:
+                found += comparer.costs(metric)
+        return found
+
+    def _gate(self, cell: Cell, c: Comparison, samples: list[Sample]) -> Gate:
+        both = list(pairing.together(samples, c.arm, c.reference))
+        rounds = list(filter(None, (pairing.paired(a, b, c.metric, False) for a, b in both)))
+        how = instrument_of(c.metric.name)
+        gate = c.gate(cell.moved_to(c.arm.build))
+        # Steps differ in their work, so only their ratios need to agree.
+        gate.whole = [replace(each, value=None, reference=None) for each in rounds]
+        gate.least_rounds = 1
+        if (cell.workload, how) in self._alone:
+            gate.max_rounds = max(1, len(rounds))
+        builds, broken = (c.arm.build, c.reference.build), self.broken(cell.workload)
+        if too_old := [b for b in builds if b not in self._able(self.recipes[cell.workload])]:
+            gate.obstacle, gate.detail = (
+                Cause.UNSUPPORTED,
+                self.recipes[cell.workload].too_old(too_old[0]),
+            )
+        elif label := next((label for label in builds if label in broken), None):
+            gate = blame.blocked(gate, label, self._labels, broken, self.fault(cell.workload))
+        elif not rounds:
+            gate.obstacle, gate.detail, gate.blocked = Cause.UNMEASURABLE, self.why_uncounted, True
+        return judge_gate(gate, require_parallel=False)
+
+    def broken(self, name: str) -> blame.Broken:
+        readings = self._surveyor.readings.get(name)
+        return readings.broken if readings else {}
+
+    def fault(self, name: str) -> blame.Fault | None:
+        able, broken = self._able(self.recipes[name]), self.broken(name)
+        return blame.fault(able, self._labels[0], broken, len(broken) < len(able))
+
+
+def _is_a_report(difference: Difference, found: Sequence[Difference]) -> bool:
+    """Once a second a process reports its statistics, in whichever step it then is."""
+    alike = sum(each.topic == difference.topic for each in found)
+    leading = (name for name, _ in difference.causes[:1])
+    return alike <= _MOST_REPORTS and any(name.startswith("pgstat_") for name in leading)
+
+
+def consult(context: Context, survey: Survey, name: str, variant: str = "") -> list[Sample]:
+    """Bring one workload's findings to its test. Its leaks and messages are raised for later."""
+    record = survey.findings([name], context.test, variant)
+    if not record.samples and not record.gates and not survey.broken(name):
+        raise blame.Unsupported(survey.recipes[name].too_old(record.labels[0]))
+    _lighten(record)
+    broken, fault = survey.broken(name), survey.fault(name)
+    cell = Cell(
+        build=record.labels[0], workload=name, workers=0, test=context.test, family="survey"
+    )
+    record.breaks = blame.breaks(cell, record.labels, broken, fault, record.samples)
+    context.parts.append(lambda: record)
+    if fault and fault != "baseline":
+        raise context.blame(blame.first_error(record.labels, broken, fault), fault)
+    if failed := [gate for gate in record.gates if fails(gate, context.policy.strict)]:
+        lines = failures.messages(failed, context.earlier, context.findings())
+        raise CheckFailed("\n".join([*lines, f"  rerun: {context.rerun}"]))
+    return record.samples
+
+
+def _lighten(record: Record) -> None:
+    """Counts by function are most of a record, and say nothing where the builds do not differ."""
+    differing = {d.metric for d in differences.of_record(record)}
+    differing |= {gate.metric for gate in record.gates if gate.verdict != "pass"}
+    for sample in record.samples:
+        if not differing & sample.values.keys():
+            sample.functions, sample.syscalls = {}, {}

@@ -1,0 +1,1 @@
+"""The survey: a few transactions of many workloads in one stream, counted and never timed."""

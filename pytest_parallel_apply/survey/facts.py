@@ -1,0 +1,52 @@
+"""What the survey measures."""
+
+from enum import StrEnum, auto
+
+from ..record import MeasurementFacts, Metric
+
+
+class Instrument(StrEnum):
+    """One replay of a stream."""
+
+    NATIVE = auto()
+    APPLY = auto()  # under Callgrind
+    DECODE = auto()
+
+
+def _count(name: str, title: str, unit: str, noise: float, agreement: float = 0.05) -> Metric:
+    return Metric(
+        name=name, title=title, unit=unit, noise=noise, agreement=agreement, may_be_zero=bool(noise)
+    )
+
+
+FACTS = MeasurementFacts(
+    family="survey",
+    title="survey",
+    metrics=(
+        _count("apply_instructions", "apply instructions", "per txn", 0, 0.005),
+        _count("decode_instructions", "walsender instructions", "per txn", 0, 0.005),
+        _count("apply_syscalls", "system calls in apply", "per txn", 0.25),
+        _count("decode_syscalls", "system calls in the walsender", "per txn", 0.25),
+        _count("apply_leak", "leak in apply", "bytes/txn", 8),
+        _count("decode_leak", "leak in the walsender", "bytes/txn", 8),
+        _count("apply_memory", "apply memory", "MB", 1),
+        _count("decode_memory", "walsender memory", "MB", 1),
+        _count("wal_bytes", "subscriber WAL", "bytes/txn", 1),
+        _count("spill_bytes", "spilled to disk", "bytes/txn", 16),
+        _count("stream_bytes", "streamed", "bytes/txn", 16),
+        _count("log_messages", "log messages", "per txn", 1e-6),
+        _count("asleep", "time asleep", "ms/txn", 0.05),
+    ),
+    method=(
+        "The survey replays a few transactions of each workload with serial apply: natively, for "
+        "leaks, memory, bytes and the log, and under Valgrind's Callgrind, for instructions and "
+        "system calls. Whatever differs is measured again with that workload alone. Counts do not "
+        "see cache misses or contention."
+    ),
+    screening=True,
+)
+
+
+def instrument_of(metric: str) -> Instrument:
+    role, _, what = metric.partition("_")
+    return Instrument(role) if what in ("instructions", "syscalls") else Instrument.NATIVE

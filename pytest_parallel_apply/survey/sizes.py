@@ -1,0 +1,41 @@
+"""How many transactions each step of a survey has. Pure: nothing here measures."""
+
+import math
+
+_MOST = 100  # transactions in a step of a shared stream
+_NATIVE_ROWS, _COUNTED_ROWS = 600, 150
+_NATIVE_STEPS, _CONFIRMING_STEPS = 3, 4  # after the warm-up
+_COUNT_REPEATS = 2
+_WARM_UP = 8
+_STEP_SECONDS, _CONFIRMING_SECONDS = 0.1, 0.5  # of the publisher's time
+_MOST_CONFIRMING, _CONFIRMING_ROWS = 20_000, 100_000
+_LARGER_COUNT = 2  # times, when a count is confirmed
+_COUNTED_CPU = 0.005  # seconds that a counted step may take natively; Callgrind takes 50 times that
+
+
+def _fitted(rows: int, work: int, most: float) -> int:
+    return max(1, int(min(most, rows // max(1, work))))
+
+
+def native(work: int, commit_rate: float = math.inf, confirming: bool = False) -> list[int]:
+    """`work` is a transaction's, in rows. The first step is the warm-up."""
+    if confirming:
+        most = min(_MOST_CONFIRMING, _CONFIRMING_SECONDS * commit_rate)
+        step, count = _fitted(_CONFIRMING_ROWS, work, most), _CONFIRMING_STEPS
+    else:
+        most = min(_MOST, _STEP_SECONDS * commit_rate)
+        step, count = _fitted(_NATIVE_ROWS, work, most), _NATIVE_STEPS
+    return [_fitted(_NATIVE_ROWS, work, _WARM_UP), *[step] * count]
+
+
+def counted(work: int, cpu_seconds: float, confirming: bool) -> list[int]:
+    """`cpu_seconds` is what a transaction took natively, or 0 if `work` can be trusted."""
+    step = _fitted(_COUNTED_ROWS, work, min(_MOST, _COUNTED_CPU / (cpu_seconds or 1e-9)))
+    if confirming:  # a second warm-up has transactions of full size
+        return [min(step, _WARM_UP), step, *[_LARGER_COUNT * step] * _COUNT_REPEATS]
+    return [max(1, step // 4), step]
+
+
+def most(work: int, commit_rate: float, confirming: bool) -> int:
+    """What the starting rows must last for."""
+    return max(sum(native(work, commit_rate, confirming)), sum(counted(work, 0, confirming)))

@@ -1,0 +1,174 @@
+"""Several workloads in one database, each in a schema of its own, behind one subscription."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ..postgres.database import Database
+from ..settings.model import Profile
+from ..workloads.base import Needs, Workload
+from ..workloads.recipe import Recipe
+
+_PUBLICATION = "pa_members"
+_OF_THE_PLANNER = ("enable_seqscan", "plan_cache_mode")  # the walsender does not feel these
+
+
+class _Housed(Workload):
+    """A workload whose tables are in `home`, and whose names of wider scope begin with it."""
+
+    def __init__(self, recipe: Recipe, home: str) -> None:
+        self._recipe, self._inner, self._home = recipe, recipe.workload, home
+        if not recipe.uses_pgbench:
+            self.commit = self._inner.commit  # type: ignore[method-assign]
+
+    def _renamed(self, text: str) -> str:
+        for name in self._recipe.needs.database_names or ():
+            text = re.sub(rf"\b{name}", f"{self._home}_{name}", text)
+        return text.replace("public.", f"{self._home}.")
+
+    @property
+    def name(self) -> str:
+        return self._recipe.name
+
+    def schema(self) -> str:
+        return self._renamed(self._inner.schema())
+
+    def load(self, transactions: int) -> str:
+        return self._renamed(self._inner.load(transactions))
+
+    def subscriber(self) -> str:
+        return self._renamed(self._inner.subscriber())
+
+    def scripts(self) -> Mapping[str, str]:
+        return {name: self._renamed(text) for name, text in self._inner.scripts().items()}
+
+    def pgbench_options(self) -> Sequence[str]:
+        return self._inner.pgbench_options()
+
+    def workload_options(self) -> Mapping[str, object]:
+        return {"publications": list(map(self._renamed, self._recipe.publications))}
+
+    def _pa_warm_up(self, publisher: Database, transactions: int) -> None:
+        self._inner._pa_warm_up(publisher, transactions)
+
+    def _pa_needs(self, profile: Profile) -> Needs:
+        return self._recipe.needs
+
+
+@dataclass(frozen=True)
+class Member:
+    """`recipe` makes its transactions, in sessions with `settings`."""
+
+    original: Recipe
+    recipe: Recipe
+    schema: str = ""
+    settings: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.original.name
+
+
+class _Together(Workload):
+    def __init__(self, members: Sequence[Member], sizes: Mapping[str, int]) -> None:
+        self._members, self._sizes = members, sizes
+
+    @property
+    def name(self) -> str:
+        return f"{len(self._members)} workloads"
+
+    def _each(self, part: Callable[[Member], str]) -> str:
+        texts = ((member.schema, part(member)) for member in self._members)
+        return "".join(f"SET search_path = {home};\n{text};\n" for home, text in texts if text)
+
+    def schema(self) -> str:
+        homes = "".join(f"CREATE SCHEMA {member.schema};" for member in self._members)
+        whole = ", ".join(m.schema for m in self._members if not m.recipe.publications)
+        publish = f"CREATE PUBLICATION {_PUBLICATION}" + f" FOR TABLES IN SCHEMA {whole}" * bool(
+            whole
+        )
+        return homes + self._each(lambda member: member.recipe.workload.schema()) + publish
+
+    def load(self, transactions: int) -> str:
+        return self._each(lambda member: member.recipe.workload.load(self._sizes[member.name]))
+
+    def subscriber(self) -> str:
+        return self._each(lambda member: member.recipe.workload.subscriber())
+
+    def scripts(self) -> Mapping[str, str]:
+        return {member.name: member.recipe.statements for member in self._members}
+
+    def workload_options(self) -> Mapping[str, object]:
+        own = [name for member in self._members for name in member.recipe.publications]
+        settings = _walsender_settings(self._members[0].original)
+        return {"publications": [_PUBLICATION, *own], "publisher_settings": settings}
+
+    def _pa_needs(self, profile: Profile) -> Needs:
+        return Needs(plain_sql=True)
+
+
+def _walsender_settings(recipe: Recipe) -> dict[str, str]:
+    return {k: v for k, v in recipe.publisher_settings.items() if k not in _OF_THE_PLANNER}
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    recipes: tuple[Recipe, ...]
+    labels: tuple[str, ...]  # the builds that replay it
+    profile: Profile
+    confirming: bool = False  # whether it is here to confirm a finding, with longer steps
+
+    @cached_property
+    def members(self) -> list[Member]:
+        if len(self.recipes) == 1:
+            return [Member(self.recipes[0], self.recipes[0])]
+        members = []
+        for number, recipe in enumerate(self.recipes):
+            home, chosen = f"w{number}", recipe.publisher_settings
+            settings = [f"{name}={chosen[name]}" for name in _OF_THE_PLANNER if name in chosen]
+            housed = Recipe(_Housed(recipe, home), self.profile)
+            members.append(Member(recipe, housed, home, (f"search_path={home}", *settings)))
+        return members
+
+    @property
+    def subscription(self) -> Mapping[str, str]:
+        return self.recipes[0].subscription
+
+    def schema_and_load(self, sizes: Mapping[str, int]) -> tuple[Recipe, str]:
+        """`sizes` holds, by name, the most transactions that a member will commit."""
+        if len(self.recipes) == 1:
+            return self.recipes[0], self.recipes[0].workload.load(sizes[self.recipes[0].name])
+        together = _Together(self.members, sizes)
+        return Recipe(together, self.profile), together.load(0)
+
+    def split(self, culprit: str | None) -> list["Stream"]:
+        """After it broke: the culprit apart from the others, or else its halves."""
+        recipes, half = self.recipes, len(self.recipes) // 2
+        parts = [recipes[:half], recipes[half:]]
+        if culprit:
+            parts = [
+                tuple(r for r in recipes if (r.name == culprit) == apart) for apart in (True, False)
+            ]
+        return [replace(self, recipes=part) for part in parts if part]
+
+
+def streams(
+    recipes: Sequence[Recipe],
+    labels: Callable[[Recipe], Sequence[str]],
+    profile: Profile,
+    lanes: int,
+) -> list[Stream]:
+    """As few as can be, unless there are more `lanes` to keep busy."""
+    groups: dict[object, list[Recipe]] = {}
+    for recipe in recipes:
+        options = sorted(recipe.subscription.items()), sorted(_walsender_settings(recipe).items())
+        shares = recipe.needs.database_names is not None
+        key = (ascii(options), *labels(recipe)) if shares else recipe
+        groups.setdefault(key, []).append(recipe)
+    most = -(-len(recipes) // lanes)
+    return [
+        Stream(tuple(group[start : start + most]), tuple(labels(group[0])), profile)
+        for group in groups.values()
+        for start in range(0, len(group), most)
+    ]

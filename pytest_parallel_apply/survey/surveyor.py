@@ -1,0 +1,270 @@
+"""Taking streams through the instruments on every build. A break costs only its workload."""
+
+import math
+import shutil
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from ..errors import Error, UsageError
+from ..postgres import valgrind
+from ..postgres.build import Build
+from ..postgres.pair import Pair
+from ..postgres.runner import usable_cpus
+from ..record import Sample
+from ..replication.committer import Committer
+from ..replication.pool import Demands, Pool, file_name
+from ..replication.template import Template
+from . import counting, native, sizes
+from .facts import FACTS, Instrument
+from .recording import Recording, record
+from .stream import Member, Stream
+
+_MOST_LANES = 8
+_MOST_AT_ONCE = 12  # streams on one pair; each counted one keeps its processes until the end
+_SMALLEST_SHARE = 2e-4  # of the total, for a function to be kept
+_SETTINGS = {
+    "max_locks_per_transaction": "512",  # a stream's tables are made in one transaction
+    "max_replication_slots": str(4 * _MOST_AT_ONCE),
+}
+_NATIVE = Demands(2 * _MOST_AT_ONCE, _SETTINGS)
+T = TypeVar("T")
+Job = tuple[Stream, Collection[Instrument]]
+
+
+@dataclass
+class Readings:
+    """Of one workload. Samples are by instrument and build."""
+
+    samples: dict[tuple[Instrument, str], list[Sample]] = field(default_factory=dict)
+    broken: dict[str, Error] = field(default_factory=dict)
+    commit_rate: float = math.inf
+    cpu_seconds: float = 0.0
+
+
+class Surveyor:
+    def __init__(self, pool: Pool, builds: Sequence[Build], program: Path | None) -> None:
+        """`program` is Valgrind, if anything is to be counted."""
+        self._pool, self._settings = pool, pool.settings
+        self._builds = {build.label: build for build in builds}
+        self._program = program
+        cpus = len(self._settings.cpus or usable_cpus())
+        self.lanes = max(1, min(_MOST_LANES, cpus // len(builds)))
+        self.readings: dict[str, Readings] = {}
+        self.uncounted = ""  # Valgrind's failure
+        self._templates: dict[tuple[Pair, Stream], Template] = {}
+        self._recordings: dict[tuple[Pair, Stream], Recording] = {}  # for counting
+        self._at_work: dict[Pair, tuple[Stream, Member | None]] = {}
+        self._plans: dict[tuple[Stream, str], Sequence[int]] = {}
+
+    def take(self, jobs: Sequence[Job]) -> None:
+        """Add to `readings`. What a stream has already given is replaced."""
+        batch = _MOST_AT_ONCE * self.lanes
+        for start in range(0, len(jobs), batch):
+            try:
+                self._take(jobs[start : start + batch])
+            finally:
+                self._pool.discard()
+                self._templates.clear()
+                self._recordings.clear()
+
+    def _take(self, jobs: Sequence[Job]) -> None:
+        for stream, _ in jobs:
+            self.readings |= {r.name: self.readings.get(r.name, Readings()) for r in stream.recipes}
+        waiting = [stream for stream, instruments in jobs if Instrument.NATIVE in instruments]
+        sound = [job for job in jobs if Instrument.NATIVE not in job[1]]
+        wanted = dict(jobs)
+        while waiting:
+            turn, waiting = waiting[: self.lanes], waiting[self.lanes :]
+            try:
+                self._on_pairs(turn, lambda pair, own: self._natively(pair, own[0]), _NATIVE)
+                sound += [(stream, wanted[stream]) for stream in turn]
+            except Error as error:
+                for stream in turn:
+                    parts = self._after_a_break(stream, error)
+                    wanted |= dict.fromkeys(parts, wanted[stream])
+                    waiting += parts
+        for instrument in (Instrument.DECODE, Instrument.APPLY):
+            streams = [stream for stream, instruments in sound if instrument in instruments]
+            if streams and self._program and not self.uncounted:
+                self._count(streams, instrument, self._program)
+
+    def _on_pairs(
+        self,
+        streams: Sequence[Stream],
+        task: Callable[[Pair, list[Stream]], T],
+        demands: Demands,
+    ) -> dict[Pair, T]:
+        """Run `task` on each pair that has a share of `streams`."""
+        shares: dict[tuple[str, int], list[Stream]] = {}
+        for number, stream in enumerate(streams):
+            for label in stream.labels:
+                shares.setdefault((label, number % self.lanes), []).append(stream)
+        builds = [replace(self._builds[label], lane=lane) for label, lane in shares]
+        self._at_work.clear()
+        with self._pool.guard():
+            pairs = self._pool.pairs(builds, demands)
+            tasks = {
+                p: partial(task, p, own) for p, own in zip(pairs, shares.values(), strict=True)
+            }
+            return dict(zip(pairs, self._pool.together(tasks), strict=True))
+
+    def _after_a_break(self, stream: Stream, error: Error) -> list[Stream]:
+        """The streams that take its place."""
+        if not error.build or error.fault == "machine" or isinstance(error, UsageError):
+            raise error
+        errors = {each.build: each for each in (error, *error.also)}
+        struck = {p.build.label: m for p, (own, m) in self._at_work.items() if own is stream}
+        struck = {label: member for label, member in struck.items() if label in errors}
+        if not self._at_work:  # its servers did not start
+            struck = {label: None for label in stream.labels if label in errors}
+        elif not struck:
+            return [stream]
+        elif len(stream.recipes) > 1:
+            return stream.split(next((member.name for member in struck.values() if member), None))
+        for recipe in stream.recipes:
+            self.readings[recipe.name].broken |= {label: errors[label] for label in struck}
+        labels = tuple(label for label in stream.labels if label not in struck)
+        return [replace(stream, labels=labels)] * bool(labels)
+
+    def _note(self, pair: Pair, stream: Stream, member: Member | None) -> None:
+        self._at_work[pair] = stream, member
+
+    def _recorded(
+        self, pair: Pair, stream: Stream, plan: Callable[[Member, Committer], Sequence[int]]
+    ) -> tuple[Template, Recording]:
+        self._note(pair, stream, None)
+        if (pair, stream) not in self._templates:
+            most = {
+                r.name: sizes.most(r.work, self.readings[r.name].commit_rate, stream.confirming)
+                for r in stream.recipes
+            }
+            self._templates[pair, stream] = Template(pair, *stream.schema_and_load(most))
+        template, note = self._templates[pair, stream], partial(self._note, pair, stream)
+        return template, record(template, stream.members, plan, self._settings.seed, note)
+
+    def _options(self, pair: Pair, stream: Stream) -> Mapping[str, str]:
+        return pair.build.with_defaults(stream.subscription).subscription
+
+    def _natively(self, pair: Pair, stream: Stream) -> None:
+        def plan(member: Member, committer: Committer) -> Sequence[int]:
+            """Whichever build first ends the warm-up sets the sizes for all."""
+            rate = self.readings[member.name].commit_rate
+            if not stream.confirming:
+                rate = math.inf if member.original.needs.exact_rows else committer.rate
+            planned = sizes.native(member.original.work, rate, stream.confirming)
+            return (
+                self._plans.setdefault((stream, member.name), planned)
+                if committer.tried
+                else planned
+            )
+
+        template, recording = self._recorded(pair, stream, plan)
+        recording.backlog.expect(template.start)
+        options, note = self._options(pair, stream), partial(self._note, pair, stream)
+        found = native.replay(recording, stream.members, options, self._settings.hang_time, note)
+        recording.backlog.drop()
+        for name, reading in found.items():
+            sample = self._sample(pair, stream, name, reading.transactions, reading.seconds)
+            sample.values, sample.leaks = reading.values, reading.leaks
+            sample.messages = reading.messages
+            readings = self.readings[name]
+            readings.samples[Instrument.NATIVE, pair.build.label] = [sample]
+            readings.cpu_seconds = max(readings.cpu_seconds, reading.cpu_seconds)
+            if not stream.confirming:
+                readings.commit_rate = min(readings.commit_rate, recording.commit_rates[name])
+        del self._at_work[pair]
+
+    def _sample(self, pair: Pair, stream: Stream, name: str, count: int, seconds: float) -> Sample:
+        return Sample(
+            build=pair.build.label,
+            workload=name,
+            workers=0,
+            family=FACTS.family,
+            round=0,
+            seconds=seconds,
+            transactions=count,
+            machine=self._pool.machine.name,
+            unconfirmed=not stream.confirming,
+        )
+
+    def _count(self, streams: Sequence[Stream], instrument: Instrument, program: Path) -> None:
+        def plan(stream: Stream, member: Member, _: Committer) -> Sequence[int]:
+            recipe = member.original
+            cpu = 0 if recipe.needs.exact_rows else self.readings[recipe.name].cpu_seconds
+            return sizes.counted(recipe.work, cpu, stream.confirming)
+
+        def prepare(pair: Pair, own: list[Stream]) -> list[counting.Count]:
+            # How often the subscriber would report back depends on the time that it has to spare.
+            pair.subscriber.reload_with("wal_receiver_status_interval", 0)
+            counts = []
+            for stream in own:
+                if (pair, stream) not in self._recordings:
+                    self._recordings[pair, stream] = self._recorded(
+                        pair, stream, partial(plan, stream)
+                    )[1]
+                options = self._options(pair, stream)
+                with pair.doing("getting ready to count"):
+                    counts.append(
+                        counting.Count(self._recordings[pair, stream], instrument, options)
+                    )
+            counting.get_ready(pair, instrument)
+            return counts
+
+        def run(pair: Pair, own: list[Stream]) -> None:
+            for stream, count in zip(own, prepared[pair], strict=True):
+                role = native.ROLES[instrument]
+                with pair.doing(f"counting the {role}'s instructions", math.inf):
+                    began = time.monotonic()
+                    profiles = count.run(self._settings.hang_time)
+                    seconds = (time.monotonic() - began) / len(profiles)
+                    self._read(pair, stream, count.recording, instrument, profiles, seconds)
+            counting.tidy(pair, instrument)
+
+        prepared = self._on_pairs(streams, prepare, _NATIVE)
+        wrapper = partial(counting.wrapper, program, instrument)
+        try:
+            self._on_pairs(streams, run, replace(_NATIVE, wrapper=wrapper))
+        except Error as error:  # the same streams have run natively
+            self.uncounted = f"Valgrind cannot run {error.build or 'the builds'}: {error}"
+
+    def _read(
+        self,
+        pair: Pair,
+        stream: Stream,
+        recording: Recording,
+        instrument: Instrument,
+        profiles: Sequence[Path],
+        seconds: float,
+    ) -> None:
+        named = counting.node_of(pair, instrument).install.has_symbols
+        for member in stream.members:
+            samples = []
+            for number in recording.of(member)[1 + stream.confirming :]:
+                count = recording.steps[number].transactions
+                profile = valgrind.read(profiles[number].read_text(errors="replace"))
+                total = profile.instructions.total()
+                sample = self._sample(pair, stream, member.name, count, seconds)
+                sample.values = {
+                    f"{instrument}_instructions": total / count,
+                    f"{instrument}_syscalls": profile.syscalls.total() / count,
+                    f"{instrument}_unfreed": profile.unfreed / count,
+                }
+                if named:
+                    sample.functions = {
+                        name: round(n / count, 2)
+                        for name, n in profile.instructions.most_common()
+                        if n >= _SMALLEST_SHARE * total
+                    }
+                sample.syscalls = {
+                    name: round(n / count, 2) for name, n in profile.syscalls.items()
+                }
+                samples.append(sample)
+            self.readings[member.name].samples[instrument, pair.build.label] = samples
+            if stream.confirming and (out := self._settings.out):
+                (out / "profiles").mkdir(exist_ok=True)
+                name = file_name(f"{member.name}-{pair.build.label}-{instrument}_instructions")
+                shutil.copyfile(profiles[-1], out / "profiles" / f"callgrind.out.{name}")

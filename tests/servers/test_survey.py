@@ -1,0 +1,207 @@
+"""The survey. Its defects are planted by a small library that the servers preload."""
+
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from pytest_parallel_apply.cli import main
+from pytest_parallel_apply.errors import UsageError
+from pytest_parallel_apply.judging.differences import by_cause, of_record
+from pytest_parallel_apply.postgres import machine, valgrind
+from pytest_parallel_apply.record import Cause
+from pytest_parallel_apply.settings.model import PROFILES
+
+BUILDS = ["--pa-bin=good=pg18", "--pa-bin=bad=pg18"]
+ONLY = ["--pa-survey=only", "--pa-workloads=hot10"]
+
+
+@pytest.fixture(scope="session")
+def library(pg18):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        Path(folder).chmod(0o755)
+        source, headers = Path(__file__).parents[1] / "data/plant.c", pg18 / "include/server"
+        command = ["cc", "-shared", "-fPIC", "-O1", f"-I{headers}", f"-I{headers.parent}", source]
+        Path(folder, "xlocale.h").touch()  # the release was built with a C library that had it
+        subprocess.run([*command, f"-I{folder}", "-o", f"{folder}/plant.so"], check=True)
+        yield f"{folder}/plant.so"
+
+
+@pytest.fixture
+def plant(library):
+    def plant(**defects):
+        """Both builds load the library. A key is a build and a role, such as bad_apply."""
+        settings = [f"{key.replace('_', ':plant.')}={value}" for key, value in defects.items()]
+        return [f"--pa-set={each}" for each in (f"shared_preload_libraries={library}", *settings)]
+
+    return plant
+
+
+@pytest.fixture
+def no_valgrind(monkeypatch):
+    def missing(_):
+        raise UsageError("counting instructions needs Valgrind")
+
+    monkeypatch.setattr(valgrind, "find", missing)
+
+
+def found(record):
+    groups = by_cause(of_record(record))
+    return {(g[0].side, g[0].metric, g[0].name) for g in groups}
+
+
+def said(result):
+    return " ".join(result.text.split())
+
+
+@pytest.mark.usefixtures("no_valgrind")
+def test_leaks_and_warnings_are_found_natively_and_a_cache_is_not(run, plant, monkeypatch):
+    monkeypatch.setattr(machine, "turn", None)  # it takes no lock
+    defects = plant(bad_apply="context cache warning", bad_decode="context cache")
+    result = run(*BUILDS, *ONLY, "--pa-workloads=indep", *defects, status=1)
+    assert found(result.record) == {
+        ("worse", "apply_leak", "planted leak"),
+        ("worse", "decode_leak", "planted leak"),
+        ("worse", "log_messages", "planted: N things were left open"),
+    }
+    summary = said(result).partition("= parallel apply =")[2].partition("short test summary")[0]
+    assert (
+        summary.count('walsender leaks 16.0 bytes a transaction in the memory context "plan') == 1
+    )
+    assert summary.count('logs "WARNING: planted: ') == 1
+    assert "Instructions were not counted, so speed was not compared" in summary
+    assert main(["judge", "--bisect", "out"]) == 1
+
+
+def test_malloc_system_calls_and_work_are_found_by_counting(run, plant):
+    defects = plant(bad_apply="malloc syscalls", bad_decode="malloc work")
+    result = run(*BUILDS, *ONLY, *defects, status=1)
+    assert found(result.record) == {
+        ("worse", "apply_leak", "(malloc)"),
+        ("worse", "decode_leak", "(malloc)"),
+        ("worse", "apply_syscalls", ""),
+        ("worse", "decode_instructions", ""),
+    }
+    verdicts = {gate.metric: gate.verdict for gate in result.record.gates}
+    assert verdicts == {"apply_instructions": "pass", "decode_instructions": "fail"}
+    assert all(f"most of the difference in {f}" in said(result) for f in ("getppid", "at_end"))
+
+
+@pytest.mark.usefixtures("no_valgrind")
+def test_a_sleep_is_shown_and_what_the_patch_mends_is_good_news(run, plant):
+    defects = plant(good_decode="context warning", bad_apply="sleep")
+    result = run(*BUILDS, *ONLY, *defects, status=0)
+    assert found(result.record) == {
+        ("worse", "asleep", ""),
+        ("better", "decode_leak", "planted leak"),
+        ("better", "log_messages", "planted: N things were left open"),
+    }
+    assert said(result).count("Good news: ") == 2
+
+
+@pytest.mark.usefixtures("no_valgrind")
+def test_a_workload_that_breaks_a_build_costs_the_others_nothing(run, folder, monkeypatch):
+    """One breaks inside a shared stream, a folder breaks every build, and one is too new."""
+    crash = """DO $$ BEGIN IF current_setting('plant.crash', true) = 'on' THEN
+        ALTER TABLE staging ADD CHECK (id < 5); END IF; END $$"""
+    shape = "pytest_parallel_apply.workloads.builtin.truncate.Truncate.subscriber"
+    monkeypatch.setattr(shape, lambda self: crash)
+    workloads = ["--pa-workloads=truncate,indep,generated", folder(add_pgbench="SELECT 1;")]
+    builds = ["--pa-bin=good=pg17", "--pa-bin=bad=pg18", "--pa-set=bad:plant.crash=on"]
+    record = run(*builds, *ONLY, *workloads, status=1).record
+    assert [test.fault for test in record.tests] == [None, "candidate", None, None, "workload"]
+    assert [test.outcome for test in record.tests].count("passed") == 3
+    assert "differ in their major version" in record.uncounted
+
+
+def test_a_timed_run_reads_the_log_and_a_message_can_be_allowed(run, plant):
+    options = ["--pa-workloads=hot10", "--pa-workers=0", "--pa-rounds=1", "--pa-transactions=80"]
+    result = run(*BUILDS, *options, *plant(bad_apply="warning"), status=1)
+    assert 'bad logs "WARNING: planted: 10 things were left open"' in said(result)
+    assert main(["judge", "out", r"--allow-log=\d+ things"]) == 5
+
+
+def test_a_build_that_valgrind_cannot_run_is_timed(run, open_folder, monkeypatch):
+    (open_folder / "valgrind").write_text("#!/bin/sh\necho 'valgrind: unhandled instruction'\n")
+    (open_folder / "valgrind").chmod(0o755)
+    monkeypatch.setenv("PATH", str(open_folder))
+    options = ["--pa-workloads=hot10", "--pa-workers=0", "--pa-rounds=1", "--pa-transactions=8"]
+    result = run(*BUILDS, "--pa-survey=on", *options, status=5)
+    assert "so speed rests on timing alone: Valgrind cannot run good" in said(result)
+    assert [gate.family for gate in result.record.gates] == ["drain"]
+
+
+@pytest.mark.soak
+def test_a_users_class_and_its_peak_of_memory(run, pytester):
+    """17.2 mends the blocks that an open transaction kept alive in 17.0."""
+    pytester.makepyfile("""
+        from pytest_parallel_apply import Workload
+
+        class Beside(Workload):
+            rows_per_transaction = 100
+
+            def schema(self):
+                return "CREATE TABLE t (pad text)"
+
+            def commit(self, publisher, transactions):
+                large = "INSERT INTO t SELECT repeat('x', 1000) FROM generate_series(1, 100)"
+                with publisher.connect() as slow:
+                    slow.execute("BEGIN")
+                    for _ in range(transactions):
+                        publisher.execute(large)
+                        slow.execute("INSERT INTO t VALUES ('')")
+                    slow.execute("COMMIT")
+
+        def test_it(pa_survey):
+            pa_survey(Beside())
+    """)
+    record = run("--pa-bin=pg17.2", "--pa-bin=pg17.0", status=1).record
+    assert ("worse", "decode_memory", "") in found(record)
+
+
+@pytest.mark.soak
+@pytest.mark.alone
+def test_a_whole_comparison_times_only_what_the_counts_point_at(run, monkeypatch):
+    monkeypatch.setitem(vars(PROFILES["quick"]), "workloads", ("hot10",))
+    options = [
+        "--pa-workers=0",
+        "--pa-tolerance=truncate*=50%",
+        "--pa-rounds=1",
+        "--deselect=pa/test_o",
+    ]
+    record = run(*BUILDS, *options, "--deselect=pa/test_table", status=5).record
+    assert {gate.workload for gate in record.gates if gate.family == "drain"} == {
+        "hot10",
+        "truncate10",
+    }
+    assert sum(test.cause == Cause.CLEARED for test in record.tests) == 32
+    assert not [key for key in found(record) if key[0] != "shared"]
+
+
+@pytest.mark.alone
+def test_ctrl_c_under_callgrind_leaves_nothing_behind(pytester, pg18, leftovers):
+    process = subprocess.Popen([sys.executable, "-m", "pytest", *BUILDS, *ONLY])
+
+    def counting():
+        try:
+            children = psutil.Process(process.pid).children(recursive=True)
+            return [child for child in children if child.name().startswith("callgrind")]
+        except psutil.Error:
+            return []
+
+    try:
+        deadline = time.monotonic() + 60
+        while len(seen := counting()) < 4:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 2
+    finally:
+        process.kill()
+    assert all(not each.is_running() or each.status() == "zombie" for each in seen)
+    assert not leftovers()

@@ -1,0 +1,83 @@
+"""What the survey reads and plans, without a server."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from pytest_parallel_apply.postgres import valgrind
+from pytest_parallel_apply.postgres.log import Log
+from pytest_parallel_apply.replication import messages
+from pytest_parallel_apply.settings.model import PROFILES
+from pytest_parallel_apply.survey import contexts, sizes, stream
+from pytest_parallel_apply.workloads import catalog
+from pytest_parallel_apply.workloads.recipe import Recipe
+
+QUICK = PROFILES["quick"]
+
+
+def test_contexts_are_summed_by_name_for_one_process():
+    def line(pid, level, what, used):
+        sizes = f"1024 total in 1 blocks; 9 free (0 chunks); {used} used"
+        return f"t w [{pid}] LOG:  level: {level}; {what} {sizes}"
+
+    log = [
+        line(7, 1, "TopMemoryContext:", 100),
+        line(7, 2, "index info:", 10) + ": pg_class_oid_index",
+        line(8, 2, "index info:", 999),
+        line(7, 2, "index info:", 20) + ": other",
+        line(7, 2, "40 more child contexts containing", 400),
+    ]
+    assert contexts.parse("\n".join(log), 7) == ({"TopMemoryContext": 100, "index info": 430}, 4096)
+
+
+@pytest.mark.parametrize(
+    ("used", "leak"),
+    [
+        ([0, 1600, 3200, 4800], 16),
+        ([0, 9000, 10600, 12200], 16),
+        ([0, 4000, 4000, 8000], None),
+        ([0, 8000, 12000, 13000], None),
+        ([0, 700, 1400, 2100], None),
+    ],
+)
+def test_only_steady_growth_is_a_leak(used, leak):
+    memories = [contexts.Memory(Counter(c=size), 0) for size in used]
+    assert contexts.leaks(memories, 100).get("c") == leak
+
+
+def test_warnings_and_what_comes_with_each_transaction_are_read_and_ours_are_not(tmp_path):
+    lines = [f'apply [1] WARNING:  relation "t{n}" was not closed at 0/1A{n}' for n in range(2)]
+    lines += ["apply [1] LOG:  once", "client backend [2] WARNING:  the workload's own"]
+    for text in ("each 1", "level: 1; x", "process 5 acquired AccessShareLock on relation 3600 of"):
+        lines += [f"walsender [3] LOG:  {text}"] * 10
+    (tmp_path / "log").write_text("".join(f"2026-01-01 00:00:00.000 UTC {x}\n" for x in lines))
+    (tmp_path / "empty").touch()
+    nodes = [SimpleNamespace(log=Log(tmp_path / name)) for name in ("log", "empty")]
+    assert [(m.text, m.count) for m in messages.read(SimpleNamespace(nodes=nodes), 10)] == [
+        ('relation "..." was not closed at N', 2),
+        ("each N", 10),
+    ]
+
+
+def test_a_profile_gives_system_calls_and_blocks_that_were_not_freed():
+    profile = valgrind.read(
+        "fn=(1) send\n0 10 3 1\ncfn=(2) malloc\ncalls=5 0\n0 99 7\ncfn=(3) free\ncalls=2 0\n0 9\n"
+        "fn=(4) clock_gettime@@GLIBC\n0 1 50\n"
+    )
+    assert (profile.syscalls, profile.unfreed) == ({"send": 3}, 3)
+
+
+def test_the_whole_catalog_takes_few_streams_and_each_workload_is_in_one():
+    recipes = [Recipe(catalog.for_the_survey(w), QUICK) for w in catalog.select("all", QUICK)]
+    streams = stream.streams(recipes, lambda _: ["a"], QUICK, lanes=1)
+    assert len(streams) == 5
+    assert sorted(m.name for s in streams for m in s.members) == sorted(r.name for r in recipes)
+    assert max(len(s.recipes) for s in stream.streams(recipes, lambda _: ["a"], QUICK, 8)) == 5
+
+
+@pytest.mark.parametrize("work", [1, 100, 10**6])
+@pytest.mark.parametrize("confirming", [False, True])
+def test_the_starting_rows_last_for_every_plan(work, confirming):
+    plans = [sizes.native(work, 900, confirming), sizes.counted(work, 0.01, confirming)]
+    assert all(min(plan) >= 1 and sum(plan) <= sizes.most(work, 900, confirming) for plan in plans)
