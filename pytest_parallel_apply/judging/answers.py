@@ -73,6 +73,9 @@ def answers(record: Record) -> list[Answer]:
     for option in record.unused_thresholds:
         required = of_option(option)[0] in _REQUESTING_OPTIONS
         found.append(Answer(option, State.UNMEASURED, Cause.REACHED_NO_GATE, not required))
+    timed = any(not record.facts(gate.family).screening for gate in record.gates)
+    if record.uncounted and record.baseline and not timed:
+        found.append(Answer(None, State.UNMEASURED, Cause.UNMEASURABLE))
     if record.state != "finished":
         found.append(Answer(None, State.UNMEASURED, Cause.STOPPED))
     if not _shows_something(record):

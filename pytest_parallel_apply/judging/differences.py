@@ -25,6 +25,7 @@ _TRADES = {
 }
 _SLEEP_MS = (0.05, 15)
 _LEADING_FUNCTIONS = 8
+_NOTHING = 1e-9
 
 
 class Symptom(StrEnum):
@@ -61,7 +62,7 @@ class Difference:
     @property
     def size(self) -> float:
         low, high = sorted((self.before, self.after))
-        return high / low if low and self.side != Side.SHARED else high
+        return high if self.side == Side.SHARED else high / max(low, _NOTHING)
 
     @property
     def is_fault(self) -> bool:

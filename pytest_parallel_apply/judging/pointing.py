@@ -1,6 +1,6 @@
 """Which of the cells that nobody named are worth timing, after a survey."""
 
-from ..record import Record
+from ..record import Record, unique
 from . import differences
 from .differences import Side, Symptom
 
@@ -12,17 +12,17 @@ def cleared(record: Record) -> tuple[set[str], list[str]]:
     """The surveyed workloads that need no timing, and those pointed at, the worst first."""
     counted = [gate for gate in record.gates if record.facts(gate.family).screening]
     doubted = {gate.workload for gate in counted if gate.verdict != "pass"}
-    pointed, repeats = [], set()
-    for group in differences.by_cause(differences.of_record(record)):
-        first = group[0]
-        if first.symptom == Symptom.INSTRUCTIONS:
-            names = [d.cell.workload for d in group if d.size >= _WORTH_TIMING]
-            pointed += [(first.side, name) for name in names[:_MOST_OF_A_CAUSE]]
-            repeats |= {d.cell.workload for d in group if not d.confirmed} & doubted
-        elif first.symptom in (Symptom.TRADE, Symptom.SLEEP):
-            pointed += [(first.side, d.cell.workload) for d in group[:_MOST_OF_A_CAUSE]]
-    order = list(
-        dict.fromkeys(name for _, name in sorted(pointed, key=lambda p: p[0] != Side.WORSE))
-    )
-    clear = {gate.workload for gate in counted} - (doubted - repeats) - set(order)
+    found = differences.of_record(record)
+    # Whether a sleep or a trade pays, only timing can say.
+    trades = [d for d in found if d.symptom in (Symptom.TRADE, Symptom.SLEEP)]
+    pointed = [d for d in trades if d.side == Side.WORSE]
+    for group in differences.by_cause(found):
+        if group[0].symptom == Symptom.INSTRUCTIONS:
+            doubted -= {d.cell.workload for d in group if not d.confirmed}
+            pointed += [d for d in group if d.size >= _WORTH_TIMING][:_MOST_OF_A_CAUSE]
+        elif group[0] in trades:
+            pointed += group[:_MOST_OF_A_CAUSE]
+    pointed.sort(key=lambda d: (d.side != Side.WORSE, -d.size))
+    order = unique(d.cell.workload for d in pointed)
+    clear = {gate.workload for gate in counted} - doubted - set(order)
     return (set() if record.uncounted else clear), order

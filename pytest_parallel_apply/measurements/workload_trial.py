@@ -5,6 +5,7 @@ from functools import partial
 
 from ..errors import UsageError
 from ..judging.comparisons import Inability
+from ..judging.slices import MAX_IDLE_SHARE
 from ..postgres.build import refuse_setting
 from ..record import Arm, Method, Record, unique
 from ..replication import probe
@@ -129,6 +130,7 @@ class WorkloadTrial(Trial):
                 doubtful.append(Arm(label, self.workers))
         method: Method = "sliced" if len(doubtful) > 1 else "whole"
         for sample in self.supply.drain(doubtful, method) if doubtful else []:
+            plain = not (sample.messages or sample.cut) and sample.idle_share <= MAX_IDLE_SHARE
             unable = None if sample.workers_started else found[sample.build]
-            found[sample.build] = unable and unable._replace(rate=sample.rate)
+            found[sample.build] = unable and unable._replace(rate=sample.rate if plain else None)
         self._inabilities |= found

@@ -97,7 +97,7 @@ class Executor:
                 with self._budget.paused():
                     stack.enter_context(machine.turn(self._progress.waiting))
             began = time.monotonic()
-            if self._budget.left <= 0:
+            if self._budget.left <= 0 and not self.surveying.has_measured(item):
                 running.had_time = False
                 if self._plan.settings.strict:
                     raise CheckFailed(f"not run: {NO_TIME}")
@@ -167,7 +167,11 @@ class Executor:
 
     def _check_differences(self, context: Context, record: Record) -> list[str]:
         """Raise for a leak, a log message or a peak. Returns those that were not confirmed."""
-        elsewhere = [s for s in self._earlier.samples if s.messages and s.build == record.baseline]
+        own = {each.build for each in record.samples} | {run.build for run in record.oracles}
+        absent = {record.reference(build) or build for build in own} - own
+        elsewhere = [sample for sample in self._earlier.samples if sample.build in absent]
+        if absent - {sample.build for sample in elsewhere}:
+            return []  # another worker has its reference, so only the whole record can tell
         record = replace(record, samples=[*elsewhere, *record.samples])
         told: dict[bool, list[str]] = {True: [], False: []}
         for answer in answers.of_differences(record):

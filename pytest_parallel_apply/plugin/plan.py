@@ -36,6 +36,12 @@ class Plan:
     typed: list[tuple[str, Threshold]]  # on the command line, each with its option
     doubtful: list[Threshold]  # patterns that only a workload unknown to us could match
 
+    @property
+    def stands_for(self) -> dict[str, str]:
+        """The workloads that are surveyed in place of heavier ones, and those."""
+        usual = [] if self.settings.workloads else catalog.select("all", self.settings.profile)
+        return {catalog.for_the_survey(each).name: each.name for each in usual}
+
 
 def make(config: pytest.Config) -> Plan:
     settings = remote.received_settings(config) or reading.read(config)

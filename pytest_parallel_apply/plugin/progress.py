@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from ..record import Gate, Record
+from ..record import Cause, Gate, Record
 from ..report import numbers, wording
 from .recorder import findings
 
@@ -20,7 +20,7 @@ class Progress:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._began = time.monotonic()
-        self._done = 0
+        self._done = self._surveyed = 0
         self._said_waiting = False
         self._doing = ("", self._began)
         self.total = 0
@@ -37,9 +37,10 @@ class Progress:
 
     def _position(self) -> str:
         position = f"{self._done}/{self.total}"
-        if not 0 < self._done < self.total:
+        if not self._surveyed < self._done < self.total:
             return position
-        left = (time.monotonic() - self._began) / self._done * (self.total - self._done)
+        each = (time.monotonic() - self._began) / (self._done - self._surveyed)
+        left = each * (self.total - self._done)
         return f"{position}, about {numbers.duration(left)} left"
 
     def show(self, text: str) -> None:
@@ -78,7 +79,11 @@ class Progress:
         yield
         if found and found.tests and not hasattr(report, "context") and self._terminal:
             self._done += 1
-            self._announce(report.nodeid.rpartition("::")[2], _gist(found))
+            surveyed = any(facts.screening for facts in found.measurements.values())
+            if surveyed:  # they share one measurement, which says nothing of the time to come
+                self._surveyed, self._began = self._done, time.monotonic()
+            if not (surveyed and report.passed) and found.tests[0].cause != Cause.CLEARED:
+                self._announce(report.nodeid.rpartition("::")[2], _gist(found))
 
     def _announce(self, test: str, gist: str) -> None:
         terminal, text = self._terminal, f"{gist} ({self._position()})".lstrip()

@@ -217,7 +217,8 @@ class Recorder:
 
     def _could_have_applied(self, option: str, threshold: Threshold) -> bool:
         """Whether a cost or gain from the ini file was for something that this run compared."""
-        samples = (s for s in self._record.samples if threshold.matches(s.id))
+        timed = (s for s in self._record.samples if not self._record.facts(s.family).screening)
+        samples = (s for s in timed if threshold.matches(s.id))
         counted = threshold.metric.endswith("_instructions")
         metric = "apply_cpu" if counted else threshold.metric
         measured = any(not metric or metric in sample.values for sample in samples)

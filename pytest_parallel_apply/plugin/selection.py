@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from ..errors import UsageError
 from ..measurements import registry
 from ..settings.model import Settings
 from .fixtures import NAMES
@@ -45,25 +46,25 @@ def select(config: pytest.Config, settings: Settings) -> Selection:
     modules: tuple[str, ...] = ()
     if ids:
         every = ("live",) if settings.live else _by_default()
-        named = [
-            m
-            for m in (_SURVEY, *registry.modules(), _ORACLE)
-            if any(f"test_{m}.py" in i for i in ids)
-        ]
-        modules = every if "pa" in ids else tuple(named)
+        known = (_SURVEY, *registry.modules(), _ORACLE)
+        of_ids = (module for module in known if any(f"test_{module}.py" in i for i in ids))
+        modules = every if "pa" in ids else tuple(of_ids)
     elif settings.suite or not paths:
         modules = _modules(config, settings)
-    keyword = config.getoption("keyword")
-    whole = modules == _by_default() and not (keyword or set(ids) - {"pa"} or settings.workloads)
-    if settings.survey == "only" and not ids and (modules or not paths):
-        modules = (_SURVEY,)
-    elif modules and _SURVEY not in modules and not set(ids) - {"pa"}:
-        by_default = (whole and settings.comparing) or _SURVEY in keyword.lower()
-        modules = (
-            (_SURVEY, *modules)
-            if settings.survey == "on" or (by_default and not settings.survey)
-            else modules
-        )
+    keyword, named = config.getoption("keyword"), set(ids) - {"pa"}
+    whole = modules == _by_default() and not (keyword or named or settings.workloads)
+    by_default = modules and ((whole and settings.comparing) or _SURVEY in keyword.lower())
+    if settings.survey == "only":
+        if any("test_survey.py" not in each for each in named):
+            raise UsageError(
+                "--pa-survey=only times nothing, so it cannot run other built-in tests"
+            )
+        modules, paths = (_SURVEY,), paths if given else []
+    elif _SURVEY not in modules and (
+        settings.survey == "on" or (by_default and not settings.survey)
+    ):
+        modules = (_SURVEY, *modules)
+        ids = [*ids, "pa/test_survey.py"] if ids else ids
     return Selection(bool(paths), paths, modules, ids, whole and _SURVEY in modules)
 
 

@@ -1,6 +1,6 @@
 """The run's one survey, and which timed tests it spares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import pytest
@@ -38,10 +38,16 @@ class Surveying:
     def collected(self, items: list[pytest.Item]) -> None:
         self._items = items
 
-    def _measured(self, context: Context, setup: Setup, workloads: list[Workload]) -> Survey:
+    def _measured(
+        self,
+        context: Context,
+        setup: Setup,
+        workloads: list[Workload],
+        stands_for: Mapping[str, str],
+    ) -> Survey:
         pool = self._new_pool()
         try:
-            survey = Survey(pool, setup.builds, workloads)
+            survey = Survey(pool, setup.builds, workloads, stands_for)
             with context.time_budget.uncharged():
                 survey.measure(context.time_budget)
         finally:
@@ -56,15 +62,17 @@ class Surveying:
             workloads = [_parameters(item, "survey").get("workload") for item in self._items]
             planned = [each for each in workloads if isinstance(each, Workload)]
             try:
-                self._shared = self._measured(context, context.setup(), planned)
+                self._shared = self._measured(
+                    context, context.setup(), planned, self._plan.stands_for
+                )
             except Exception as error:
                 self._failure = error
                 raise
             self._cleared, pointed = pointing.cleared(self._shared.findings(self._shared.recipes))
-            self._worst_first(pointed)
+            self._worst_first(pointed, context.test)
         return self._shared
 
-    def _worst_first(self, pointed: list[str]) -> None:
+    def _worst_first(self, pointed: list[str], present: str) -> None:
         """xdist knows tests by their places, and so has the last word on their order."""
 
         def rank(item: pytest.Item) -> int:
@@ -72,16 +80,21 @@ class Surveying:
             return pointed.index(name) if name in pointed else len(pointed)
 
         if self._items and not hasattr(self._items[0].config, "workerinput"):
-            places = [n for n, item in enumerate(self._items) if self._stand_in(item)]
+            done = [item.nodeid for item in self._items].index(present)
+            places = [n for n, item in enumerate(self._items) if n > done and self._stand_in(item)]
             ranked = sorted((self._items[place] for place in places), key=rank)
             for place, item in zip(places, ranked, strict=True):
                 self._items[place] = item
+
+    def has_measured(self, item: pytest.Item) -> bool:
+        """Whether this test only has to tell what is already known."""
+        return bool(self._shared and _parameters(item, "survey"))
 
     def consult(self, context: Context, workload: Workload, setup: Setup) -> list[Sample]:
         if context.built_in:
             survey = self._of_the_suite(context)
         else:
-            survey = self._measured(context, setup, [workload])
+            survey = self._measured(context, setup, [workload], {})
         try:
             name = next(iter(survey.recipes)) if len(survey.recipes) == 1 else workload.name
             return consult(context, survey, name, setup.variant)
@@ -98,9 +111,13 @@ class Surveying:
         for option in THRESHOLDS:
             for threshold in getattr(settings, option):
                 general = threshold.pattern == "*" and option in ("tolerance", "min_speedup")
-                if threshold.matches(cell) and not general and threshold.metric not in counted:
+                general |= threshold.pattern == "*" and threshold.metric in counted
+                if threshold.matches(cell) and not general:
                     return None
         in_catalog = type(workload) in catalog.CATALOG_KINDS
+        # What any number of workers costs, though none starts, shows most in this one.
+        if (workload.name, workers) == (settings.profile.workloads[0], max(settings.drain_workers)):
+            return None
         return catalog.for_the_survey(workload).name if in_catalog or workers else None
 
     def spares(self, item: pytest.Item, context: Context) -> bool:

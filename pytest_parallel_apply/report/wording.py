@@ -67,7 +67,14 @@ def headline(record: Record) -> str:
     verdicts = Counter(gate.verdict for gate in record.gates)
     oracles = Counter(run.verdict for run in record.oracles)
     doubts = [g for g in record.gates if not answers.of_gate(g, strict=False).is_green]
-    if doubts or record.breaks or verdicts["pass"] or oracles["pass"] or oracles["fail"]:
+    if (
+        doubts
+        or record.breaks
+        or record.uncounted
+        or verdicts["pass"]
+        or oracles["pass"]
+        or oracles["fail"]
+    ):
         word[5] = "Undecided"
     outcomes = Counter(test.outcome for test in record.tests)
     if record.unused_thresholds:

@@ -8,8 +8,6 @@ from ..errors import Error, Fault, WorkloadError
 from ..record import Break, Cause, Cell, Gate, Sample, unique
 from ..settings.parsing import printable
 
-__all__ = ["Broken", "Fault", "Unsupported", "blocked", "breaks", "fault", "first_error"]
-
 Broken = Mapping[str, Error]  # by label
 
 
@@ -17,14 +15,20 @@ class Unsupported(Exception):
     """No build can run the workload, so its test is skipped."""
 
 
-def fault(labels: Sequence[str], baseline: str, broken: Broken, sound: bool) -> Fault | None:
-    """The workload is suspected until some arm has run it soundly."""
+def fault(labels: Sequence[str], every: Sequence[str], broken: Broken, sound: bool) -> Fault | None:
+    """The workload is suspected until some arm has run it soundly.
+
+    `labels` are those of `every` build that can run it at all.
+    """
+    baseline, comparing = every[0], len(every) > 1
     errors = [broken[label] for label in labels if label in broken]
     if not errors:
         return None
     if len(labels) == 1:
         suspected = errors[0].suspicion and not sound
-        return "workload" if suspected or isinstance(errors[0], WorkloadError) else "candidate"
+        if suspected or isinstance(errors[0], WorkloadError):
+            return "workload"
+        return "baseline" if comparing and labels[0] == baseline else "candidate"
     if baseline in broken and len(errors) > 1 and not sound:
         return "workload"
     return "baseline" if [*broken] == [baseline] else "candidate"

@@ -65,7 +65,7 @@ class Rounds:
         labels = [label for label in self.trial.builds if not self.trial.unsupported(label)]
         # A lone build's serial drain shows that the workload is sound, and its parallel one is not.
         sound = (s for s in self.samples if len(labels) == 1 or s.build not in self.broken)
-        return blame.fault(labels, self.baseline, self.broken, any(not s.cut for s in sound))
+        return blame.fault(labels, [*self.trial.builds], self.broken, any(not s.cut for s in sound))
 
     def error(self, baseline_too: bool = False) -> Error | None:
         """What the test must raise for the builds that broke."""

@@ -1,10 +1,10 @@
 """What `pa_survey` does: one measurement for many workloads, with its findings confirmed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import asdict, replace
 
-from ..errors import CheckFailed, UsageError
+from ..errors import CheckFailed, Fault, UsageError
 from ..judging import differences, pairing
 from ..judging.comparisons import Comparer, Comparison
 from ..judging.differences import Difference
@@ -36,7 +36,14 @@ Suspect = tuple[str, Instrument]  # a workload, and what is to measure it alone
 class Survey:
     """It has servers of its own, and stops them when it has measured."""
 
-    def __init__(self, pool: Pool, builds: Sequence[Build], workloads: Iterable[Workload]) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        builds: Sequence[Build],
+        workloads: Iterable[Workload],
+        stands_for: Mapping[str, str],
+    ) -> None:
+        self._stands_for = stands_for
         self._pool, self._builds = pool, builds
         self._settings, self._policy = pool.settings, policy_of(pool.settings)
         self._labels = [build.label for build in builds]
@@ -161,12 +168,18 @@ class Survey:
         ]
 
     def _comparisons(self, cell: Cell) -> list[Comparison]:
-        found = []
+        """A smaller stand-in has the thresholds of the workload that it stands for."""
+        found, policy = [], self._policy
+        named = any(
+            t.pattern != "*" and t.matches(cell.id) for t in policy.tolerances + policy.costs
+        )
+        name = cell.id if named else f"{self._stands_for.get(cell.workload, cell.workload)}-w0"
         for metric in FACTS.metrics if len(self._labels) > 1 else ():
-            comparer = Comparer(self._policy, cell.id, self._labels, 0, 0, metric, lambda _: None)
-            if metric.name in _COUNTS and not self.why_uncounted:
-                found += comparer.regressions()
-            if lookup(self._policy.costs, cell.id, metric.name) is not None:
+            if metric.name in _COUNTS and self.why_uncounted:
+                continue  # a limit on these is left to the drains
+            comparer = Comparer(policy, name, self._labels, 0, 0, metric, lambda _: None)
+            found += comparer.regressions() if metric.name in _COUNTS else []
+            if lookup(policy.costs, name, metric.name) is not None:
                 found += comparer.costs(metric)
         return found
 
@@ -196,9 +209,9 @@ class Survey:
         readings = self._surveyor.readings.get(name)
         return readings.broken if readings else {}
 
-    def fault(self, name: str) -> blame.Fault | None:
+    def fault(self, name: str) -> Fault | None:
         able, broken = self._able(self.recipes[name]), self.broken(name)
-        return blame.fault(able, self._labels[0], broken, len(broken) < len(able))
+        return blame.fault(able, self._labels, broken, len(broken) < len(able))
 
 
 def _is_a_report(difference: Difference, found: Sequence[Difference]) -> bool:

@@ -15,7 +15,7 @@ from ..record import MALLOC
 # A context's name may be followed by a colon and what it is for, such as the name of an index.
 _CONTEXT = re.compile(
     r"\[(\d+)\] LOG:  level: (\d+); (?:\d+ more child contexts containing|(.*?):) "
-    r"(\d+) total in [^;]*; \d+ free[^;]*; (\d+) used"
+    r"\d+ total in [^;]*; \d+ free[^;]*; (\d+) used"
 )
 _LEAST_PER_TRANSACTION = 8  # bytes
 _LEAST_PER_STEP = 400  # our marker leaves a little in the catalog cache
@@ -25,24 +25,22 @@ _STEADY = 0.5  # the last step's growth, of the usual one; a cache that fills gr
 
 @dataclass(frozen=True)
 class Memory:
-    """In bytes. `outside` is the private memory that no context holds."""
+    """In bytes. `outside` is the private memory that no context has in use."""
 
     used: Counter[str]
     outside: int
 
 
-def parse(log: str, pid: int) -> tuple[Counter[str], int]:
-    """The bytes in use by the name of their context, and the size of all contexts' blocks."""
+def parse(log: str, pid: int) -> Counter[str]:
+    """The bytes in use, by the name of their context."""
     used: Counter[str] = Counter()
     above: dict[int, str] = {}
-    blocks = 0
-    for owner, level, name, total, in_use in _CONTEXT.findall(log):
+    for owner, level, name, in_use in _CONTEXT.findall(log):
         if int(owner) == pid:
             # Beyond 100 children, the rest are logged as one sum.
             above[int(level)] = name or above.get(int(level), "")
             used[above[int(level)]] += int(in_use)
-            blocks += int(total)
-    return used, blocks
+    return used
 
 
 def read(processes_of: Sequence[tuple[Cluster, int]], patience: float) -> list[Memory]:
@@ -56,9 +54,9 @@ def read(processes_of: Sequence[tuple[Cluster, int]], patience: float) -> list[M
                 cause = node.trouble() or f"the process {pid} did not log its memory"
                 raise InvalidDrain(f"replication failed; {cause}")
             time.sleep(0.001)
-        used, blocks = parse(log, pid)
+        used = parse(log, pid)
         private = processes.exact_private_bytes(pid) or processes.private_bytes(pid) or 0
-        found.append(Memory(used, private - blocks))
+        found.append(Memory(used, private - used.total()))
     return found
 
 
@@ -75,7 +73,6 @@ def leaks(memories: Sequence[Memory], transactions: int) -> dict[str, float]:
         name: steady([memory.used[name] for memory in memories], _LEAST_PER_STEP)
         for name in memories[-1].used
     }
-    if not any(found.values()):  # a growing context touches its pages long after it takes them
-        # What was freed earlier hides the first of it.
-        found[MALLOC] = steady([memory.outside for memory in memories[-3:]], _LEAST_PAGES)
+    # What was freed earlier hides the first of it.
+    found[MALLOC] = steady([memory.outside for memory in memories[-3:]], _LEAST_PAGES)
     return {name: rate for name, rate in found.items() if rate}

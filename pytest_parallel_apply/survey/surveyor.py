@@ -30,7 +30,7 @@ _SETTINGS = {
     "max_locks_per_transaction": "512",  # a stream's tables are made in one transaction
     "max_replication_slots": str(4 * _MOST_AT_ONCE),
 }
-_NATIVE = Demands(2 * _MOST_AT_ONCE, _SETTINGS)
+_DEMANDS = Demands(2 * _MOST_AT_ONCE, _SETTINGS)
 T = TypeVar("T")
 Job = tuple[Stream, Collection[Instrument]]
 
@@ -57,6 +57,7 @@ class Surveyor:
         self.uncounted = ""  # Valgrind's failure
         self._templates: dict[tuple[Pair, Stream], Template] = {}
         self._recordings: dict[tuple[Pair, Stream], Recording] = {}  # for counting
+        self._shared_breaks: list[tuple[Stream, str, Error]] = []  # with the likeliest culprit
         self._at_work: dict[Pair, tuple[Stream, Member | None]] = {}
         self._plans: dict[tuple[Stream, str], Sequence[int]] = {}
 
@@ -74,23 +75,44 @@ class Surveyor:
     def _take(self, jobs: Sequence[Job]) -> None:
         for stream, _ in jobs:
             self.readings |= {r.name: self.readings.get(r.name, Readings()) for r in stream.recipes}
-        waiting = [stream for stream, instruments in jobs if Instrument.NATIVE in instruments]
-        sound = [job for job in jobs if Instrument.NATIVE not in job[1]]
         wanted = dict(jobs)
+        self._shared_breaks.clear()
+        waiting = [stream for stream in wanted if Instrument.NATIVE in wanted[stream]]
         while waiting:
             turn, waiting = waiting[: self.lanes], waiting[self.lanes :]
             try:
-                self._on_pairs(turn, lambda pair, own: self._natively(pair, own[0]), _NATIVE)
-                sound += [(stream, wanted[stream]) for stream in turn]
+                self._on_pairs(turn, lambda pair, own: self._natively(pair, own[0]), _DEMANDS)
             except Error as error:
-                for stream in turn:
-                    parts = self._after_a_break(stream, error)
-                    wanted |= dict.fromkeys(parts, wanted[stream])
-                    waiting += parts
+                waiting += self._replace(turn, error, wanted)
         for instrument in (Instrument.DECODE, Instrument.APPLY):
-            streams = [stream for stream, instruments in sound if instrument in instruments]
-            if streams and self._program and not self.uncounted:
-                self._count(streams, instrument, self._program)
+            while self._program and not self.uncounted:
+                streams = [stream for stream in wanted if instrument in wanted[stream]]
+                try:
+                    self._count(streams, instrument, self._program)
+                    break
+                except Error as error:
+                    self._replace(streams, error, wanted)
+        self._keep_unexplained_breaks()
+
+    def _keep_unexplained_breaks(self) -> None:
+        """A break is not undone because the parts of its stream got through."""
+        for stream, name, error in self._shared_breaks:
+            if not any(error.build in self.readings[r.name].broken for r in stream.recipes):
+                error.reword(f"only beside other workloads, or only at times: {error}")
+                self.readings[name].broken[error.build or ""] = error
+
+    def _replace(
+        self, streams: Sequence[Stream], error: Error, wanted: dict[Stream, Collection[Instrument]]
+    ) -> list[Stream]:
+        """Put others in the place of those that broke, and return all that are to run again."""
+        again = []
+        for stream in streams:
+            instruments, parts = wanted.pop(stream), self._after_a_break(stream, error)
+            wanted |= dict.fromkeys(parts, instruments)
+            again += parts
+        if again == list(streams):  # none of them was at work, so nothing would change
+            raise error
+        return again
 
     def _on_pairs(
         self,
@@ -124,7 +146,11 @@ class Surveyor:
         elif not struck:
             return [stream]
         elif len(stream.recipes) > 1:
-            return stream.split(next((member.name for member in struck.values() if member), None))
+            culprit = next((member.name for member in struck.values() if member), None)
+            if len(struck) < len(stream.labels) or len(self._builds) == 1:
+                name = culprit or stream.recipes[0].name
+                self._shared_breaks += [(stream, name, errors[label]) for label in struck]
+            return stream.split(culprit)
         for recipe in stream.recipes:
             self.readings[recipe.name].broken |= {label: errors[label] for label in struck}
         labels = tuple(label for label in stream.labels if label not in struck)
@@ -202,6 +228,7 @@ class Surveyor:
             pair.subscriber.reload_with("wal_receiver_status_interval", 0)
             counts = []
             for stream in own:
+                self._note(pair, stream, None)
                 if (pair, stream) not in self._recordings:
                     self._recordings[pair, stream] = self._recorded(
                         pair, stream, partial(plan, stream)
@@ -224,10 +251,12 @@ class Surveyor:
                     self._read(pair, stream, count.recording, instrument, profiles, seconds)
             counting.tidy(pair, instrument)
 
-        prepared = self._on_pairs(streams, prepare, _NATIVE)
+        if not streams:
+            return
+        prepared = self._on_pairs(streams, prepare, _DEMANDS)
         wrapper = partial(counting.wrapper, program, instrument)
         try:
-            self._on_pairs(streams, run, replace(_NATIVE, wrapper=wrapper))
+            self._on_pairs(streams, run, replace(_DEMANDS, wrapper=wrapper))
         except Error as error:  # the same streams have run natively
             self.uncounted = f"Valgrind cannot run {error.build or 'the builds'}: {error}"
 

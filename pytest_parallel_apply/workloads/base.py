@@ -93,7 +93,7 @@ class Workload(ABC):
     def commit(self, publisher: Database, transactions: int) -> None:
         """Commit about `transactions`, in place of pgbench. `publisher.connect()` adds a session.
 
-        It is called twice on one database: for a short warm-up, and then for the backlog.
+        It is called several times on one database, first for a short warm-up.
         """
         raise NotImplementedError
 

@@ -260,6 +260,12 @@ def test_the_counts_clear_what_they_do_not_point_at():
         *counts("edge", 1.05, {"g": 9}, unconfirmed=False),
         *counts("slight", 1.04, {"g": 9}),
         *(sample(b, "spills", spill_bytes=n) for b, n in (("a", 0), ("b", 999))),
+        *(sample(b, "sleeps", asleep=n, unconfirmed=True) for b, n in (("a", 1), ("b", 9))),
+        *(
+            sample(b, f"less{n}", wal_bytes=v)
+            for n in range(1, 5)
+            for b, v in (("a", 1000), ("b", 800 - n))
+        ),
         leaking("a", 0, workload="leaks"),
         leaking("b", 16, workload="leaks"),
     ]
@@ -267,7 +273,18 @@ def test_the_counts_clear_what_they_do_not_point_at():
     gates += [gate(name, "inconclusive") for name in ("worst", "worse2", "broken")]
     gates.append(gate("timed", family="drain"))
     clear, pointed = pointing.cleared(record(*samples, gates=gates))
-    assert pointed == ["spills", "worst", "worse4", "worse3", "edge", "better"]
+    assert pointed == [
+        "spills",
+        "sleeps",
+        "worst",
+        "worse4",
+        "worse3",
+        "edge",
+        "better",
+        "less4",
+        "less3",
+        "less2",
+    ]
     assert clear == {"slight", "leaks", "same", "worse2"}
     assert pointing.cleared(record(*samples, gates=gates, uncounted="no Valgrind"))[0] == set()
 
@@ -276,3 +293,10 @@ def test_a_cell_is_cleared_only_by_counts_that_are_in_the_record():
     tests = [Outcome("plain", "passed"), Outcome("t", "skipped", cause=Cause.CLEARED)]
     assert exit_status(record(tests=tests, gates=[gate()])) == 0
     assert exit_status(record(tests=tests)) == 5
+
+
+def test_a_comparison_that_neither_counted_nor_timed_is_undecided():
+    assert exit_status(record(uncounted="no Valgrind")) == 5
+    assert exit_status(record(uncounted="no Valgrind", gates=[gate()])) == 5
+    assert exit_status(record(uncounted="no Valgrind", gates=[gate(family="drain")])) == 0
+    assert exit_status(record(uncounted="no Valgrind", builds="a")) == 0

@@ -1,8 +1,13 @@
 import json
 import random
+import shutil
+import sys
+import textwrap
+from pathlib import Path
 
 import pytest
 
+import pytest_parallel_apply
 from pytest_parallel_apply.cli import main
 
 SLOW_B = "lambda arm: 50 if arm.build == 'b' else 100"
@@ -261,3 +266,36 @@ def test_a_new_measurement_takes_one_file(play, pytester, capsys):
     entry = json.loads((pytester.path / "b.json").read_text())["benchmarks"][0]
     assert entry["extra_info"]["unit"] == "outage in fortnights"
     assert (main(["judge", "out"]), main(["judge", "out", "--tolerance=40%"])) == (1, 0)
+
+
+def test_a_measurement_registers_itself(pytester, pg18):
+    """One new file, in a copy of the package that `python -m pytest` finds first."""
+    package = pytester.path / "pytest_parallel_apply"
+    shutil.copytree(Path(pytest_parallel_apply.__file__).parent, package)
+    (package / "measurements/failover.py").write_text(
+        textwrap.dedent("""
+            from msgspec.structs import asdict
+            from ..record import MeasurementFacts, Metric, Sample
+            from .base import GridCell, Trial
+
+            class Failover(Trial):
+                module = "failover"
+                metrics = (Metric(name=name, title=name, unit="s") for name in ("outage", "lost"))
+                facts = MeasurementFacts(
+                    family="failover", title="failover", metrics=tuple(metrics), main="outage"
+                )
+
+                @classmethod
+                def grid(cls, settings, workloads):
+                    return [GridCell("switch-w0", {"name": "switch", "workers": 0})]
+
+                def run(self, arm):
+                    values = {"outage": 1, "lost": {"a": 2, "b": 9}[arm.build]}
+                    cell = asdict(self.cell(arm))
+                    return Sample(**cell, round=0, seconds=1, transactions=1, values=values)
+        """)
+    )
+    options = ["--pa-bin=a=pg18", "--pa-bin=b=pg18", "--pa-max-cost=lost=5%", "-k", "failover"]
+    result = pytester.run(sys.executable, "-m", "pytest", *options)
+    result.stdout.fnmatch_lines(["FAILED pa/test_failover.py::test_failover[[]switch-w0]*"])
+    assert "lost (lost) 4.5x against a" in str(result.stdout)

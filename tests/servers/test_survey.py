@@ -95,7 +95,7 @@ def test_malloc_system_calls_and_work_are_found_by_counting(run, plant):
 @pytest.mark.usefixtures("no_valgrind")
 def test_a_sleep_is_shown_and_what_the_patch_mends_is_good_news(run, plant):
     defects = plant(good_decode="context warning", bad_apply="sleep")
-    result = run(*BUILDS, *ONLY, *defects, status=0)
+    result = run(*BUILDS, *ONLY, *defects, status=5)
     assert found(result.record) == {
         ("worse", "asleep", ""),
         ("better", "decode_leak", "planted leak"),

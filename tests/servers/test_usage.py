@@ -56,6 +56,10 @@ def collected(run):
         ("--pa-max-cost=apply_cpu=5%", "add a second --pa-bin"),
         ("--pa-max-cost=aply_cpu=5%", "did you mean apply_cpu?"),
         ("--pa-bin=b=pg18 --pa-max-cost=lag=5%", "only with --pa-live"),
+        ("--pa-survey=yes", "'yes' is not one of on, only, off"),
+        ("--pa-survey=only --pa-live", "cannot go with --pa-live"),
+        ("--pa-allow-log=(open", "not a regular expression"),
+        ("--pa-bin=b=pg18 --pa-survey=off --pa-max-cost=apply_leak=0%", "only with --pa-survey=on"),
         ("--pa-live-rate=500", "add --pa-live"),
         ("--pa-workloads=nothing*", "no built-in workload matches"),
         ("--pa-subscription=streamin=on", "did you mean streaming?"),
@@ -128,6 +132,10 @@ def test_a_comparison_has_the_catalog_and_a_lone_build_has_not(collected):
     assert {"hot10-w4", "subxacts4000-w0"} < quick
     assert "subxacts4000-w4" in cells("--pa-bin=b=pg18", "--pa-profile=ci") - quick
     assert "subxacts4000-w4" in cells("--pa-workloads=all") - cells()
+    assert "subxacts600" in quick - cells("--pa-bin=b=pg18", "--pa-survey=off") - cells()
+    assert "subxacts600" not in cells("--pa-bin=b=pg18", "-k", "subxacts")
+    assert "hot10" in cells("pa", "--pa-survey=only") & cells("pa/test_drain.py", "--pa-survey=on")
+    assert cells("--pa-survey=only", "--pa-workloads=subxacts") == {"subxacts4000"}
     assert cells("--pa-workloads=TOAST*", "--pa-workers=2") == {
         "toast_changed32-w2",
         "toast_unchanged32-w2",

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from pytest_parallel_apply import record
 from pytest_parallel_apply.errors import RecordError
+from pytest_parallel_apply.judging.policy import judge
 from pytest_parallel_apply.record import Record, Sample, dumps, loads
 
 FORMAT_1 = Path(__file__).parents[1] / "data" / "results-format-1.json"
@@ -30,11 +31,13 @@ def holds(whole, part):
     return whole == part
 
 
-def test_format_1_opens_whole():
-    """The file is what a release saved. Never write it again."""
-    opened = record.load(FORMAT_1)
+@pytest.mark.parametrize("path", [FORMAT_1, FORMAT_1.with_name("results-format-1-metrics.json")])
+def test_format_1_opens_whole_and_keeps_its_verdicts(path):
+    """The files are what releases saved. Never write them again."""
+    opened = record.load(path)
     assert all([opened.gates, opened.samples, opened.attributions, opened.oracles])
-    assert holds(json.loads(dumps(opened)), json.loads(FORMAT_1.read_text()))
+    assert holds(json.loads(dumps(opened)), json.loads(path.read_text()))
+    assert [g.verdict for g in judge(opened).gates] == [g.verdict for g in opened.gates]
 
 
 @given(st.lists(samples, max_size=4))

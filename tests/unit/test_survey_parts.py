@@ -28,7 +28,7 @@ def test_contexts_are_summed_by_name_for_one_process():
         line(7, 2, "index info:", 20) + ": other",
         line(7, 2, "40 more child contexts containing", 400),
     ]
-    assert contexts.parse("\n".join(log), 7) == ({"TopMemoryContext": 100, "index info": 430}, 4096)
+    assert contexts.parse("\n".join(log), 7) == {"TopMemoryContext": 100, "index info": 430}
 
 
 @pytest.mark.parametrize(
