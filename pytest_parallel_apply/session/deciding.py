@@ -57,7 +57,7 @@ class _Open:
             spare_rounds=0 if chosen_rounds else SPARE_ROUNDS,
             shortfall=next(filter(None, shortfalls), ""),
         )
-        if gate.feels_waiting:
+        if gate.feels_waiting and not gate.agreement:
             gate.least_rounds = self.rounds.context.error_budget.least_rounds
             # Slices and whole drains can each fail a gate, so they share its budget.
             gate.fail_budget /= 2 if self.sliced else 1

@@ -41,7 +41,7 @@ class Readings:
 
     samples: dict[tuple[Instrument, str], list[Sample]] = field(default_factory=dict)
     broken: dict[str, Error] = field(default_factory=dict)
-    commit_rate: float = math.inf
+    commit_rate: float = math.inf  # or that of apply, if it is lower
     cpu_seconds: float = 0.0
 
 
@@ -201,7 +201,8 @@ class Surveyor:
             readings.samples[Instrument.NATIVE, pair.build.label] = [sample]
             readings.cpu_seconds = max(readings.cpu_seconds, reading.cpu_seconds)
             if not stream.confirming:
-                readings.commit_rate = min(readings.commit_rate, recording.commit_rates[name])
+                rates = recording.commit_rates[name], reading.transactions / reading.seconds
+                readings.commit_rate = min(readings.commit_rate, *rates)
         del self._at_work[pair]
 
     def _sample(self, pair: Pair, stream: Stream, name: str, count: int, seconds: float) -> Sample:

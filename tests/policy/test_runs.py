@@ -299,3 +299,9 @@ def test_a_measurement_registers_itself(pytester, pg18):
     result = pytester.run(sys.executable, "-m", "pytest", *options)
     result.stdout.fnmatch_lines(["FAILED pa/test_failover.py::test_failover[[]switch-w0]*"])
     assert "lost (lost) 4.5x against a" in str(result.stdout)
+
+
+def test_a_tolerance_from_the_test_is_used_against_a_serial_baseline(play):
+    test = one("assert_no_regression(%s, tolerance=0.05)", SAME, "workers=4, unable='a'")
+    (gate,) = play(test, status=0).record.gates
+    assert (gate.threshold, gate.against_workers) == (0.95, 0)

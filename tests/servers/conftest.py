@@ -3,7 +3,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pytest_parallel_apply.postgres import workspace
+from pytest_parallel_apply.errors import UsageError
+from pytest_parallel_apply.postgres import valgrind, workspace
 
 # Every defect is a replica trigger that the setting plant.defect switches on.
 _TRIGGER = """
@@ -96,3 +97,17 @@ def leftovers(beside_others, monkeypatch):
 
     yield left
     assert not left()
+
+
+@pytest.fixture(autouse=True)
+def no_watch_for_gross_rounds(monkeypatch):
+    """tests/policy covers that. Here it would only triple the rounds of each pass."""
+    monkeypatch.setattr("pytest_parallel_apply.session.budget.WATCHED_ROUNDS", 0)
+
+
+@pytest.fixture
+def no_valgrind(monkeypatch):
+    def missing(_):
+        raise UsageError("counting instructions needs Valgrind")
+
+    monkeypatch.setattr(valgrind, "find", missing)

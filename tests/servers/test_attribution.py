@@ -47,6 +47,7 @@ def test_perf_lists_functions_and_keeps_its_data(run, pytester):
     assert (pytester.path / "out/perf/hot10-w0-pg18.data").stat().st_size
 
 
+@pytest.mark.soak
 def test_without_perf_and_procfs_the_rest_is_shown(run, pytester, monkeypatch):
     """As on a system other than Linux, where comparisons also do without slices."""
     monkeypatch.setenv("PATH", os.devnull)

@@ -111,6 +111,7 @@ def test_the_starting_rows_are_loaded_once_for_all_recordings(run, folder, pytes
     assert (pytester.path / "out/logs/pg18-publisher.log").read_text().count("LOG:  loading") == 1
 
 
+@pytest.mark.soak
 def test_a_backlog_recorded_in_pipelines_has_the_plain_ones_transactions(run, pytester):
     """A subclass is never pipelined. 37 for each client leaves the last pipeline part full."""
     pytester.makepyfile("""
@@ -129,6 +130,7 @@ def test_a_backlog_recorded_in_pipelines_has_the_plain_ones_transactions(run, py
     assert pipelined == {"hot10", "indepK3", "tpcb1"}
 
 
+@pytest.mark.soak
 def test_heavy_transactions_get_a_backlog_of_one_unless_the_script_branches(run, folder):
     slow = "ALTER TABLE t ADD CHECK (pg_sleep(0.12)::text = '')"
     branching = "\\if :client_id < 8\nINSERT INTO t (n) VALUES (1);\n\\endif"

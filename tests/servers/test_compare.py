@@ -16,7 +16,9 @@ DEFECTS = {
 GOOD, BAD = "--pa-bin=good=pg18", "--pa-bin=bad=pg18"
 
 
-@pytest.mark.parametrize("defect", DEFECTS)
+@pytest.mark.parametrize(
+    "defect", [pytest.param(d, marks=[pytest.mark.soak] * (d != "naps")) for d in DEFECTS]
+)
 @pytest.mark.alone
 def test_a_defect_fails_where_it_comes_in_and_passes_where_it_goes(run, planted, defect):
     # Without engagement the baseline is serial, and forced streaming is far below the usual floor.
@@ -36,7 +38,9 @@ def test_a_defect_fails_where_it_comes_in_and_passes_where_it_goes(run, planted,
         assert "parallel workers did not do the work" in comes.reason
 
 
-@pytest.mark.parametrize(("old", "by_floor"), [("pg15", True), ("pg17", False)])
+@pytest.mark.parametrize(
+    ("old", "by_floor"), [("pg15", True), pytest.param("pg17", False, marks=pytest.mark.soak)]
+)
 def test_releases(run, old, by_floor):
     options = [
         "--pa-workloads=streamK1000",
@@ -104,6 +108,7 @@ def test_calibration(run):
 
 
 @pytest.mark.alone
+@pytest.mark.soak
 def test_releases_are_compared_at_4_workers_too(run, pytester, planted):
     """Neither applies small transactions in parallel, and that is no reason to skip the gate."""
     pytester.makepyfile("""
@@ -115,17 +120,8 @@ def test_releases_are_compared_at_4_workers_too(run, pytester, planted):
     assert (gate.workers, gate.against_workers, gate.verdict) == (4, 4, "fail")
 
 
-def test_a_tolerance_from_the_test_is_used_against_a_serial_baseline(run, pytester):
-    pytester.makepyfile("""
-        from pytest_parallel_apply import assert_no_regression
-        def test_it(pa_drain): assert_no_regression(pa_drain("streamK1000", 4), tolerance=0.05)
-    """)
-    options = ["--pa-subscription=pg17:streaming=OFF", "--pa-rounds=1", "--pa-transactions=8"]
-    (gate,) = run("--pa-bin=pg17", GOOD, *options, status=5).record.gates
-    assert (gate.threshold, gate.against_workers) == (0.95, 0)
-
-
 @pytest.mark.alone
+@pytest.mark.soak
 def test_of_four_builds_only_the_one_that_brought_the_slowdown_fails(run, planted):
     builds = [f"--pa-bin={label}=pg18" for label in "abcd"]
     slow = [f"--pa-set={label}:plant.defect=burn" for label in "cd"]
@@ -138,6 +134,7 @@ def test_of_four_builds_only_the_one_that_brought_the_slowdown_fails(run, plante
     assert found == [("a", "b", "pass"), ("b", "c", "fail"), ("c", "d", "pass")]
 
 
+@pytest.mark.soak
 def test_a_broken_baseline_does_not_hide_the_candidate(run, planted):
     options = ["--pa-set=bad:plant.defect=error", "--pa-workers=0", "--pa-transactions=800"]
     result = run(BAD, GOOD, planted, *options, "--pa-rounds=1", status=5)

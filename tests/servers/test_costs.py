@@ -30,6 +30,7 @@ def test_a_leak_in_the_apply_worker(run, folder):
 
 
 @pytest.mark.alone
+@pytest.mark.soak
 def test_more_cpu_in_the_walsender_alone(run, folder):
     """It is all in a transaction's first row. Apply would spend CPU on waking for each row."""
     files = {
@@ -74,6 +75,7 @@ def test_a_build_that_takes_runaway_memory_fails_its_cell(run, folder, monkeypat
     assert test.message.startswith("the candidate bad is at fault: runaway memory: ")
 
 
+@pytest.mark.soak
 def test_a_few_more_instructions_are_found_and_their_function_is_named(run, folder, pytester):
     pytester.makepyfile("""
         from pytest_parallel_apply import assert_cost

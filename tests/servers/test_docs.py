@@ -22,6 +22,7 @@ def blocks(language):
     return re.findall(f"```{language}\n(.*?)```", MANUAL, re.DOTALL)
 
 
+@pytest.mark.usefixtures("no_valgrind")
 def test_the_python_runs(run, pytester):
     for n, block in enumerate(blocks("python")):
         pytester.makepyfile(**{f"test_block{n}": block})

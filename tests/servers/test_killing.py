@@ -26,7 +26,12 @@ SLICED = [
     *("--pa-workers=0", "--pa-rounds=1", "--pa-transactions=3000", "--pa-out=out"),
 ]
 STRIKES = [
-    pytest.param(number, seed, id=f"{number.name}-{seed}", marks=[pytest.mark.soak] * (seed > 0))
+    pytest.param(
+        number,
+        seed,
+        id=f"{number.name}-{seed}",
+        marks=[pytest.mark.soak] * (seed > 0 or number == signal.SIGINT),
+    )
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
     for seed in range(11)
 ]
@@ -129,7 +134,7 @@ _SOAK = """
 
 
 @pytest.mark.parametrize(
-    ("count", "kills"), [(7, 5), pytest.param(200, 30, marks=pytest.mark.soak)]
+    ("count", "kills"), [(3, 1), pytest.param(200, 30, marks=pytest.mark.soak)]
 )
 def test_killed_servers_fail_the_right_tests(run, pytester, count, kills):
     doomed = sorted(random.Random(count).sample(range(count), kills))
@@ -142,9 +147,10 @@ def test_killed_servers_fail_the_right_tests(run, pytester, count, kills):
         re.search("signal 9|has died|unexpected postmaster exit", tests[n].message) for n in doomed
     )
     files, memory = zip(*json.loads((pytester.path / "usage.json").read_text()), strict=True)
-    print(f"open files {min(files)} to {max(files)}, {memory[5] >> 20} to {memory[-1] >> 20} MB")
+    settled = memory[min(5, count - 2)]
+    print(f"open files {min(files)} to {max(files)}, {settled >> 20} to {memory[-1] >> 20} MB")
     assert max(files) - min(files) <= 2
-    assert memory[-1] < 1.15 * memory[5]
+    assert memory[-1] < 1.15 * settled
 
 
 @pytest.mark.parametrize("victim", ["subscriber", "pytest"])

@@ -36,7 +36,10 @@ def test_every_way_to_name_an_install(run, pytester, open_folder, pg18):
     assert result.text.count(f" in {pg18.resolve()}/bin\n") == 4
 
 
-@pytest.mark.parametrize("language", ["no_such.locale", "de_DE.UTF-8", None])
+@pytest.mark.parametrize(
+    "language",
+    ["no_such.locale", *(pytest.param(x, marks=pytest.mark.soak) for x in ("de_DE.UTF-8", None))],
+)
 def test_a_hostile_environment(run, monkeypatch, open_folder, language):
     for name in ("LANG", "LC_ALL", "LANGUAGE"):
         monkeypatch.setenv(name, language) if language else monkeypatch.delenv(name, raising=False)
@@ -99,6 +102,7 @@ def with_tmpfs(pytester, pg18):
     return with_tmpfs
 
 
+@pytest.mark.soak
 def test_dockers_64_mb_of_shared_memory(with_tmpfs, pytester):
     options = [
         "--pa-workloads=streamK1000",
@@ -110,6 +114,7 @@ def test_dockers_64_mb_of_shared_memory(with_tmpfs, pytester):
     assert load(pytester.path / "out").gates[0].whole[0].standing == "full"
 
 
+@pytest.mark.soak
 def test_a_disk_that_fills_keeps_the_finished_results(with_tmpfs, pytester, open_folder, folder):
     huge = "ALTER TABLE t ADD pad text; ALTER TABLE t ALTER pad SET STORAGE EXTERNAL;"
     huge += "INSERT INTO t (pad) SELECT repeat('x', 1000000) FROM generate_series(1, 1000);"

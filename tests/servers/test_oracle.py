@@ -67,20 +67,24 @@ def test_releases_pass_and_every_crash_is_followed_by_recovery(run, pytester, re
         assert re.search("not properly shut down.*redo starts.*redo done", text, re.DOTALL)
 
 
-def test_planted_defects_are_caught(run, pytester):
+@pytest.mark.parametrize(
+    "names", [list(_DEFECTS)[2::2], pytest.param(list(_DEFECTS), marks=pytest.mark.soak)]
+)
+def test_planted_defects_are_caught(run, pytester, names):
+    defects = {name: _DEFECTS[name] for name in names}
     cases = [
         ("fk" if table == "parents" else "mixed", _PLANT.format(table=table, body=body))
-        for table, body, _ in _DEFECTS.values()
+        for table, body, _ in defects.values()
     ]
     pytester.makepyfile(f"""
         import pytest
 
-        @pytest.mark.parametrize("scenario, sql", {cases!r}, ids={list(_DEFECTS)!r})
+        @pytest.mark.parametrize("scenario, sql", {cases!r}, ids={names!r})
         def test_it(pa_oracle, scenario, sql):
             pa_oracle(scenario, subscriber_sql=sql)
     """)
     tests = run("--pa-bin=pg18", status=1).record.tests
-    for test, (name, (_, _, words)) in zip(tests, _DEFECTS.items(), strict=True):
+    for test, (name, (_, _, words)) in zip(tests, defects.items(), strict=True):
         rerun = rf"seed: 7\n  rerun: pytest .*--pa-seed=7 .*test_it\[{name}\]"
         assert re.search(f"with 16 workers.*{words}.*{rerun}", test.message, re.DOTALL)
 

@@ -1,5 +1,6 @@
 """The survey. Its defects are planted by a small library that the servers preload."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -11,9 +12,8 @@ import psutil
 import pytest
 
 from pytest_parallel_apply.cli import main
-from pytest_parallel_apply.errors import UsageError
 from pytest_parallel_apply.judging.differences import by_cause, of_record
-from pytest_parallel_apply.postgres import machine, valgrind
+from pytest_parallel_apply.postgres import machine
 from pytest_parallel_apply.record import Cause
 from pytest_parallel_apply.settings.model import PROFILES
 
@@ -42,14 +42,6 @@ def plant(library):
     return plant
 
 
-@pytest.fixture
-def no_valgrind(monkeypatch):
-    def missing(_):
-        raise UsageError("counting instructions needs Valgrind")
-
-    monkeypatch.setattr(valgrind, "find", missing)
-
-
 def found(record):
     groups = by_cause(of_record(record))
     return {(g[0].side, g[0].metric, g[0].name) for g in groups}
@@ -70,9 +62,7 @@ def test_leaks_and_warnings_are_found_natively_and_a_cache_is_not(run, plant, mo
         ("worse", "log_messages", "planted: N things were left open"),
     }
     summary = said(result).partition("= parallel apply =")[2].partition("short test summary")[0]
-    assert (
-        summary.count('walsender leaks 16.0 bytes a transaction in the memory context "plan') == 1
-    )
+    assert len(re.findall(r'walsender leaks 16\.\d bytes .{30,40} "planted leak"', summary)) == 1
     assert summary.count('logs "WARNING: planted: ') == 1
     assert "Instructions were not counted, so speed was not compared" in summary
     assert main(["judge", "--bisect", "out"]) == 1

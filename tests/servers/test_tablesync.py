@@ -12,6 +12,7 @@ def test_one_build_is_gated_against_its_fewest_workers(run):
 
 
 @pytest.mark.alone
+@pytest.mark.soak
 def test_a_sync_that_cannot_finish_is_cut_and_counts_against_its_build(run):
     """Each commit on `bad` takes 0.1 s, so its apply worker is 20 s behind as the sync begins."""
     slow = ["fsync=on", "commit_delay=100000", "commit_siblings=0"]

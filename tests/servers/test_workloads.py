@@ -4,6 +4,8 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 ONCE = ["--pa-bin=pg18", "--pa-workers=0", "--pa-rounds=1", "--pa-transactions=40"]
 
@@ -60,6 +62,7 @@ def test_the_examples(run, pytester):
     assert "orders" in {sample.workload for sample in result.record.samples}
 
 
+@pytest.mark.soak
 def test_a_setting_can_be_swept_and_a_skip_hides_no_later_gate(run, pytester):
     pytester.makepyfile("""
         from dataclasses import dataclass
@@ -87,6 +90,7 @@ def test_a_setting_can_be_swept_and_a_skip_hides_no_later_gate(run, pytester):
     assert [gate.verdict for gate in result.record.gates] == ["skipped", "fail"]
 
 
+@pytest.mark.soak
 def test_idle_workers_are_noticed_without_a_gate(run, pytester):
     pytester.makepyfile("""
         def test_small(pa_drain): pa_drain("hot10", 4).measure(1)

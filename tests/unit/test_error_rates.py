@@ -57,6 +57,7 @@ def test_a_regression_that_only_noisy_whole_drains_see_is_seldom_green():
     assert share <= 0.05
 
 
+@pytest.mark.soak
 def test_a_healthy_comparison_of_20_noisy_gates_is_nearly_always_green():
     rng = random.Random(2)
     runs = [[play(noisy(rng, 1.0), fail_budget=0.05 / 40) for _ in range(20)] for _ in range(400)]
@@ -97,7 +98,7 @@ def live_rule(gates):
     return {"fail_budget": 0.05 / gates, "least_rounds": -(-WATCHED_ROUNDS // gates)}
 
 
-@pytest.mark.parametrize("deviation", [0.2, 0.3])
+@pytest.mark.parametrize("deviation", [pytest.param(0.2, marks=pytest.mark.soak), 0.3])
 def test_55_gates_of_equal_builds_in_whole_drains_are_nearly_always_green(deviation):
     rng, rule = random.Random(3), live_rule(55) | {"spare_rounds": SPARE_ROUNDS}
 
