@@ -41,7 +41,8 @@ class Backlog:
 
     def open(self) -> None:
         create = "SELECT pg_create_logical_replication_slot(%s, 'pgoutput')"
-        self.source.execute(create, [self.database])
+        with self.pair.doing("making a replication slot", 4):
+            self.source.execute(create, [self.database])
 
     def end_warm_up(self) -> None:
         self.ready = markers.commit(self.source)

@@ -117,13 +117,17 @@ class Survey:
             for s in record.samples
             for metric, value in s.values.items()
         }
-        hints = []
+        hints: list[tuple[float, str, str]] = []
         for (name, build, metric), value in values.items():
             role, _, what = metric.partition("_")
             against = record.reference(build)
             other = values.get((name, against or "", metric), 0 if not record.baseline else value)
             gap = abs(value - other) if against else value - other
-            if what == "unfreed" and gap >= _UNFREED_MORE:
+            if what == "leak" and value and not self.recipes[name].needs.exact_rows:
+                hints.append(
+                    (0, f"{name} grows", name)
+                )  # in both builds, or its caches are filling
+            elif what == "unfreed" and gap >= _UNFREED_MORE:
                 hints.append((self.recipes[name].work - gap / 1e6, f"{role}_leak", name))
             elif what == "rise" and against and gap >= max(_PEAK_MORE, min(value, other)):
                 hints.append((-gap, f"{role}_memory", name))

@@ -38,14 +38,18 @@ def record(
     sizes: Callable[[Member, Committer], Sequence[int]],
     seed: int,
     at_work: Callable[[Member | None], None],
+    purging: bool,
 ) -> Recording:
     """One client commits, so that every build gets the very same transactions.
 
-    `sizes` gives a member's steps, and is asked again after each for the rest.
+    `sizes` gives a member's steps, and is asked again after each for the rest. With `purging`, a
+    list of the running transactions follows each step, as in real life one does every 15 s. Until
+    then a walsender keeps every transaction that changed the catalog, which would look like a leak.
     """
     pair, database = template.pair, template.copy_on_publisher("survey")
     backlog = Backlog(pair, database, template.name, template.publications, "the survey")
     recording, numbers = Recording(backlog), itertools.count()
+    log_running = "SELECT pg_log_standby_snapshot()" if pair.build.major > 15 else "CHECKPOINT"
     backlog.open()
     backlog.start = markers.commit_numbered(backlog.source, next(numbers))  # before any step
     for member in members:
@@ -57,6 +61,8 @@ def record(
             start, before = markers.commit_numbered(backlog.source, next(numbers)), committer.tried
             committer.commit(planned[done])
             end, done = markers.commit(backlog.source), done + 1
+            if purging:
+                backlog.source.execute(log_running)
             recording.steps.append(Step(member, committer.tried - before, start, end))
         recording.commit_rates[member.name] = committer.rate
         pair.publisher.refuse_leftovers(database, member.recipe.transactions_source)

@@ -9,6 +9,8 @@ _COUNT_REPEATS = 2
 _WARM_UP = 8
 _STEP_SECONDS, _CONFIRMING_SECONDS = 0.1, 0.5  # of the publisher's time
 _MOST_CONFIRMING, _CONFIRMING_ROWS = 20_000, 100_000
+_PEAK_ROWS, _PEAK_SECONDS = 30_000, 2  # large transactions get longer, for a peak to build up
+_APART_ROWS = 2000
 _LARGER_COUNT = 2  # times, when a count is confirmed
 _COUNTED_CPU = 0.005  # seconds that a counted step may take natively; Callgrind takes 50 times that
 
@@ -17,14 +19,20 @@ def _fitted(rows: int, work: int, most: float) -> int:
     return max(1, int(min(most, rows // max(1, work))))
 
 
-def native(work: int, commit_rate: float = math.inf, confirming: bool = False) -> list[int]:
-    """`work` is a transaction's, in rows. The first step is the warm-up."""
+def native(
+    work: int, commit_rate: float = math.inf, confirming: bool = False, apart: bool = True
+) -> list[int]:
+    """`work` is a transaction's, in rows. The first step is the warm-up.
+
+    A workload that is `apart`, in a stream of its own, can afford longer steps.
+    """
     if confirming:
-        most = min(_MOST_CONFIRMING, _CONFIRMING_SECONDS * commit_rate)
+        for_a_peak = min(_PEAK_ROWS / max(1, work), _PEAK_SECONDS * commit_rate) * (work >= _MOST)
+        most = min(_MOST_CONFIRMING, max(_CONFIRMING_SECONDS * commit_rate, for_a_peak))
         step, count = _fitted(_CONFIRMING_ROWS, work, most), _CONFIRMING_STEPS
     else:
         most = min(_MOST, _STEP_SECONDS * commit_rate)
-        step, count = _fitted(_NATIVE_ROWS, work, most), _NATIVE_STEPS
+        step, count = _fitted(_APART_ROWS if apart else _NATIVE_ROWS, work, most), _NATIVE_STEPS
     return [_fitted(_NATIVE_ROWS, work, _WARM_UP), *[step] * count]
 
 

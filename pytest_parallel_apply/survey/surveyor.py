@@ -160,7 +160,11 @@ class Surveyor:
         self._at_work[pair] = stream, member
 
     def _recorded(
-        self, pair: Pair, stream: Stream, plan: Callable[[Member, Committer], Sequence[int]]
+        self,
+        pair: Pair,
+        stream: Stream,
+        plan: Callable[[Member, Committer], Sequence[int]],
+        purging: bool = False,
     ) -> tuple[Template, Recording]:
         self._note(pair, stream, None)
         if (pair, stream) not in self._templates:
@@ -170,7 +174,7 @@ class Surveyor:
             }
             self._templates[pair, stream] = Template(pair, *stream.schema_and_load(most))
         template, note = self._templates[pair, stream], partial(self._note, pair, stream)
-        return template, record(template, stream.members, plan, self._settings.seed, note)
+        return template, record(template, stream.members, plan, self._settings.seed, note, purging)
 
     def _options(self, pair: Pair, stream: Stream) -> Mapping[str, str]:
         return pair.build.with_defaults(stream.subscription).subscription
@@ -181,14 +185,14 @@ class Surveyor:
             rate = self.readings[member.name].commit_rate
             if not stream.confirming:
                 rate = math.inf if member.original.needs.exact_rows else committer.rate
-            planned = sizes.native(member.original.work, rate, stream.confirming)
+            planned = sizes.native(member.original.work, rate, stream.confirming, not member.schema)
             return (
                 self._plans.setdefault((stream, member.name), planned)
                 if committer.tried
                 else planned
             )
 
-        template, recording = self._recorded(pair, stream, plan)
+        template, recording = self._recorded(pair, stream, plan, purging=True)
         recording.backlog.expect(template.start)
         options, note = self._options(pair, stream), partial(self._note, pair, stream)
         found = native.replay(recording, stream.members, options, self._settings.hang_time, note)
@@ -227,18 +231,16 @@ class Surveyor:
         def prepare(pair: Pair, own: list[Stream]) -> list[counting.Count]:
             # How often the subscriber would report back depends on the time that it has to spare.
             pair.subscriber.reload_with("wal_receiver_status_interval", 0)
+            # All are recorded first: no slot can be made while a count holds its walsender.
+            for stream in (each for each in own if (pair, each) not in self._recordings):
+                _, recording = self._recorded(pair, stream, partial(plan, stream))
+                self._recordings[pair, stream] = recording
             counts = []
             for stream in own:
                 self._note(pair, stream, None)
-                if (pair, stream) not in self._recordings:
-                    self._recordings[pair, stream] = self._recorded(
-                        pair, stream, partial(plan, stream)
-                    )[1]
-                options = self._options(pair, stream)
+                recording, options = self._recordings[pair, stream], self._options(pair, stream)
                 with pair.doing("getting ready to count"):
-                    counts.append(
-                        counting.Count(self._recordings[pair, stream], instrument, options)
-                    )
+                    counts.append(counting.Count(recording, instrument, options))
             counting.get_ready(pair, instrument)
             return counts
 
