@@ -3,6 +3,7 @@
 import pytest
 
 from pytest_parallel_apply.judging import pointing
+from pytest_parallel_apply.judging.answers import answers
 from pytest_parallel_apply.judging.differences import by_cause, of_record
 from pytest_parallel_apply.judging.status import bisect_status, exit_status
 from pytest_parallel_apply.record import (
@@ -300,3 +301,40 @@ def test_a_comparison_that_neither_counted_nor_timed_is_undecided():
     assert exit_status(record(uncounted="no Valgrind", gates=[gate()])) == 5
     assert exit_status(record(uncounted="no Valgrind", gates=[gate(family="drain")])) == 0
     assert exit_status(record(uncounted="no Valgrind", builds="a")) == 0
+
+
+def not_green(found):
+    return [(a.subject, a.state, a.cause) for a in answers(found) if a.state != "shown"]
+
+
+def test_each_answer_has_its_subject_state_and_cause():
+    for unconfirmed, *answer in ((False, "refuted", "new_symptom"), (True, "open", "unconfirmed")):
+        found = record(leaking("a", 0), leaking("b", 16, unconfirmed=unconfirmed))
+        assert not_green(found) == [(*of_record(found), *answer)]
+    assert not_green(record(uncounted="why")) == [(None, "unmeasured", "unmeasurable")]
+    cleared = Outcome("t", "skipped", cause=Cause.CLEARED)
+    assert not_green(record(tests=[cleared], gates=[gate()])) == [
+        (cleared, "unmeasured", "cleared")
+    ]
+
+
+def test_a_test_must_have_all_that_it_brought():
+    test = Outcome("x", "passed", brought={"samples": 2})
+    assert not not_green(record(sample("a"), sample("b"), tests=[test]))
+    assert not_green(record(sample("a"), tests=[test])) == [
+        (test, "unmeasured", "evidence_missing")
+    ]
+
+
+def test_a_difference_is_named_so_that_others_can_be_told_from_it():
+    lone = record(leaking("a", 16, messages=logged()), builds="a")
+    assert {(d.against, d.metric, d.name) for d in of_record(lone)} == {
+        ("", "decode_leak", "cache"),
+        ("", "log_messages", "oops N"),
+    }
+
+
+def test_a_function_that_is_gone_or_barely_changed_is_a_cause_and_one_that_is_the_same_is_not():
+    before = sample("a", apply_instructions=2e5, functions={"gone": 5, "less": 1.5, "same": 1})
+    after = sample("b", apply_instructions=1e5, functions={"less": 1, "same": 1})
+    assert of_record(record(before, after))[0].causes == (("gone", -5), ("less", -0.5))
