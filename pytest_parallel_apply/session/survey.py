@@ -29,7 +29,7 @@ _COUNTS = ("apply_instructions", "decode_instructions")
 _TRIES = 3  # of a difference that fails nothing, before the rest of its kind are let go
 _MOST_REPORTS = 8
 _UNFREED_MORE = 0.25  # blocks from malloc for each transaction
-_PEAK_MORE = 1.0  # MB
+_PEAK_MORE = 0.4  # MB
 Suspect = tuple[str, Instrument]  # a workload, and what is to measure it alone
 
 

@@ -1,16 +1,16 @@
 """How many transactions each step of a survey has. Pure: nothing here measures."""
 
-import math
 
 _MOST = 100  # transactions in a step of a shared stream
 _NATIVE_ROWS, _COUNTED_ROWS = 600, 150
 _NATIVE_STEPS, _CONFIRMING_STEPS = 3, 4  # after the warm-up
 _COUNT_REPEATS = 2
 _WARM_UP = 8
-_STEP_SECONDS, _CONFIRMING_SECONDS = 0.1, 0.5  # of the publisher's time
+_STEP_SECONDS, _CONFIRMING_SECONDS = 0.3, 0.5  # of the publisher's time
 _MOST_CONFIRMING, _CONFIRMING_ROWS = 20_000, 100_000
 _PEAK_ROWS, _PEAK_SECONDS = 30_000, 2  # large transactions get longer, for a peak to build up
 _APART_ROWS = 2000
+_VISITS, _FILLING_SECONDS = 10, 60  # transactions for each table, and the most time for those
 _LARGER_COUNT = 2  # times, when a count is confirmed
 _COUNTED_CPU = 0.005  # seconds that a counted step may take natively; Callgrind takes 50 times that
 
@@ -19,21 +19,23 @@ def _fitted(rows: int, work: int, most: float) -> int:
     return max(1, int(min(most, rows // max(1, work))))
 
 
-def native(
-    work: int, commit_rate: float = math.inf, confirming: bool = False, apart: bool = True
-) -> list[int]:
+def native(work: int, commit_rate: float, apart: bool) -> list[int]:
     """`work` is a transaction's, in rows. The first step is the warm-up.
 
     A workload that is `apart`, in a stream of its own, can afford longer steps.
     """
-    if confirming:
-        for_a_peak = min(_PEAK_ROWS / max(1, work), _PEAK_SECONDS * commit_rate) * (work >= _MOST)
-        most = min(_MOST_CONFIRMING, max(_CONFIRMING_SECONDS * commit_rate, for_a_peak))
-        step, count = _fitted(_CONFIRMING_ROWS, work, most), _CONFIRMING_STEPS
-    else:
-        most = min(_MOST, _STEP_SECONDS * commit_rate)
-        step, count = _fitted(_APART_ROWS if apart else _NATIVE_ROWS, work, most), _NATIVE_STEPS
-    return [_fitted(_NATIVE_ROWS, work, _WARM_UP), *[step] * count]
+    most = min(_MOST, _STEP_SECONDS * commit_rate)
+    step = _fitted(_APART_ROWS if apart else _NATIVE_ROWS, work, most)
+    return [_fitted(_NATIVE_ROWS, work, _WARM_UP), *[step] * _NATIVE_STEPS]
+
+
+def confirming(work: int, commit_rate: float, tables: int) -> list[int]:
+    """The warm-up meets every table, since caches that are still filling look like a leak."""
+    for_a_peak = min(_PEAK_ROWS / max(1, work), _PEAK_SECONDS * commit_rate) * (work >= _MOST)
+    most = min(_MOST_CONFIRMING, max(_CONFIRMING_SECONDS * commit_rate, for_a_peak))
+    filling = min(_VISITS * tables, _FILLING_SECONDS * commit_rate) * (tables > _MOST)
+    warm_up = max(_fitted(_NATIVE_ROWS, work, _WARM_UP), int(filling))
+    return [warm_up, *[_fitted(_CONFIRMING_ROWS, work, most)] * _CONFIRMING_STEPS]
 
 
 def counted(work: int, cpu_seconds: float, confirming: bool) -> list[int]:
@@ -42,8 +44,3 @@ def counted(work: int, cpu_seconds: float, confirming: bool) -> list[int]:
     if confirming:  # a second warm-up has transactions of full size
         return [min(step, _WARM_UP), step, *[_LARGER_COUNT * step] * _COUNT_REPEATS]
     return [max(1, step // 4), step]
-
-
-def most(work: int, commit_rate: float, confirming: bool) -> int:
-    """What the starting rows must last for."""
-    return max(sum(native(work, commit_rate, confirming)), sum(counted(work, 0, confirming)))

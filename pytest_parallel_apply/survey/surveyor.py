@@ -18,6 +18,7 @@ from ..record import Sample
 from ..replication.committer import Committer
 from ..replication.pool import Demands, Pool, file_name
 from ..replication.template import Template
+from ..workloads.recipe import Recipe
 from . import counting, native, sizes
 from .facts import FACTS, Instrument
 from .recording import Recording, record
@@ -43,6 +44,7 @@ class Readings:
     broken: dict[str, Error] = field(default_factory=dict)
     commit_rate: float = math.inf  # or that of apply, if it is lower
     cpu_seconds: float = 0.0
+    tables: int = 0  # that its transactions may pick from at random
 
 
 class Surveyor:
@@ -169,12 +171,18 @@ class Surveyor:
         self._note(pair, stream, None)
         if (pair, stream) not in self._templates:
             most = {
-                r.name: sizes.most(r.work, self.readings[r.name].commit_rate, stream.confirming)
+                r.name: max(sum(self._steps(stream, r)), sum(sizes.counted(r.work, 0, True)))
                 for r in stream.recipes
             }
             self._templates[pair, stream] = Template(pair, *stream.schema_and_load(most))
         template, note = self._templates[pair, stream], partial(self._note, pair, stream)
         return template, record(template, stream.members, plan, self._settings.seed, note, purging)
+
+    def _steps(self, stream: Stream, recipe: Recipe, commit_rate: float = math.inf) -> list[int]:
+        if stream.confirming:
+            known = self.readings[recipe.name]
+            return sizes.confirming(recipe.work, known.commit_rate, known.tables)
+        return sizes.native(recipe.work, commit_rate, apart=len(stream.recipes) == 1)
 
     def _options(self, pair: Pair, stream: Stream) -> Mapping[str, str]:
         return pair.build.with_defaults(stream.subscription).subscription
@@ -182,10 +190,10 @@ class Surveyor:
     def _natively(self, pair: Pair, stream: Stream) -> None:
         def plan(member: Member, committer: Committer) -> Sequence[int]:
             """Whichever build first ends the warm-up sets the sizes for all."""
-            rate = self.readings[member.name].commit_rate
-            if not stream.confirming:
-                rate = math.inf if member.original.needs.exact_rows else committer.rate
-            planned = sizes.native(member.original.work, rate, stream.confirming, not member.schema)
+            recipe = member.original
+            planned = self._steps(
+                stream, recipe, math.inf if recipe.needs.exact_rows else committer.rate
+            )
             return (
                 self._plans.setdefault((stream, member.name), planned)
                 if committer.tried
@@ -204,6 +212,8 @@ class Surveyor:
             readings = self.readings[name]
             readings.samples[Instrument.NATIVE, pair.build.label] = [sample]
             readings.cpu_seconds = max(readings.cpu_seconds, reading.cpu_seconds)
+            if len(stream.recipes) == 1 and not stream.recipes[0].needs.exact_rows:
+                readings.tables = len(template.start.files)
             if not stream.confirming:
                 rates = recording.commit_rates[name], reading.transactions / reading.seconds
                 readings.commit_rate = min(readings.commit_rate, *rates)
