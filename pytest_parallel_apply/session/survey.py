@@ -124,9 +124,7 @@ class Survey:
             other = values.get((name, against or "", metric), 0 if not record.baseline else value)
             gap = abs(value - other) if against else value - other
             if what == "leak" and value and not self.recipes[name].needs.exact_rows:
-                hints.append(
-                    (0, f"{name} grows", name)
-                )  # in both builds, or its caches are filling
+                hints.append((0, f"{name} grows", name))  # its caches may only be filling
             elif what == "unfreed" and gap >= _UNFREED_MORE:
                 hints.append((self.recipes[name].work - gap / 1e6, f"{role}_leak", name))
             elif what == "rise" and against and gap >= max(_PEAK_MORE, min(value, other)):

@@ -13,10 +13,14 @@ from ..postgres import processes, valgrind
 from ..postgres.cluster import Cluster
 from ..postgres.database import Database, compose
 from ..postgres.pair import Pair
+from ..record import Sample
 from ..replication import markers
 from ..replication.subscription import Subscription
 from .facts import Instrument
 from .recording import Recording
+
+_BUSY_SECONDS = 0.5  # of CPU time; idle processes under Valgrind use a little
+_SMALLEST_SHARE = 2e-4  # of the total, for a function to be kept
 
 
 def node_of(pair: Pair, instrument: Instrument) -> Cluster:
@@ -72,7 +76,21 @@ class Count:
             time.sleep(0.03)
 
 
-_BUSY_SECONDS = 0.5  # of CPU time; idle processes under Valgrind use a little
+def fill(sample: Sample, path: Path, instrument: Instrument, named: bool) -> None:
+    """Give it the counts of a step. `named`: whether the build has symbols."""
+    profile, count = valgrind.read(path.read_text(errors="replace")), sample.transactions
+    total = profile.instructions.total()
+    sample.values = {
+        f"{instrument}_instructions": total / count,
+        f"{instrument}_syscalls": profile.syscalls.total() / count,
+        f"{instrument}_unfreed": profile.unfreed / count,
+    }
+    sample.syscalls = {name: round(n / count, 2) for name, n in profile.syscalls.items()}
+    sample.functions = {
+        name: round(n / count, 2)
+        for name, n in profile.instructions.most_common()
+        if named and n >= _SMALLEST_SHARE * total
+    }
 
 
 def get_ready(pair: Pair, instrument: Instrument) -> None:

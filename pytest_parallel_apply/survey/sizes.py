@@ -1,6 +1,5 @@
 """How many transactions each step of a survey has. Pure: nothing here measures."""
 
-
 _MOST = 100  # transactions in a step of a shared stream
 _NATIVE_ROWS, _COUNTED_ROWS = 600, 150
 _NATIVE_STEPS, _CONFIRMING_STEPS = 3, 4  # after the warm-up

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..errors import Error, UsageError
-from ..postgres import valgrind
 from ..postgres.build import Build
 from ..postgres.pair import Pair
 from ..postgres.runner import usable_cpus
@@ -26,7 +25,6 @@ from .stream import Member, Stream
 
 _MOST_LANES = 8
 _MOST_AT_ONCE = 12  # streams on one pair; each counted one keeps its processes until the end
-_SMALLEST_SHARE = 2e-4  # of the total, for a function to be kept
 _SETTINGS = {
     "max_locks_per_transaction": "512",  # a stream's tables are made in one transaction
     "max_replication_slots": str(4 * _MOST_AT_ONCE),
@@ -287,24 +285,8 @@ class Surveyor:
             samples = []
             for number in recording.of(member)[1 + stream.confirming :]:
                 count = recording.steps[number].transactions
-                profile = valgrind.read(profiles[number].read_text(errors="replace"))
-                total = profile.instructions.total()
-                sample = self._sample(pair, stream, member.name, count, seconds)
-                sample.values = {
-                    f"{instrument}_instructions": total / count,
-                    f"{instrument}_syscalls": profile.syscalls.total() / count,
-                    f"{instrument}_unfreed": profile.unfreed / count,
-                }
-                if named:
-                    sample.functions = {
-                        name: round(n / count, 2)
-                        for name, n in profile.instructions.most_common()
-                        if n >= _SMALLEST_SHARE * total
-                    }
-                sample.syscalls = {
-                    name: round(n / count, 2) for name, n in profile.syscalls.items()
-                }
-                samples.append(sample)
+                samples.append(self._sample(pair, stream, member.name, count, seconds))
+                counting.fill(samples[-1], profiles[number], instrument, named)
             self.readings[member.name].samples[instrument, pair.build.label] = samples
             if stream.confirming and (out := self._settings.out):
                 (out / "profiles").mkdir(exist_ok=True)

@@ -5,13 +5,14 @@ from msgspec.structs import replace
 
 from pytest_parallel_apply.errors import RecordError
 from pytest_parallel_apply.judging import answers, slices
+from pytest_parallel_apply.judging.comparisons import Comparison
 from pytest_parallel_apply.judging.evidence import is_noise, weigh
 from pytest_parallel_apply.judging.floors import floors
 from pytest_parallel_apply.judging.policy import Policy, judge
 from pytest_parallel_apply.judging.question import Evidence, Question
 from pytest_parallel_apply.judging.ruling import rule_on
 from pytest_parallel_apply.judging.signtest import Rule, chance_between_equals, decide
-from pytest_parallel_apply.record import Cause, Gate, Record, Round
+from pytest_parallel_apply.record import Arm, Cause, Cell, Gate, Metric, Record, Round
 from pytest_parallel_apply.settings.parsing import Threshold
 
 ASKED = Question(0.9, Rule(0.01))
@@ -113,3 +114,15 @@ def test_a_cell_gets_the_lowest_of_its_floors():
     assert floors(Record(gates=[first, replace(first, low=2.0)]), 0.5) == ({"x-w0": 0.5}, [])
     with pytest.raises(RecordError, match=r"^the record has no speedup gate in which parallel"):
         floors(Record(), 0.5)
+
+
+def test_a_comparison_gives_its_gate_all_that_it_asks_and_no_evidence():
+    metric = Metric(name="m", title="", unit="", agreement=0.01)
+    arms = Arm("b", 0), Arm("a", 2)
+    asked = Comparison(
+        "cost", "tolerance", metric, *arms, 0.9, True, Cause.UNSUPPORTED, "why", True
+    )
+    assert asked.gate(Cell(build="b", workload="x", workers=0)) == gate(
+        kind="cost", metric="m", bar="tolerance", own_threshold=True, against_build="a",
+        against_workers=2, agreement=0.01, obstacle=Cause.UNSUPPORTED, detail="why", unable=True,
+    )  # fmt: skip
