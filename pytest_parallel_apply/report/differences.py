@@ -96,12 +96,12 @@ def coverage(record: Record) -> list[str]:
     found = differences.by_cause(differences.of_record(record))
     quiet = surveyed - {d.cell.workload for group in found for d in group if d.side != Side.SHARED}
     count = numbers.counted(len(surveyed), "workload")
-    count = count if quiet == surveyed else f"{len(quiet)} of {count}"
+    count = count if quiet == surveyed else f"the other {len(quiet)} of {count}"
     what = "no leak and no warning"
     if record.baseline:
         what = "no new leak or log message"
         what += ", and no change of 1% in instructions" * (not record.uncounted)
-    told = [f"The survey found {what} in {count}."] * bool(quiet)
+    told = [f"In {count}, the survey found {what}."] * bool(quiet)
     if record.uncounted:
         timed = any(not record.facts(gate.family).screening for gate in record.gates)
         so = "so speed rests on timing alone" if timed else "so speed was not compared"
