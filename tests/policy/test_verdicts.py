@@ -50,7 +50,8 @@ def test_a_lone_outlier_gets_more_rounds_and_does_not_fail(play):
     ("rates", "status"), [([100] * 6 + [70] * 99, 1), ([80] * 7 + [100] * 99, 0)]
 )
 def test_all_of_a_fixed_number_of_rounds_count(play, rates, status):
-    assert len(play(in_turn(rates), "--pa-rounds=30", status=status).record.gates[0].ratios) == 30
+    source = f"import conftest\nconftest.MadeUp.can_slice = False\n{in_turn(rates)}"
+    assert len(play(source, "--pa-rounds=30", status=status).record.gates[0].ratios) == 30
 
 
 def test_rows_that_were_never_checked_are_not_green_beside_a_pass(play):
