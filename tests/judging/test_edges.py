@@ -112,6 +112,7 @@ def test_a_skipped_gate_is_not_reached():
 def test_a_cell_gets_the_lowest_of_its_floors():
     first = gate(kind="speedup", low=1.0)
     assert floors(Record(gates=[first, replace(first, low=2.0)]), 0.5) == ({"x-w0": 0.5}, [])
+    assert floors(Record(gates=[replace(first, low=0.0257)]), 0) == ({"x-w0": 0.025}, [])
     with pytest.raises(RecordError, match=r"^the record has no speedup gate in which parallel"):
         floors(Record(), 0.5)
 

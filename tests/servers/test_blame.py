@@ -62,21 +62,18 @@ def test_wrong_rows_are_found_and_the_workload_is_suspected_first(run, folder):
     assert main(["judge", "--bisect", "out"]) == 125
 
 
-def test_values_that_changed_places_between_rows_are_wrong(run, pytester):
-    pytester.makepyfile("""
-        from pytest_parallel_apply.replication import rows
-
-        def test_it(pa_pair):
-            session = pa_pair.publisher
-            session.execute("CREATE TABLE t (a int, b int)")
-            table, sums = rows.Relation("public", "t", ("a", "b")), set()
-            for i in range(20):
-                for x, y in ((i, i + 1), (i + 1, i)):
-                    session.execute(f"TRUNCATE t; INSERT INTO t VALUES ({i}, {x}), ({i + 1}, {y})")
-                    sums.add(rows.digests(session, [table])[table])
-            assert len(sums) == 40
-    """)
-    run("--pa-bin=pg18", status=0)
+def test_values_that_changed_places_between_rows_of_a_built_in_workload_are_wrong(run, monkeypatch):
+    """The first row's update lands on another row."""
+    swap = """CREATE FUNCTION swap() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF NEW.id <> 1 THEN RETURN NEW; END IF;
+            UPDATE public.rows SET version = NEW.version WHERE id = 9990;
+            RETURN OLD;
+        END $$;
+        CREATE TRIGGER swap BEFORE UPDATE ON rows FOR EACH ROW EXECUTE FUNCTION swap();
+        ALTER TABLE rows ENABLE REPLICA TRIGGER swap;"""
+    monkeypatch.setattr("pytest_parallel_apply.Indep.subscriber", lambda self: swap)
+    (test,) = run(*ONCE, "--pa-workloads=indepK1", status=1).record.tests
+    assert "only on the subscriber: (9990,1)" in test.message
 
 
 def test_what_a_users_code_leaves_behind_breaks_its_own_test_alone(run, pytester):

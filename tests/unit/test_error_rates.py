@@ -157,3 +157,15 @@ def test_a_healthy_sweep_stays_green_and_a_slow_cell_does_not():
     assert healthy.count("pass") > 1900
     assert slow.count("fail") > 290
     assert "pass" not in slow
+
+
+@pytest.mark.parametrize(("true", "most"), [(0.85, 0.55), (0.8, 0.2), (0.7, 0.02)])
+def test_the_price_of_the_budget_for_doubt(true, most):
+    rng, rule = random.Random(5), live_rule(55) | {"spare_rounds": SPARE_ROUNDS}
+
+    def draw(_):
+        return Round(true * rng.lognormvariate(0, 0.3))
+
+    share = fmean(green(PASSING, play(draw, False, **rule)) for _ in range(100))
+    print(f"at {true}x green in {share:.0%}")
+    assert share <= most
