@@ -127,3 +127,13 @@ def test_a_comparison_gives_its_gate_all_that_it_asks_and_no_evidence():
         kind="cost", metric="m", bar="tolerance", own_threshold=True, against_build="a",
         against_workers=2, agreement=0.01, obstacle=Cause.UNSUPPORTED, detail="why", unable=True,
     )  # fmt: skip
+
+
+def test_no_later_round_passes_a_gate_whose_workers_idled_from_the_start():
+    seen = rounds(1, 1, 0.5, standing="weak") + rounds(*[1] * 27)
+    assert decide(seen, 0.9, Rule(0.01)) == "inconclusive"
+
+
+def test_whole_drains_that_slept_no_more_clear_the_slices_at_the_threshold_itself():
+    evidence = Evidence(rounds(0.9, 0.9, busy_ratio=1.0), rounds(*[1] * 6))
+    assert slices.are_cleared(ASKED, evidence)
