@@ -21,7 +21,7 @@ from .record.merging import merged
 from .report import failures, files, terminal
 from .report.figures import Figures
 from .settings import parsing
-from .workloads import listing
+from .workloads import export, listing
 from .workloads.patterns import check_pattern
 
 _USAGE_ERROR = 4  # as pytest's
@@ -74,6 +74,7 @@ def _parser() -> argparse.ArgumentParser:
 
     workloads = commands.add_parser("workloads", help="list the built-in workloads")
     workloads.add_argument("name", nargs="?", help="print this one's SQL")
+    workloads.add_argument("--out", type=Path, help="write it as files into this folder")
     workloads.set_defaults(run=_workloads)
     return parser
 
@@ -179,7 +180,12 @@ def _reaches(option: str, record: Record) -> bool:
 
 
 def _workloads(args: argparse.Namespace) -> int:
-    _say(listing.sql(args.name) if args.name else listing.overview(_width()))
+    if not args.out:
+        _say(listing.sql(args.name) if args.name else listing.overview(_width()))
+    elif not args.name:
+        raise UsageError("--out writes one workload: give its name")
+    else:
+        _say(f"{args.out}: {', '.join(export.write(listing.named(args.name)[0], args.out))}")
     return 0
 
 

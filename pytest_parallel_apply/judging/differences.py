@@ -2,10 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from statistics import median
+
+from msgspec.structs import replace as changed
 
 from ..record import Cell, Message, Record, Sample
 
@@ -14,6 +16,7 @@ _SMALLEST_CHANGE = 1.01  # of instructions
 _FEWEST_INSTRUCTIONS = (0, 30_000)  # a process that reports its statistics runs about so many
 _SMALLEST_TRADE = 1.1  # of system calls and bytes
 _MEMORY_FACTOR, _MEMORY_MB = 2, 16
+_SAME_LEAK = 0.1
 _SLEEP_FACTOR = 2
 # The least that counts: for each transaction, and in all of a sample's.
 _TRADES = {
@@ -58,6 +61,10 @@ class Difference:
     message: Message | None = None
     causes: tuple[tuple[str, float], ...] = ()  # the functions or calls that changed most that way
     confirmed: bool = True
+
+    @property
+    def is_shrunk(self) -> bool:
+        return isinstance(self.cell, Sample) and self.cell.derived == "shrunk"
 
     @property
     def size(self) -> float:
@@ -106,7 +113,7 @@ class _Logs:
         self._record = record
         self._logged: dict[tuple[str, str], dict[str, tuple[Cell, Message]]] = defaultdict(dict)
         self._unconfirmed = {s.test for s in record.samples if s.unconfirmed and s.messages}
-        for sample in record.samples:
+        for sample in sorted(record.samples, key=lambda each: each.derived != "shrunk"):
             self._add(sample, sample.messages)
         for run in record.oracles:
             where = Cell(build=run.build, workload=run.scenario, workers=run.workers)
@@ -144,7 +151,7 @@ class _Logs:
                 yield Difference(
                     Symptom.MESSAGE,
                     side,
-                    cell.moved_to(build),
+                    changed(cell, build=build),
                     against,
                     "log_messages",
                     before,
@@ -164,14 +171,25 @@ def _leaks(own: Sequence[Sample], theirs: Sequence[Sample]) -> Iterator[Differen
         for sample in _having(own, metric):
             before = {k: v for s in theirs for k, v in s.leaks.get(metric, {}).items()}
             after = sample.leaks.get(metric, {})
-            for name in before | after:
-                old, new = before.get(name, 0), after.get(name, 0)
+            for name, old, new in _matched(before, after):
                 side = Side.WORSE if new > _MEMORY_FACTOR * old else Side.SHARED
                 side = Side.BETTER if old > _MEMORY_FACTOR * new else side
                 confirmed = not sample.unconfirmed or side == Side.SHARED  # which fails nothing
                 yield Difference(
                     Symptom.LEAK, side, sample, "", metric, old, new, name, confirmed=confirmed
                 )
+
+
+def _matched(
+    before: Mapping[str, float], after: Mapping[str, float]
+) -> Iterator[tuple[str, float, float]]:
+    """A leak that has only moved to another context, and is as large there, is the same leak."""
+    gone = {name: size for name, size in before.items() if name not in after}
+    for name, size in after.items():
+        alike = (k for k, old in gone.items() if abs(size - old) <= _SAME_LEAK * old)
+        moved = None if name in before else next(alike, None)
+        yield name, gone.pop(moved) if moved else before.get(name, 0), size
+    yield from ((name, size, 0) for name, size in gone.items())
 
 
 def _apart(
@@ -238,9 +256,11 @@ def _counts(own: Sequence[Sample], theirs: Sequence[Sample]) -> Iterator[Differe
 
 
 def by_cause(differences: Iterable[Difference]) -> list[list[Difference]]:
-    """Each group begins with one that was confirmed. Others that are not are left out."""
+    """Each group begins with one that was confirmed, a shrunk one if any. Others are left out."""
     groups: list[list[Difference]] = []
-    for difference in sorted(differences, key=lambda each: not each.confirmed):
+    for difference in sorted(
+        differences, key=lambda each: (not each.confirmed, not each.is_shrunk)
+    ):
         if group := next((g for g in groups if difference.has_the_cause_of(g[0])), None):
             group.append(difference)
         elif difference.confirmed:

@@ -11,9 +11,11 @@ import pytest
 from ..asserts import assert_gates
 from ..measurements import registry
 from ..measurements.base import GridCell
+from ..record import unique
 from ..session.context import Context
 from ..session.result import Result
 from ..settings.parsing import nearest
+from ..workloads.composed.workload import Composed
 from ..workloads.scenarios import SCENARIOS
 from .plan import Plan
 from .recorder import is_ours
@@ -89,7 +91,10 @@ class Collection:
         if not isinstance(metafunc.definition.parent, BuiltInModule):
             return
         if "scenario" in metafunc.fixturenames:
-            metafunc.parametrize("scenario", list(SCENARIOS))
+            named = (cell.arguments["workload"] for cell in plan.grids["drain"])
+            composed = unique(each.name for each in named if isinstance(each, Composed))
+            metafunc.parametrize("scenario", [*SCENARIOS, *composed])
+        if {"scenario", "place"} & {*metafunc.fixturenames}:
             return
         cells = plan.grids[metafunc.definition.path.stem.removeprefix("test_")]
         if "cell" in metafunc.fixturenames:

@@ -174,9 +174,11 @@ class Executor:
             return []  # another worker has its reference, so only the whole record can tell
         record = replace(record, samples=[*elsewhere, *record.samples])
         told: dict[bool, list[str]] = {True: [], False: []}
-        for answer in answers.of_differences(record):
-            if isinstance(found := answer.subject, Difference) and found.cell.test == context.test:
-                told[found.confirmed].append(differences.sentence([found]))
+        subjects = (answer.subject for answer in answers.of_differences(record))
+        every = [d for d in subjects if isinstance(d, Difference) and d.cell.test == context.test]
+        for found in every:
+            if found.is_shrunk or not any(d.is_shrunk and d.topic == found.topic for d in every):
+                told[found.confirmed].append(differences.sentence([found], record))
         if told[True]:
             raise CheckFailed("\n".join([*told[True], f"  rerun: {context.rerun}"]))
         return [f"not confirmed on its own: {text}" for text in told[False]]

@@ -68,6 +68,14 @@ def pa_survey(request: pytest.FixtureRequest, _pa_context: Context) -> Callable[
 
 
 @pytest.fixture
+def _pa_pointed_at(
+    request: pytest.FixtureRequest, _pa_context: Context
+) -> Callable[[int], Workload]:
+    executor: Any = request.config.pluginmanager.get_plugin(EXECUTOR)
+    return lambda place: executor.surveying.pointed_at(_pa_context, place)
+
+
+@pytest.fixture
 def pa_tablesync(_pa_context: Context) -> Callable[..., Result]:
     """`pa_tablesync(busy=1000, workers=4, tables=100, rows=0)`: a table sync to assert on."""
     from ..measurements.tablesync import SyncTrial
@@ -100,12 +108,16 @@ def pa_live(_pa_context: Context) -> Live:
 @pytest.fixture
 def pa_oracle(_pa_context: Context) -> Callable[..., list[OracleRun]]:
     """`pa_oracle(scenario, workers=None, subscriber_sql="")`: raises if any build diverges."""
+    from ..session.blame import Unsupported
     from ..session.oracle import consult
 
     def oracle(
         scenario: str, workers: int | None = None, *, subscriber_sql: str = ""
     ) -> list[OracleRun]:
-        return consult(_pa_context, scenario, workers, subscriber_sql)
+        try:
+            return consult(_pa_context, scenario, workers, subscriber_sql)
+        except Unsupported as reason:
+            pytest.skip(str(reason))
 
     return oracle
 

@@ -18,6 +18,7 @@ from ..settings.parsing import THRESHOLDS, Threshold, nearest, thresholds
 from ..survey.facts import FACTS as SURVEY
 from ..workloads import catalog, patterns
 from ..workloads.base import Workload
+from ..workloads.composed import covering
 from ..workloads.recipe import Recipe
 from . import reading, remote
 from .options import LIVE, OPTIONS
@@ -49,7 +50,6 @@ def make(config: pytest.Config) -> Plan:
     workloads = _workloads(settings, with_catalog=bool({"drain", "survey"} & {*selection.modules}))
     grids = {name: kinds[0].grid(settings, workloads) for name, kinds in registry.modules().items()}
     grids["calibrate"] = grids["drain"]
-    grids["survey"] = _surveyed(settings, workloads, selection)
     typed = [
         (name, threshold)
         for name, parse in THRESHOLDS.items()
@@ -61,6 +61,7 @@ def make(config: pytest.Config) -> Plan:
     _check_live_options(config, settings, selection)
     runner = Runner.create(settings.user, settings.cpus)
     builds = build.resolve(settings, runner)
+    grids["survey"] = _surveyed(settings, workloads, selection, min(b.major for b in builds))
     for workload in workloads:
         if not (recipe := Recipe(workload, settings.profile)).needs.listed:
             _check_options(recipe, builds)
@@ -94,12 +95,12 @@ def _workloads(settings: Settings, with_catalog: bool) -> dict[Workload, Sequenc
 
 
 def _surveyed(
-    settings: Settings, workloads: Iterable[Workload], selection: Selection
+    settings: Settings, workloads: Iterable[Workload], selection: Selection, major: int
 ) -> list[GridCell]:
     """Those that were named, as they are. Or else all, at sizes that can be counted."""
     if "survey" in selection.modules and not settings.workloads:
         every = catalog.select("all", settings.profile)
-        workloads = unique(map(catalog.for_the_survey, every))
+        workloads = unique([*map(catalog.for_the_survey, every), *covering.default_set(major)])
     return [GridCell(each.name, {"workload": each}, _SURVEY_BYTES) for each in workloads]
 
 

@@ -15,7 +15,7 @@ from ..measurements import registry
 from ..settings.model import Settings
 from .fixtures import NAMES
 
-_ORACLE, _SURVEY = "oracle", "survey"
+_ORACLE, _SURVEY, _FOLLOW_UP = "oracle", "survey", "follow_up"
 _PACKAGE = "pytest_parallel_apply"
 _FOREIGN = ("pyvenv.cfg", "conda-meta", _PACKAGE)  # an environment, or a checkout of this plugin
 _BUILT_IN_ID = re.compile(r"(?:\.{1,2}/)*(pa(?:/|/test_\w+\.py(?:::.*)?)?)")
@@ -65,7 +65,10 @@ def select(config: pytest.Config, settings: Settings) -> Selection:
     ):
         modules = (_SURVEY, *modules)
         ids = [*ids, "pa/test_survey.py"] if ids else ids
-    return Selection(bool(paths), paths, modules, ids, whole and _SURVEY in modules)
+    spares = whole and _SURVEY in modules
+    if (spares and settings.comparing and "drain" in modules) or any(_FOLLOW_UP in i for i in ids):
+        modules = (*modules[:1], _FOLLOW_UP, *modules[1:])
+    return Selection(bool(paths), paths, modules, ids, spares)
 
 
 def _by_default() -> tuple[str, ...]:

@@ -5,10 +5,10 @@ from functools import partial
 
 import pytest
 
-from ..judging import pointing
 from ..measurements.base import Setup
 from ..record import Sample
 from ..replication.pool import Pool
+from ..report import commands
 from ..session import blame
 from ..session.context import Context
 from ..session.survey import Survey, consult
@@ -34,6 +34,7 @@ class Surveying:
         self._shared: Survey | None = None
         self._failure: Exception | None = None
         self._cleared: set[str] = set()
+        self._composed: list[Workload] = []  # that are to be timed
 
     def collected(self, items: list[pytest.Item]) -> None:
         self._items = items
@@ -68,7 +69,7 @@ class Surveying:
             except Exception as error:
                 self._failure = error
                 raise
-            self._cleared, pointed = pointing.cleared(self._shared.findings(self._shared.recipes))
+            self._cleared, pointed, self._composed = self._shared.pointed_at()
             self._worst_first(pointed, context.test)
         return self._shared
 
@@ -96,10 +97,21 @@ class Surveying:
         else:
             survey = self._measured(context, setup, [workload], {})
         try:
-            name = next(iter(survey.recipes)) if len(survey.recipes) == 1 else workload.name
+            name = survey.planned[0] if len(survey.planned) == 1 else workload.name
             return consult(context, survey, name, setup.variant)
         except blame.Unsupported as reason:
             pytest.skip(str(reason))
+
+    def pointed_at(self, context: Context, place: int) -> Workload:
+        """For the test that has this place among those that follow the survey up."""
+        if hasattr(self._items[0].config, "workerinput") and not self._failure:
+            self._of_the_suite(context)
+        if place > len(self._composed):
+            pytest.skip("the survey points at no further composed workload")
+        workload = self._composed[place - 1]
+        named = f"--pa-workloads={workload.name}"
+        context.rerun = commands.narrowed(context.rerun, named, "--pa-workers=0")
+        return workload
 
     def _stand_in(self, item: pytest.Item) -> str | None:
         """The surveyed workload that may spare this drain, which nobody asked for by name."""

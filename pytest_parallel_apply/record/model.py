@@ -106,6 +106,7 @@ class Sample(Cell, kw_only=True):
     leaks: dict[str, dict[str, float]] = {}  # by metric and memory context
     syscalls: dict[str, float] = {}  # by the function that makes them
     unconfirmed: bool = False  # whether it is only from the survey's first pass
+    derived: Literal["", "shrunk", "smaller"] = ""  # how its workload comes from its test's
 
     @property
     def rate(self) -> float:

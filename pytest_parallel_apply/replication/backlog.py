@@ -10,6 +10,7 @@ from .committer import Committer
 from .expectation import Expectation, Start
 from .sizing import rounded
 from .template import Template
+from .warming import warm_up
 
 _COLD_SECONDS = 0.012  # what the first transaction of a session takes more than later ones
 
@@ -94,7 +95,7 @@ def record(
     backlog = Backlog(pair, database, template.name, template.publications, origin)
     committer = Committer(pair, database, recipe, clients, seed)
     backlog.open()
-    committer.commit(warm_up_size(transactions, workers))
+    warm_up(template, backlog.source, committer, warm_up_size(transactions, workers))
     backlog.end_warm_up()
     warm, committer.failed = committer.tried, 0
     if seconds < math.inf and transactions > clients and not recipe.needs.predictable:

@@ -10,6 +10,7 @@ from ..postgres.database import Database
 from . import rows
 from .rows import Digest, Digests, Relation
 
+_SHOWN_ROWS = 5
 _MOST_OWN_ROWS = 100_000  # that are remembered, to keep them out of a list of wrong ones
 # A TRUNCATE gives a table, or each partition of it, a new file.
 _FILES = """
@@ -44,6 +45,13 @@ class Start:
     files: _Files = field(default_factory=dict)
     suspicion: str = ""
     statements: str = ""  # the workload's, as far as they are known
+    check: str = ""  # a query on the subscriber, which must return no row at the end
+    may_miss: Sequence[str] = ()  # the schemas in which changes may find no row; "" is any
+
+    @property
+    def tables(self) -> int:
+        """With each partition, and without our marker's."""
+        return len({(key[0], leaf) for key, leaves in self.files.items() for leaf in leaves}) - 1
 
     @classmethod
     def of(
@@ -93,6 +101,8 @@ class Expectation:
             if extra == rows.EMPTY and self._truncated(_files(source), table):
                 continue  # which took the subscriber's own rows too
             return rows.divergence(source, target, table, start.own_rows.get(table.key, Counter()))
+        if wrong := start.check and list(islice(target.execute(start.check), _SHOWN_ROWS)):
+            return "\n    ".join(["the workload's check returns rows:", *map(str, wrong)])
         return None
 
     def _truncated(self, files: _Files, table: Relation) -> list[str]:

@@ -10,10 +10,12 @@ from ..record import Message
 _LINE = re.compile(
     r"^\S+ \S+ UTC (?!client backend)[^[\n]*\[\d+\] (WARNING|LOG|NOTICE|INFO):  (.*)$", re.MULTILINE
 )
-# We ask for memory, hold the walsender at a lock, and start workers.
+# We ask for memory, hold the walsender at a lock, and start workers. A change that finds no row
+# fails the run, unless its workload means it to.
 _OURS = re.compile(
     r"logging memory contexts of|level: \d+; |Grand total: "
     r"|process \d+ (still waiting for|acquired) \w+ on relation 3600 "
+    r"|conflict detected on .* conflict=\w+_(missing|deleted)"
     r"|logical replication .*worker for subscription .* has (started|finished)"
 )
 _NAMES = re.compile(r'"[^"]*"')

@@ -152,7 +152,7 @@ class Pool:
             "autovacuum": "off",
             "checkpoint_timeout": "1d",
             "max_wal_size": "24GB" if self.settings.profile.full else "4GB",
-            "max_prepared_transactions": "32",
+            "max_prepared_transactions": "128",
             "wal_retrieve_retry_interval": "10ms",
             "wal_sender_timeout": "1d",
             "wal_receiver_timeout": "1d",

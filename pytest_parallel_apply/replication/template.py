@@ -1,6 +1,7 @@
 """A workload's tables and starting rows on both nodes of a pair, loaded once and then copied."""
 
 import re
+from dataclasses import replace
 
 from psycopg import sql
 
@@ -56,7 +57,9 @@ class Template:
             markers.install(source, target, all_tables=not recipe.publications)
             # The schema may have put rows of its own on each node, if the load made none.
             may_differ = bool(recipe.workload.subscriber().strip()) or not recipe.needs.plain_sql
-            self.start = Start.of(source, target, self.publications, may_differ, recipe.statements)
+            start = Start.of(source, target, self.publications, may_differ, recipe.statements)
+            may_miss = recipe.needs.may_miss or [""] * recipe.missing_rows
+            self.start = replace(start, check=recipe.check, may_miss=may_miss)
 
     def copy_on_publisher(self, stem: str) -> str:
         name = self.pair.new_name(stem)

@@ -1,18 +1,19 @@
 """Whether a run counts. Drains, counts, live load, table syncs and the oracle all end here."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ..errors import InvalidDrain, QueryError, WorkloadError
 from ..postgres import wal
 from ..postgres.database import Database
+from ..postgres.log import Log
 from .expectation import Expectation
 from .subscription import Subscription
 from .watchdog import check_health
 
 # A change that finds no row is only logged, and a later change can cover its tracks.
-_LOST_CHANGE = re.compile(rb"conflict=\w+_(missing|deleted)")
+_LOST_CHANGE = r"conflict=\w+_(missing|deleted)"
 # The classes of SQLSTATE that speak of the server: connection, resources, shutdown, system, bugs.
 _OF_THE_SERVER = ("08", "53", "57", "58", "XX")
 
@@ -30,9 +31,16 @@ def validate(
             wrong = wanted.mismatch(source, subscription.target)
         if wrong:
             raise _blamed(f"wrong rows on {node.name}{subscription.at}", wrong, wanted, source)
-    if wanted.digests and (lost := node.log.first(_LOST_CHANGE)):
+    if wanted.digests and (lost := _lost_change(node.log, wanted.start.may_miss)):
         raise _blamed(f"a change was lost on {node.name}", "\n  ".join(lost[:2]), wanted, source)
     return commits
+
+
+def _lost_change(log: Log, may_miss: Sequence[str]) -> list[str]:
+    if "" in may_miss:
+        return []
+    elsewhere = rf'relation "(?!({"|".join(may_miss)})\.)[^\n]*' * bool(may_miss)
+    return log.first(re.compile(f"{elsewhere}{_LOST_CHANGE}".encode()))
 
 
 def _blamed(what: str, details: str, wanted: Expectation, source: Database) -> Exception:

@@ -1,9 +1,9 @@
 """What the survey and the logs showed, in words. Findings with one cause are told once."""
 
-from ..judging import differences
+from ..judging import differences, growth
 from ..judging.differences import Difference, Side, Symptom
-from ..record import MALLOC, Record, unique
-from . import numbers
+from ..record import MALLOC, Record, Sample, unique
+from . import commands, numbers
 from .table import Table
 
 _WHO = {"apply": "apply worker", "decode": "walsender"}
@@ -14,7 +14,7 @@ _WHAT = {
     "stream_bytes": "bytes streamed",
 }
 _MOST_FUNCTIONS = 4
-_MOST_ROWS = 12
+_LONGEST_NAME = 40
 
 
 def groups(record: Record, side: Side) -> list[list[Difference]]:
@@ -24,14 +24,35 @@ def groups(record: Record, side: Side) -> list[list[Difference]]:
 
 
 def sentences(record: Record, side: Side) -> list[str]:
-    return [sentence(group) for group in groups(record, side)]
+    return [sentence(group, record) for group in groups(record, side)]
 
 
-def sentence(group: list[Difference]) -> str:
+def sentence(group: list[Difference], record: Record) -> str:
     first = group[0]
-    others = unique(_name(d) for d in group if _name(d) != _name(first))
-    also = f" The same shows in {numbers.listed(others, 3)}." if others else ""
-    return f"{'Good news: ' * (first.side == Side.BETTER)}{_finding(first)}.{also}"
+    told = [f"{'Good news: ' * (first.side == Side.BETTER)}{_finding(first)}."]
+    if first.is_shrunk and (what := record.workloads.get(first.cell.workload)):
+        told.append(f"That is: {what[0].lower() + what[1:] if what[1].islower() else what}")
+    for each in growth.of(first, record):
+        shares = [f"{r - 1:+.1%} at {n:,}" for r, n in zip(each.ratios, each.sizes, strict=True)]
+        told.append(f"The gap grows with the number in {each.parameter}: {', '.join(shares)}.")
+    others = unique(_name(d) for d in group if _name(d) != _name(first) and not _is_smaller(d))
+    if others:
+        short = [name for name in others if len(name) <= _LONGEST_NAME][:2]
+        rest = len(others) - len(short)
+        more = [f"{rest} more" if short else numbers.counted(rest, "other workload")] * bool(rest)
+        told.append(f"The same shows in {numbers.listed(short + more)}.")
+    return " ".join(told)
+
+
+def _is_smaller(difference: Difference) -> bool:
+    return isinstance(difference.cell, Sample) and difference.cell.derived == "smaller"
+
+
+def commands_for(record: Record) -> list[str]:
+    """For each shrunk finding, the command that shows it again."""
+    every = (group[0] for side in (Side.WORSE, Side.BETTER) for group in groups(record, side))
+    names = unique(first.cell.workload for first in every if first.is_shrunk)
+    return [commands.surveying(command, name) for command in record.commands[:1] for name in names]
 
 
 def _name(difference: Difference) -> str:
@@ -90,7 +111,8 @@ def _leaked(d: Difference, role: str) -> str:
 
 def coverage(record: Record) -> list[str]:
     """What the survey ruled out, in one line for all its workloads."""
-    surveyed = {s.workload for s in record.samples if record.facts(s.family).screening}
+    screened = (s for s in record.samples if record.facts(s.family).screening)
+    surveyed = {s.workload for s in screened if s.derived != "smaller"}
     if not surveyed:
         return []
     found = differences.by_cause(differences.of_record(record))
@@ -119,7 +141,9 @@ def tables(record: Record, brief: bool = False) -> list[Table]:
             continue
         role = _WHO[first.metric.partition("_")[0]]
         title = f"{first.cell.build} against {first.against}: the {role}'s instructions"
-        shown = group[: 3 if brief else None]
+        shown = group
+        if brief:
+            shown = [first, *(d for d in group[1:] if len(_name(d)) <= _LONGEST_NAME)][:3]
         rows = [
             [_name(d), f"{d.before:,.0f}", f"{d.after:,.0f}", numbers.change(d.after / d.before)]
             for d in shown

@@ -85,7 +85,7 @@ def junit(record: Record) -> str:
     for group in differences.groups(record, Side.WORSE):
         if (first := group[0]).is_fault:
             name = f"{first.metric} of {first.cell.build} in {first.cell.title}"
-            add(first.cell.test, name, "fail", differences.sentence(group), [])
+            add(first.cell.test, name, "fail", differences.sentence(group, record), [])
     for run in record.oracles:
         add(
             run.test,

@@ -91,4 +91,4 @@ def problems(figures: Figures) -> list[str]:
     record = figures.record
     failed = [failure(gate, figures) for gate in record.gates if fails(gate, record.strict)]
     faults = (group for group in differences.groups(record, Side.WORSE) if group[0].is_fault)
-    return [*map(differences.sentence, faults), *failed, *errors(record)]
+    return [*(differences.sentence(group, record) for group in faults), *failed, *errors(record)]

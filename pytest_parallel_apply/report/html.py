@@ -34,6 +34,7 @@ def render(record: Record) -> str:
         status=exit_status(record),
         headline=wording.headline(record),
         opening=findings.opening(figures),
+        again=differences.commands_for(record),
         problems=failures.problems(figures),
         caveats=caveats.caveats(record),
         overview=charts.overview(figures),

@@ -46,7 +46,8 @@ def render(record: Record) -> str:
         for name, text in files.items():
             heading = "\n".join(plain.paragraph(_ascii(f"{workload}, {name}:"), WIDTH))
             section(heading, _verbatim(_ascii(text)))
-    section("To repeat:", [line for command in record.commands for line in _command(command)])
+    repeating = [*differences.commands_for(record), *record.commands]
+    section("To repeat:", [line for command in repeating for line in _command(command)])
     return "\n".join(lines) + "\n"
 
 

@@ -12,6 +12,7 @@ def render(record: Record) -> str:
     figures = Figures(record)
     blocks = ["## Logical replication", _list(findings.opening(figures))]
     blocks.append(f"**{_text(wording.headline(record))}**")
+    blocks += map(_code, differences.commands_for(record))
     if problems := failures.problems(figures):
         blocks.append(_code("\n\n".join(problems)))
     shown = tables.results(figures) + cost_tables.differences(figures)

@@ -9,6 +9,7 @@ def render(record: Record, width: int = 100, explain: bool = False) -> str:
     """With `explain`, the attribution tables too. Failure messages carry their main finding."""
     figures = Figures(record)
     lines = [line for text in findings.opening(figures) for line in plain.paragraph(text, width)]
+    lines += [f"To see it again: {command}" for command in differences.commands_for(record)]
     shown = tables.results(figures, brief=True) + cost_tables.differences(figures, brief=True)
     shown += differences.tables(record, brief=True)
     shown += cost_tables.functions(figures, 5)[:4]

@@ -10,8 +10,22 @@ from ..record import OracleRun, Record, State
 from ..report import reasons
 from ..settings.model import MAX_WORKERS
 from ..settings.parsing import bounded, choice
-from ..workloads.scenarios import SCENARIOS
+from ..workloads.composed import naming
+from ..workloads.composed.scenario import ComposedScenario
+from ..workloads.composed.workload import Composed
+from ..workloads.recipe import Recipe
+from ..workloads.scenarios import SCENARIOS, Scenario
+from .blame import Unsupported
 from .context import Context
+
+
+def _scenario(name: str) -> Scenario:
+    if name.lower() not in SCENARIOS and naming.is_composed(name):
+        return ComposedScenario.of(Composed(name))
+    try:
+        return SCENARIOS[choice(name, list(SCENARIOS))]
+    except UsageError as error:
+        raise UsageError(f"scenario {error}") from None
 
 
 def consult(
@@ -20,17 +34,17 @@ def consult(
     """Raises after the last build if one that is under test diverged."""
     if workers is not None:
         bounded(workers, 1, MAX_WORKERS, "workers")
-    try:
-        scenario = SCENARIOS[choice(name, list(SCENARIOS))]
-    except UsageError as error:
-        raise UsageError(f"scenario {error}") from None
+    scenario = _scenario(name)
     scenario = replace(scenario, on_subscriber=f"{scenario.on_subscriber}\n{subscriber_sql}")
     pool, settings = context.pool, context.pool.settings
     record = Record(
         builds=pool.facts(), strict=settings.strict, workloads={scenario.name: scenario.description}
     )
+    recipe = Recipe(scenario, settings.profile)
+    if too_old := [b.label for b in pool.builds if b.major < recipe.needs.oldest_version]:
+        raise Unsupported(recipe.too_old(too_old[0]))
     context.parts.append(lambda: record)
-    for number, build in enumerate(context.setup(None, scenario.subscription).builds):
+    for number, build in enumerate(context.setup(None, recipe.subscription).builds):
         run = OracleRun(
             test=context.test,
             build=build.label,

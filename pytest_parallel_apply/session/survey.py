@@ -1,32 +1,38 @@
 """What `pa_survey` does: one measurement for many workloads, with its findings confirmed."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from typing import Literal
 
 from msgspec.structs import asdict, replace
 
 from ..errors import CheckFailed, Fault, UsageError
-from ..judging import differences, pairing
+from ..judging import differences, growth, pairing, pointing
 from ..judging.comparisons import Comparer, Comparison
-from ..judging.differences import Difference
+from ..judging.differences import Difference, Side, Symptom
 from ..judging.policy import judge_gate
 from ..judging.status import fails
 from ..postgres import valgrind
 from ..postgres.build import Build
-from ..record import Cause, Cell, Gate, Record, Sample
+from ..record import Cause, Cell, Gate, Record, Sample, unique
+from ..record.merging import absorb
 from ..replication.pool import Pool
-from ..report import failures
+from ..report import commands, failures
 from ..settings.parsing import lookup, printable
 from ..survey import stream
 from ..survey.facts import FACTS, Instrument, instrument_of
-from ..survey.surveyor import Surveyor
+from ..survey.surveyor import Readings, Surveyor
 from ..workloads.base import Workload
+from ..workloads.composed.workload import Composed
 from ..workloads.recipe import Recipe
-from . import blame
+from . import blame, shrinking
 from .budget import TimeBudget
 from .context import Context, policy_of
 
 _COUNTS = ("apply_instructions", "decode_instructions")
 _TRIES = 3  # of a difference that fails nothing, before the rest of its kind are let go
+_MOST_SHRUNK = 4  # findings
 _MOST_REPORTS = 8
 _UNFREED_MORE = 0.25  # blocks from malloc for each transaction
 _PEAK_MORE = 0.4  # MB
@@ -58,6 +64,9 @@ class Survey:
                 self._why_uncounted = str(error)
         self._surveyor = Surveyor(pool, builds, program)
         self._alone: set[Suspect] = set()
+        self._roles: dict[str, Literal["shrunk", "smaller"]] = {}
+        self._derived: dict[str, list[str]] = {}  # by the workload that they come from
+        self.planned = list(self.recipes)
 
     def _able(self, recipe: Recipe) -> list[str]:
         return [b.label for b in self._builds if b.major >= recipe.needs.oldest_version]
@@ -70,7 +79,7 @@ class Survey:
         surveyor, profile = self._surveyor, self._settings.profile
         recipes = [recipe for recipe in self.recipes.values() if self._able(recipe)]
         streams = stream.streams(recipes, self._able, profile, surveyor.lanes)
-        surveyor.take([(each, set(Instrument)) for each in streams])
+        surveyor.take([(each, _instruments(each.recipes[0])) for each in streams])
         tries: dict[object, int] = {}
         while budget.allows(urgent=True) and (suspects := self._suspects(tries)):
             self._alone |= suspects
@@ -81,10 +90,92 @@ class Survey:
                 alone = stream.Stream((recipe,), labels, profile, confirming=True)
                 jobs.append((alone, {each for other, each in suspects if other == name}))
             surveyor.take(jobs)
+        groups = differences.by_cause(differences.of_record(self.findings(self.planned)))
+        ranked = sorted(
+            groups, key=lambda g: (g[0].side != Side.WORSE, [*Symptom].index(g[0].symptom))
+        )
+        composed = (g for g in ranked if g[0].side != Side.SHARED and self._composed(g[0]))
+        for group in islice(composed, _MOST_SHRUNK):
+            if budget.allows(urgent=True) and not self._is_shrunk(group[0]):
+                self._shrink(group)
+
+    def _composed(self, difference: Difference) -> Composed | None:
+        workload = self.recipes[difference.cell.workload].workload
+        return workload if isinstance(workload, Composed) else None
+
+    def _is_shrunk(self, finding: Difference) -> bool:
+        """Whether a workload that another finding was shrunk to shows this one too."""
+        shrunk = (name for name, role in self._roles.items() if role == "shrunk")
+        found = differences.of_record(self.findings(shrunk))
+        return any(each.confirmed and finding.has_the_cause_of(each) for each in found)
+
+    def _shrink(self, group: Sequence[Difference]) -> None:
+        """What it is shrunk to is confirmed, and told by the test of the workload that it was."""
+        finding, how = group[0], instrument_of(group[0].metric)
+        origin, *alike = filter(None, map(self._composed, group))
+        probe = partial(self._probe, self._surveyor.readings[finding.cell.workload].commit_rate)
+        least = shrinking.shrunk(finding, origin.parts, [each.parts for each in alike], probe)
+        least = origin if least.parts == origin.parts else least
+        smaller = shrinking.smaller(least) if finding.symptom == Symptom.INSTRUCTIONS else []
+        probe(
+            [each for each in (least, *smaller) if (each.name, how) not in self._alone],
+            how,
+            True,
+            True,
+        )
+        self._roles |= dict.fromkeys((each.name for each in smaller), "smaller")
+        self._roles[least.name] = "shrunk"
+        test = least.name if least.name in self.planned else finding.cell.workload
+        told = {*self.planned, *(name for names in self._derived.values() for name in names)}
+        new = [each.name for each in (least, *smaller) if each.name not in told]
+        self._derived.setdefault(test, []).extend(new)
+
+    def _probe(
+        self,
+        commit_rate: float,
+        workloads: Sequence[Composed],
+        how: Instrument,
+        long: bool,
+        alone: bool,
+    ) -> Record:
+        """What a planned workload has given is replaced only by what confirms it."""
+        surveyor, profile = self._surveyor, self._settings.profile
+        recipes = [self.recipes.setdefault(w.name, Recipe(w, profile)) for w in workloads]
+        for recipe in recipes:
+            surveyor.readings.setdefault(recipe.name, Readings(commit_rate=commit_rate))
+        recipes = [
+            r for r in recipes if (r.name, how) not in self._alone and how in _instruments(r)
+        ]
+        if alone:
+            streams = [stream.Stream((r,), tuple(self._able(r)), profile, True) for r in recipes]
+            self._alone |= {(recipe.name, how) for recipe in recipes}
+        else:
+            recipes = [recipe for recipe in recipes if recipe.name not in self.planned]
+            streams = stream.streams(recipes, self._able, profile, surveyor.lanes, long)
+        surveyor.take([(each, {how}) for each in streams])
+        return self.findings(workload.name for workload in workloads)
+
+    def with_derived(self, names: Iterable[str]) -> list[str]:
+        return [each for name in names for each in (name, *self._derived.get(name, ()))]
+
+    def pointed_at(self) -> tuple[set[str], list[str], list[Workload]]:
+        """What needs no timing, what does, and the composed workloads that are to be timed."""
+        record = Record(against=self._settings.against)
+        for name in self.planned:
+            absorb(record, self.findings(self.with_derived([name]), name))
+        cleared, pointed = pointing.cleared(record)
+        found: list[Workload] = []
+        for first, *_ in differences.by_cause(differences.of_record(record)):
+            if workload := self._composed(first):
+                larger = [
+                    shrinking.enlarged(workload, g.parameter) for g in growth.of(first, record)
+                ]
+                found += larger or [workload] * (workload.name in pointed)
+        return cleared, pointed, unique(found)
 
     def _suspects(self, tries: dict[object, int]) -> set[Suspect]:
         """Of each kind of difference that nothing confirmed explains, the largest."""
-        record = self.findings(self.recipes)
+        record = self.findings(self.planned)
         found = differences.of_record(record)
         explained = {id(each) for group in differences.by_cause(found) for each in group}
         open_: list[tuple[object, bool, Suspect]] = [
@@ -152,7 +243,18 @@ class Survey:
             )
             samples = self._samples(cell)
             record.samples += samples
-            record.gates += [self._gate(cell, c, samples) for c in self._comparisons(cell)]
+            taken = {metric for sample in samples for metric in sample.values}
+            asked = (
+                c
+                for c in self._comparisons(cell)
+                if instrument_of(c.metric.name) in _instruments(recipe)
+                if name in self.planned or c.metric.name in taken
+            )
+            record.gates += [self._gate(cell, c, samples) for c in asked]
+            if not recipe.needs.countable and self._settings.workloads:
+                record.notes.append(
+                    f"the transactions of {name} are too large to count their instructions"
+                )
             record.workloads[name] = recipe.description
             record.sources |= {} if recipe.needs.listed else {name: recipe.shown_files}
         return record
@@ -162,11 +264,19 @@ class Survey:
         readings = self._surveyor.readings.get(cell.workload)
         every = readings.samples.items() if readings else ()
         return [
-            replace(s, **asdict(cell.moved_to(label)), round=10 * list(Instrument).index(how) + n)
+            replace(
+                s,
+                **asdict(cell.moved_to(label)),
+                round=10 * list(Instrument).index(how) + n,
+                derived=self._roles.get(cell.workload, ""),
+            )
             for (how, label), samples in every
             for n, s in enumerate(samples, 1)
             if readings and label not in readings.broken
             if how == Instrument.NATIVE or not self.why_uncounted
+            if cell.workload in self.planned
+            or cell.workload not in self._roles
+            or not s.unconfirmed
         ]
 
     def _comparisons(self, cell: Cell) -> list[Comparison]:
@@ -216,6 +326,10 @@ class Survey:
         return blame.fault(able, self._labels, broken, len(broken) < len(able))
 
 
+def _instruments(recipe: Recipe) -> set[Instrument]:
+    return set(Instrument) if recipe.needs.countable else {Instrument.NATIVE}
+
+
 def _is_a_report(difference: Difference, found: Sequence[Difference]) -> bool:
     """Once a second a process reports its statistics, in whichever step it then is."""
     alike = sum(each.topic == difference.topic for each in found)
@@ -225,7 +339,11 @@ def _is_a_report(difference: Difference, found: Sequence[Difference]) -> bool:
 
 def consult(context: Context, survey: Survey, name: str, variant: str = "") -> list[Sample]:
     """Bring one workload's findings to its test. Its leaks and messages are raised for later."""
-    record = survey.findings([name], context.test, variant)
+    record = survey.findings(survey.with_derived([name]), context.test, variant)
+    if context.built_in and (
+        least := [s.workload for s in record.samples if s.derived == "shrunk"]
+    ):
+        context.rerun = commands.surveying(context.rerun, least[0])
     if not record.samples and not record.gates and not survey.broken(name):
         raise blame.Unsupported(survey.recipes[name].too_old(record.labels[0]))
     _lighten(record)

@@ -8,6 +8,7 @@ from ..replication import markers
 from ..replication.backlog import Backlog
 from ..replication.committer import Committer
 from ..replication.template import Template
+from ..replication.warming import warm_up
 from .stream import Member
 
 
@@ -59,7 +60,10 @@ def record(
         done = 0
         while done < len(planned := sizes(member, committer)):
             start, before = markers.commit_numbered(backlog.source, next(numbers)), committer.tried
-            committer.commit(planned[done])
+            if done or member.schema:
+                committer.commit(planned[done])
+            else:
+                warm_up(template, backlog.source, committer, planned[done])
             end, done = markers.commit(backlog.source), done + 1
             if purging:
                 backlog.source.execute(log_running)

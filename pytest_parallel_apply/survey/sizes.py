@@ -9,7 +9,6 @@ _STEP_SECONDS, _CONFIRMING_SECONDS = 0.3, 0.5  # of the publisher's time
 _MOST_CONFIRMING, _CONFIRMING_ROWS = 20_000, 100_000
 _PEAK_ROWS, _PEAK_SECONDS = 30_000, 2  # large transactions get longer, for a peak to build up
 _APART_ROWS = 2000
-_VISITS, _FILLING_SECONDS = 10, 60  # transactions for each table, and the most time for those
 _LARGER_COUNT = 2  # times, when a count is confirmed
 _COUNTED_CPU = 0.005  # seconds that a counted step may take natively; Callgrind takes 50 times that
 
@@ -28,12 +27,10 @@ def native(work: int, commit_rate: float, apart: bool) -> list[int]:
     return [_fitted(_NATIVE_ROWS, work, _WARM_UP), *[step] * _NATIVE_STEPS]
 
 
-def confirming(work: int, commit_rate: float, tables: int) -> list[int]:
-    """The warm-up meets every table, since caches that are still filling look like a leak."""
+def confirming(work: int, commit_rate: float) -> list[int]:
     for_a_peak = min(_PEAK_ROWS / max(1, work), _PEAK_SECONDS * commit_rate) * (work >= _MOST)
     most = min(_MOST_CONFIRMING, max(_CONFIRMING_SECONDS * commit_rate, for_a_peak))
-    filling = min(_VISITS * tables, _FILLING_SECONDS * commit_rate) * (tables > _MOST)
-    warm_up = max(_fitted(_NATIVE_ROWS, work, _WARM_UP), int(filling))
+    warm_up = _fitted(_NATIVE_ROWS, work, _WARM_UP)
     return [warm_up, *[_fitted(_CONFIRMING_ROWS, work, most)] * _CONFIRMING_STEPS]
 
 

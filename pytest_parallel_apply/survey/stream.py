@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ..postgres.database import Database
+from ..record import unique
 from ..settings.model import Profile
 from ..workloads.base import Needs, Workload
 from ..workloads.recipe import Recipe
@@ -47,7 +48,8 @@ class _Housed(Workload):
         return self._inner.pgbench_options()
 
     def workload_options(self) -> Mapping[str, object]:
-        return {"publications": list(map(self._renamed, self._recipe.publications))}
+        publications = list(map(self._renamed, self._recipe.publications))
+        return {"publications": publications, "check": self._renamed(self._recipe.check)}
 
     def _pa_warm_up(self, publisher: Database, transactions: int) -> None:
         self._inner._pa_warm_up(publisher, transactions)
@@ -100,12 +102,22 @@ class _Together(Workload):
         return {member.name: member.recipe.statements for member in self._members}
 
     def workload_options(self) -> Mapping[str, object]:
-        own = [name for member in self._members for name in member.recipe.publications]
+        own = unique(name for member in self._members for name in member.recipe.publications)
+        checks = [
+            f"SELECT '{member.name}', wrong::text FROM ({member.recipe.check}) wrong"
+            for member in self._members
+            if member.recipe.check
+        ]
         settings = _walsender_settings(self._members[0].original)
-        return {"publications": [_PUBLICATION, *own], "publisher_settings": settings}
+        return {
+            "publications": [_PUBLICATION, *own],
+            "publisher_settings": settings,
+            "check": " UNION ALL ".join(checks),
+        }
 
     def _pa_needs(self, profile: Profile) -> Needs:
-        return Needs(plain_sql=True)
+        may_miss = [member.schema for member in self._members if member.original.missing_rows]
+        return Needs(plain_sql=True, may_miss=may_miss)
 
 
 def _walsender_settings(recipe: Recipe) -> dict[str, str]:
@@ -158,17 +170,18 @@ def streams(
     labels: Callable[[Recipe], Sequence[str]],
     profile: Profile,
     lanes: int,
+    confirming: bool = False,
 ) -> list[Stream]:
     """As few as can be, unless there are more `lanes` to keep busy."""
     groups: dict[object, list[Recipe]] = {}
     for recipe in recipes:
         options = sorted(recipe.subscription.items()), sorted(_walsender_settings(recipe).items())
-        shares = recipe.needs.database_names is not None
-        key = (ascii(options), *labels(recipe)) if shares else recipe
+        shares = recipe.needs.database_names is not None and recipe.needs.countable
+        key = (ascii((options, recipe.needs.company)), *labels(recipe)) if shares else recipe
         groups.setdefault(key, []).append(recipe)
     most = -(-len(recipes) // lanes)
     return [
-        Stream(tuple(group[start : start + most]), tuple(labels(group[0])), profile)
+        Stream(tuple(group[start : start + most]), tuple(labels(group[0])), profile, confirming)
         for group in groups.values()
         for start in range(0, len(group), most)
     ]

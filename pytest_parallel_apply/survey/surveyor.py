@@ -24,7 +24,7 @@ from .recording import Recording, record
 from .stream import Member, Stream
 
 _MOST_LANES = 8
-_MOST_AT_ONCE = 12  # streams on one pair; each counted one keeps its processes until the end
+_MOST_AT_ONCE = 16  # streams on one pair; each counted one keeps its processes until the end
 _SETTINGS = {
     "max_locks_per_transaction": "512",  # a stream's tables are made in one transaction
     "max_replication_slots": str(4 * _MOST_AT_ONCE),
@@ -42,7 +42,6 @@ class Readings:
     broken: dict[str, Error] = field(default_factory=dict)
     commit_rate: float = math.inf  # or that of apply, if it is lower
     cpu_seconds: float = 0.0
-    tables: int = 0  # that its transactions may pick from at random
 
 
 class Surveyor:
@@ -178,8 +177,7 @@ class Surveyor:
 
     def _steps(self, stream: Stream, recipe: Recipe, commit_rate: float = math.inf) -> list[int]:
         if stream.confirming:
-            known = self.readings[recipe.name]
-            return sizes.confirming(recipe.work, known.commit_rate, known.tables)
+            return sizes.confirming(recipe.work, self.readings[recipe.name].commit_rate)
         return sizes.native(recipe.work, commit_rate, apart=len(stream.recipes) == 1)
 
     def _options(self, pair: Pair, stream: Stream) -> Mapping[str, str]:
@@ -210,8 +208,6 @@ class Surveyor:
             readings = self.readings[name]
             readings.samples[Instrument.NATIVE, pair.build.label] = [sample]
             readings.cpu_seconds = max(readings.cpu_seconds, reading.cpu_seconds)
-            if len(stream.recipes) == 1 and not stream.recipes[0].needs.exact_rows:
-                readings.tables = len(template.start.files)
             if not stream.confirming:
                 rates = recording.commit_rates[name], reading.transactions / reading.seconds
                 readings.commit_rate = min(readings.commit_rate, *rates)
@@ -227,7 +223,7 @@ class Surveyor:
             seconds=seconds,
             transactions=count,
             machine=self._pool.machine.name,
-            unconfirmed=not stream.confirming,
+            unconfirmed=not stream.confirming or len(stream.recipes) > 1,
         )
 
     def _count(self, streams: Sequence[Stream], instrument: Instrument, program: Path) -> None:
@@ -288,7 +284,7 @@ class Surveyor:
                 samples.append(self._sample(pair, stream, member.name, count, seconds))
                 counting.fill(samples[-1], profiles[number], instrument, named)
             self.readings[member.name].samples[instrument, pair.build.label] = samples
-            if stream.confirming and (out := self._settings.out):
+            if not samples[-1].unconfirmed and (out := self._settings.out):
                 (out / "profiles").mkdir(exist_ok=True)
                 name = file_name(f"{member.name}-{pair.build.label}-{instrument}_instructions")
                 shutil.copyfile(profiles[-1], out / "profiles" / f"callgrind.out.{name}")

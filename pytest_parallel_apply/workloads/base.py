@@ -32,12 +32,25 @@ class Needs:
     exact_rows: bool = False  # whether rows_per_transaction is exact
     predictable: bool = False  # whether it also tells how heavy a transaction is
     light_warm_up: bool = False
+    warms_itself: bool = False  # whether its first transaction meets all its tables
+    countable: bool = True  # whether the survey is to count its instructions
     plain_sql: bool = False  # whether its SQL runs without psql, and gives both nodes equal rows
     listed: bool = False  # whether `workloads NAME` prints its SQL, so that no report need carry it
     optional: bool = False  # whether a sweep may pass over it where pgbench is needed
     # How its publications' and schemas' names begin, if it can share a database by renaming them.
     database_names: Sequence[str] | None = None
+    may_miss: Sequence[str] = ()  # the schemas in which changes may find no row
+    company: Sequence[str] = ()  # it shares a database only with those that have the same
     pipelined: Sequence[str] = ()  # its scripts without BEGIN and COMMIT, if round trips dominate
+
+
+@dataclass(frozen=True)
+class Portable:
+    """What takes the place of a workload's Python when it is written as files."""
+
+    load: str = ""  # for a backlog of `:pa_transactions`
+    script: str = ""
+    clients: int | None = None
 
 
 class _Yielding:
@@ -130,6 +143,9 @@ class Workload(ABC):
 
     def _pa_warm_up(self, publisher: Database, transactions: int) -> None:
         self.commit(publisher, transactions)
+
+    def _pa_portable(self) -> Portable:
+        return Portable()
 
     def _source(self, part: str) -> str:
         """How an error names `part`, which is a method above or the name of a script."""

@@ -11,27 +11,27 @@ from ..settings.model import PROFILES, Profile
 from ..settings.parsing import nearest
 from .base import Workload
 from .builtin.shape import BuiltIn
+from .composed import naming
+from .composed.feature import FEATURES
+from .composed.workload import Composed
 from .folder import Folder
 
 _MAILS = ("hot", "indep", "tpcb")
 # The files of builtin/ that make the catalog, in the order in which they run.
 _CATALOG = (
+    "compositions",
     "bulk",
     "wide_rows",
     "toast",
     "indexes",
-    "replica_trigger",
     "identity_full",
     "partitions",
     "subxacts",
     "spilling",
     "many_tables",
     "ddl_long_txn",
-    "filters",
-    "truncate",
-    "two_phase",
+    "row_filter",
     "binary",
-    "generated",
 )
 
 
@@ -89,7 +89,9 @@ def parse(name: str) -> Workload:
             return found[0]._of_size(found[1])
         except UsageError as error:
             raise UsageError(f"{name}: {error}{nearest(name, spellings(['1']))}") from None
-    hint = nearest(name, spellings(re.findall(r"[0-9]+", name) or ["10"]))
+    if naming.is_composed(name):
+        return Composed(name)
+    hint = nearest(name, [*spellings(re.findall(r"[0-9]+", name) or ["10"]), *FEATURES])
     raise UsageError(
         f"{name!r} is neither a folder nor a built-in workload, which "
         f"`pytest-parallel-apply workloads` lists{hint}"

@@ -16,6 +16,7 @@ from . import options
 from .base import Needs, Workload
 
 MAX_FILE_BYTES = 64 << 20
+COUNT_VARIABLE = "pa_transactions"
 MAX_SCRIPTS = 128  # pgbench's own limit
 _SQL_FILES = ("schema.sql", "load.sql", "subscriber.sql")
 _OPTIONS_FILE = "workload.toml"
@@ -112,7 +113,9 @@ class Folder(Workload):
         return self._sql["schema.sql"]
 
     def load(self, transactions: int) -> str:
-        return self._sql.get("load.sql", "")
+        text = self._sql.get("load.sql", "")
+        # On the first line, so that errors keep their line numbers.
+        return f"\\set {COUNT_VARIABLE} {transactions} \\\\ " * (COUNT_VARIABLE in text) + text
 
     def subscriber(self) -> str:
         return self._sql.get("subscriber.sql", "")

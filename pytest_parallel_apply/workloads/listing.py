@@ -7,6 +7,7 @@ from ..errors import UsageError
 from ..settings.model import PROFILES
 from . import catalog
 from .base import Workload
+from .composed.feature import FEATURES
 from .recipe import Recipe
 from .scenarios import SCENARIOS
 
@@ -28,18 +29,28 @@ def overview(width: int) -> str:
             lines.append(f"{usual.name}  ({forms})")
             lines += textwrap.wrap(text, width, initial_indent="    ", subsequent_indent="    ")
         lines.append("")
-    return "\n".join([*lines, "Give a name to see its SQL."])
+    lines += ["Features, which make a workload such as update+toast+row_filter:", ""]
+    for name, feature in FEATURES.items():
+        text = feature.words.format("N") + f"; N is {feature.size} if left out" * bool(feature.size)
+        text += f"; from PostgreSQL {feature.oldest_version}" * (feature.oldest_version > 15)
+        head = f"{name}{'<N>' * bool(feature.size)}".ljust(27)
+        lines += textwrap.wrap(text, width, initial_indent=head, subsequent_indent=" " * len(head))
+    return "\n".join([*lines, "", "Give a name to see its SQL, and --out to write it as files."])
 
 
-def sql(name: str) -> str:
-    """Of the workload, of the correctness check, or of both where they share the name."""
+def named(name: str) -> list[Recipe]:
+    """The workload, the correctness check, or both where they share the name."""
     found: list[Workload] = [SCENARIOS[name]] if name in SCENARIOS else []
     try:
         found.insert(0, catalog.parse(name))
     except UsageError:
         if not found:
             raise
-    return "\n\n".join(_sql(Recipe(workload, PROFILES["quick"])) for workload in found)
+    return [Recipe(workload, PROFILES["quick"]) for workload in found]
+
+
+def sql(name: str) -> str:
+    return "\n\n".join(map(_sql, named(name)))
 
 
 def _sql(recipe: Recipe) -> str:

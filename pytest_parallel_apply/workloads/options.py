@@ -19,6 +19,8 @@ class Options(Struct, kw_only=True):
     publications: list[str] = []
     protocol: Literal["simple", "extended", "prepared"] | None = None
     clients: Annotated[int, Meta(ge=1, le=MAX_CLIENTS)] | None = None
+    check: str = ""
+    missing_rows: bool = False
     scripts: dict[str, Annotated[int, Meta(ge=0, le=1_000_000)]] = {}
     variables: dict[str, Value] = {}
     publisher_settings: dict[str, Value] = {}
@@ -26,7 +28,7 @@ class Options(Struct, kw_only=True):
 
 
 _KEYS = Options.__struct_fields__
-_RESERVED = ("pa_first", "pa_clients", "pa_warm_up", "pa_build", "client_id")
+_RESERVED = ("pa_first", "pa_clients", "pa_warm_up", "pa_build", "pa_transactions", "client_id")
 
 
 def read(table: Mapping[str, object], source: str) -> Options:
@@ -42,7 +44,7 @@ def read(table: Mapping[str, object], source: str) -> Options:
         # Entry by entry, because msgspec does not say which entry of a table was wrong.
         entries = value.items() if isinstance(value, Mapping) else [("", None)]
         for name, entry in entries:
-            if key == "variables" and name in ("publications", "protocol"):
+            if key == "variables" and name in ("publications", "protocol", "missing_rows"):
                 raise refuse(f"{key}.{name}", "this key belongs above the first [table]")
             if key == "scripts" and isinstance(entry, Mapping):
                 raise refuse(f"{key}.{name}", "a file name with a dot needs quotes")

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from ..errors import UsageError
 from ..settings.parsing import Threshold, nearest
 from .catalog import CATALOG_KINDS, spellings
+from .composed.feature import FEATURES
+from .composed.naming import split
 
 
 def check_pattern(threshold: Threshold, workloads: Iterable[str], others_exist: bool) -> bool:
@@ -19,6 +21,7 @@ def check_pattern(threshold: Threshold, workloads: Iterable[str], others_exist: 
     numbers = {n[:9] for n in re.findall(r"[0-9]+", concrete)} | {"1", "4"}
     numbers = {str(int(lead + n)) for n in numbers for lead in ("", "1")}
     names = [*dict.fromkeys(workloads), *spellings(numbers)]
+    names += [re.sub(r"-w.*", "", concrete)] * _is_composed(concrete)
     names += [
         f"busy{busy}{tables}{rows}"
         for busy in numbers
@@ -35,6 +38,12 @@ def check_pattern(threshold: Threshold, workloads: Iterable[str], others_exist: 
     if others_exist and not close and not is_malformed(pattern):
         return False
     raise UsageError(f"no cell could match the pattern {pattern!r}{nearest(pattern, cells)}")
+
+
+def _is_composed(pattern: str) -> bool:
+    """Whether it is made of features, so that it can stand for a workload's name."""
+    parts = filter(None, re.split(r"[+*]", re.sub(r"-w.*", "", pattern)))
+    return all(split(part)[0] in FEATURES for part in parts)
 
 
 def is_malformed(pattern: str) -> bool:

@@ -27,6 +27,7 @@ class Recipe:
         chosen = options.read(given(), self.source("options"))
         self.description = chosen.description or workload.description
         self.publications = chosen.publications
+        self.check, self.missing_rows = chosen.check.strip().rstrip(";"), chosen.missing_rows
         self.chosen_clients = chosen.clients
         self.variables = options.as_text(chosen.variables)
         self.subscription = _lowered(options.as_text(chosen.subscription))
@@ -69,6 +70,10 @@ class Recipe:
     def work(self) -> int:
         """Roughly what a transaction takes, in rows."""
         return self.needs.work or self.workload.rows_per_transaction
+
+    @property
+    def has_rows_for_each_transaction(self) -> bool:
+        return self.workload.load(1) != self.workload.load(1_000_000)
 
     def too_old(self, label: str) -> str:
         oldest = self.needs.oldest_version

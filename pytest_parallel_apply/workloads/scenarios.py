@@ -35,12 +35,12 @@ _SCHEMA = """
         INSERT INTO commits VALUES (v);
     END $$;
 """
-_DRAW = f"""
+DRAW = f"""
 \\set a random(1, {_ACCOUNTS})
 \\set b random(1, {_ACCOUNTS})
 \\set dice random(1, 100)
 """
-_STEP = "SELECT step(:a, :b, :dice);\n"
+STEP = "SELECT step(:a, :b, :dice);\n"
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Scenario(Workload):
     work: str = ""
     rows: str = ""
     on_subscriber: str = ""
-    script: str = _STEP
+    script: str = STEP
     subscription: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -76,7 +76,10 @@ class Scenario(Workload):
         return self.on_subscriber
 
     def scripts(self) -> Mapping[str, str]:
-        return {"step": _DRAW + self.script}
+        return {"step": DRAW + self.script}
+
+    def workload_options(self) -> Mapping[str, object]:
+        return {"subscription": dict(self.subscription)}
 
     def publisher_settings(self) -> Mapping[str, str]:
         return {"logical_decoding_work_mem": "64kB", "deadlock_timeout": "20ms"}
@@ -117,7 +120,7 @@ _TWO_PHASE = Scenario(
     "Prepared transactions, some rolled back, among ordinary ones.",
     script=f"""
 BEGIN;
-{_STEP}
+{STEP}
 \\if :dice <= 30
     COMMIT;
 \\else

@@ -19,6 +19,7 @@ from ...replication.cutting import Cutter
 from ...replication.meter import Meter, worker_share
 from ...replication.subscription import Subscription
 from ...replication.template import Template
+from ...replication.warming import warm_up
 from ...replication.watchdog import Watchdog
 from ...settings.model import MAX_CLIENTS, Settings
 from ...settings.parsing import bounded
@@ -54,7 +55,7 @@ class LiveRun:
             self._database, template.publications, arm.workers, forced, options
         )
         self.committer = trial.committer(pair, self._database)
-        self.committer.commit(trial.warm_up)
+        warm_up(template, self._source, self.committer, trial.warm_up)
         self._start = markers.commit(self._source)
         with pair.doing("warming up"):
             cutter = Cutter(pair)

@@ -1,5 +1,6 @@
 from collections.abc import Mapping
 
+from ..base import Portable
 from .shape import NEXT, Shape
 
 TABLE = "CREATE TABLE readings (id bigint PRIMARY KEY, sensor int, value float8, taken timestamptz)"
@@ -8,19 +9,6 @@ TABLE = "CREATE TABLE readings (id bigint PRIMARY KEY, sensor int, value float8,
 def readings(first: str, last: str) -> str:
     return f"""INSERT INTO readings
         SELECT n, n % 100, n / 7.0, now() FROM generate_series({first}, {last}) n;"""
-
-
-class BulkInsert(Shape):
-    """Each transaction inserts N rows into a table with a primary key."""
-
-    _stem, _usual_size, _feature = "bulk_insert", 1000, "bulk inserts"
-
-    def schema(self) -> str:
-        return TABLE
-
-    def scripts(self) -> Mapping[str, str]:
-        keys = f"\\set low :first * {self.size} + 1\n\\set high :low + :n - 1\n"
-        return {"insert": NEXT + self._lighter + keys + readings(":low::bigint", ":high::bigint")}
 
 
 class BulkDelete(Shape):
@@ -34,6 +22,9 @@ class BulkDelete(Shape):
 
     def load(self, transactions: int) -> str:
         return readings("1", str(transactions * self.size))
+
+    def _pa_portable(self) -> Portable:
+        return Portable(load=readings("1", f":pa_transactions::bigint * {self.size}"))
 
     def scripts(self) -> Mapping[str, str]:
         keys = f"\\set low :first * {self.size}\n\\set high :low + :n\n"

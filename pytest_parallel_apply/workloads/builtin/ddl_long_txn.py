@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..base import Portable
 from .shape import SPILL, Shape
 
 if TYPE_CHECKING:
@@ -31,6 +32,11 @@ class DdlLongTxn(Shape):
                 END LOOP;
             END $$;
         """
+
+    def _pa_portable(self) -> Portable:
+        """One session can keep a transaction open only by preparing it."""
+        long = "BEGIN;\nINSERT INTO notes VALUES (1), (2);\nPREPARE TRANSACTION 'long';"
+        return Portable(script=f"{long}\nCALL churn({self.size});\nCOMMIT PREPARED 'long';")
 
     def commit(self, publisher: Database, transactions: int) -> None:
         self._stay_open(publisher, transactions, self.size)

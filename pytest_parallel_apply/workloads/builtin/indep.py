@@ -3,7 +3,7 @@ from dataclasses import dataclass, field, replace
 
 from ...settings.model import Profile
 from ...settings.parsing import bounded
-from ..base import Needs
+from ..base import Needs, Portable
 from .hot import ADD_EVENT, EVENTS
 from .shape import BuiltIn
 
@@ -52,6 +52,10 @@ class Indep(BuiltIn):
     def load(self, transactions: int) -> str:
         count = max(self.rows, transactions * self.rows_per_transaction)
         return f"INSERT INTO rows SELECT generate_series(1, {count}), 0"
+
+    def _pa_portable(self) -> Portable:
+        count = f"greatest({self.rows}, :pa_transactions::bigint * {self.rows_per_transaction})"
+        return Portable(load=f"INSERT INTO rows SELECT generate_series(1, {count}), 0")
 
     def scripts(self) -> Mapping[str, str]:
         k = self.rows_per_transaction

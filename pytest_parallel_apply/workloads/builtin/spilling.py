@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+from ...settings.model import MAX_CLIENTS
+from ..base import Portable
 from .shape import SPILL, Shape
 
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ class Interleaved(Shape):
 
     _stem, _usual_size, _feature = "interleaved", 32, "choosing what to spill; decoding memory"
     _largest_size = 80
+    _INSERT = "INSERT INTO notes SELECT n, 'a short note' FROM generate_series(1, 25) n"
     _options = SPILL
 
     @property
@@ -53,8 +56,12 @@ class Interleaved(Shape):
     def schema(self) -> str:
         return "CREATE TABLE notes (n int, body text)"
 
+    def _pa_portable(self) -> Portable:
+        script = "\n".join(["BEGIN;", *[f"{self._INSERT};"] * 4, "COMMIT;"])
+        return Portable(script=script, clients=min(self.size, MAX_CLIENTS))
+
     def commit(self, publisher: Database, transactions: int) -> None:
-        insert = "INSERT INTO notes SELECT n, 'a short note' FROM generate_series(1, 25) n"
+        insert = self._INSERT
         with ExitStack() as stack:
             count = min(self.size, transactions)
             sessions = [stack.enter_context(publisher.connect()) for _ in range(count)]

@@ -3,7 +3,7 @@ from dataclasses import dataclass, field, replace
 
 from ...settings.model import Profile
 from ...settings.parsing import bounded
-from ..base import Needs
+from ..base import Needs, Portable
 from .shape import BuiltIn
 
 MAX_SCALE = 10_000
@@ -60,6 +60,9 @@ class Tpcb(BuiltIn):
 
     def pgbench_options(self) -> Sequence[str]:
         return ("--builtin=tpcb-like", *super().pgbench_options())
+
+    def _pa_portable(self) -> Portable:
+        return Portable(script=f"BEGIN;\n{_writes(self.branches)}\nCOMMIT;")
 
     def _pa_fitted(self, profile: Profile) -> "Tpcb":
         return replace(self, _default_scale=profile.tpcb_scale)

@@ -1,0 +1,1 @@
+"""Workloads that are put together from features, and named by them."""

@@ -1,0 +1,35 @@
+"""What happens between the transactions."""
+
+from ..design import Design
+from ..feature import Feature
+
+_ALTER = "ALTER TABLE public.items ALTER n SET STATISTICS 100"  # it changes nothing but the caches
+
+
+@Feature("after an invalidation of the table on the publisher")
+def altered_table(design: Design, _: int) -> None:
+    design.between.append(f"{_ALTER};")
+    design.overhead += 10
+
+
+@Feature("after ALTER PUBLICATION")
+def altered_publication(design: Design, _: int) -> None:
+    actions = "insert, update, delete, truncate"
+    design.between.append(f"ALTER PUBLICATION chosen SET (publish = '{actions}');")
+    design.overhead += 20
+
+
+@Feature("after an invalidation of the table on the subscriber")
+def altered_subscriber(design: Design, _: int) -> None:
+    design.on_both.append("CREATE TABLE nudges (n int)")
+    design.side_tables.append("nudges")
+    design.add_trigger("nudge", "BEFORE INSERT", f"{_ALTER}; RETURN NEW;", table="nudges")
+    design.between.append("INSERT INTO nudges VALUES (1);")
+    design.overhead += 20
+
+
+@Feature("beside a published sequence", oldest_version=19)
+def sequences(design: Design, _: int) -> None:
+    design.on_both += ["CREATE SEQUENCE tickets", "CREATE PUBLICATION chosen_all FOR ALL SEQUENCES"]
+    design.side_publications.append("chosen_all")
+    design.between.append("SELECT setval('tickets', :first + 1);")

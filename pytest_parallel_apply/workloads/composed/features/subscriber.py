@@ -1,0 +1,85 @@
+"""What the subscriber and its subscription have of their own."""
+
+from ..design import Design
+from ..feature import Feature
+
+
+@Feature("under {} more indexes on the subscriber", 2, 100)
+def indexes(design: Design, size: int) -> None:
+    kinds = ("CREATE UNIQUE INDEX ON {table} (id, n)", "CREATE INDEX ON {table} (n, id)")
+    design.on_subscriber += [kinds[n % 2] for n in range(size)]
+    design.weight += size / 2
+
+
+def _log(design: Design, name: str, when: str) -> None:
+    """Every row must be in the log as it now is."""
+    design.on_subscriber += [
+        f"CREATE TABLE {name} (id bigint, n int)",
+        f"INSERT INTO {name} SELECT id, n FROM {{table}}",
+    ]
+    body = f"INSERT INTO public.{name} VALUES (NEW.id, NEW.n); RETURN coalesce(NEW, OLD);"
+    design.add_trigger(name, f"{when} INSERT OR UPDATE OR DELETE", body)
+    unseen = f"SELECT id, n FROM public.{{table}} EXCEPT TABLE public.{name}"
+    design.checks.append(f"SELECT id FROM ({unseen}) unseen")
+    design.weight += 2
+
+
+@Feature("with a BEFORE trigger on the subscriber")
+def before_trigger(design: Design, _: int) -> None:
+    _log(design, "announced", "BEFORE")
+
+
+@Feature("with an AFTER trigger on the subscriber")
+def after_trigger(design: Design, _: int) -> None:
+    _log(design, "audit", "AFTER")
+
+
+@Feature("in binary")
+def binary(design: Design, _: int) -> None:
+    design.subscription["binary"] = True
+
+
+@Feature("with origin = none", oldest_version=16)
+def origin_none(design: Design, _: int) -> None:
+    design.subscription["origin"] = "none"
+
+
+@Feature("with changes that carry an origin")
+def origin(design: Design, _: int) -> None:
+    design.on_both.append(
+        "CREATE FUNCTION take_origin(name text) RETURNS void LANGUAGE plpgsql AS $$\nBEGIN\n"
+        "    IF pg_replication_origin_oid(name) IS NULL THEN\n"
+        "        PERFORM pg_replication_origin_create(name);\n    END IF;\n"
+        "    PERFORM pg_replication_origin_session_setup(name);\nEND $$"
+    )
+    take = "SELECT take_origin('elsewhere :client_id');"
+    stamp = "SELECT pg_replication_origin_xact_setup(pg_current_wal_lsn(), clock_timestamp());"
+    leave = "SELECT pg_replication_origin_session_reset();"
+    if design.subscription.get("origin") != "none":
+        design.before.append(take)
+        design.last.append(stamp)
+        design.after.append(leave)
+        return
+    # The subscriber does not want them, and would fail if they came.
+    design.on_both.append("CREATE TABLE relayed (id bigint PRIMARY KEY)")
+    design.side_tables.append("relayed")
+    design.on_subscriber.append("ALTER TABLE relayed ADD CONSTRAINT has_an_origin CHECK (false)")
+    both = ["INSERT INTO relayed VALUES (:first);", "DELETE FROM relayed WHERE id = :first;"]
+    design.between += [take, "BEGIN;", *both, stamp, "COMMIT;", leave]
+
+
+@Feature("with updates and deletes that find no row on the subscriber")
+def conflict(design: Design, _: int) -> None:
+    design.add_trigger("refuse", "BEFORE INSERT", "RETURN CASE WHEN NEW.id >= 0 THEN NEW END;")
+    design.statements += [
+        "INSERT INTO {table} (id) VALUES (-1 - low)",
+        "UPDATE {table} SET n = 1 WHERE id = -1 - low",
+        "DELETE FROM {table} WHERE id = -1 - low",
+    ]
+    design.loses_changes = True
+    design.overhead += 10
+
+
+@Feature("with retain_dead_tuples", oldest_version=19)
+def retain_dead_tuples(design: Design, _: int) -> None:
+    design.subscription["retain_dead_tuples"] = True
