@@ -70,7 +70,7 @@ def extra_columns(design: Design, _: int) -> None:
     design.checks.append("SELECT id FROM public.{table} WHERE region IS DISTINCT FROM 'west'")
 
 
-@Feature("in {} partitions", 3, 2000, Growth(200, 2000, "update+rows"), group="partitions")
+@Feature("in {} partitions", 3, 2000, Growth(100, 2000, "update+rows"), group="partitions")
 def partitioned(design: Design, size: int) -> None:
     design.publisher.partitions = design.subscriber.partitions = size
 

@@ -42,7 +42,7 @@ def _overflow(design: Design) -> None:
     design.settings["logical_decoding_work_mem"] = "64kB"
     if design.rows < _FILLS_MEMORY:
         design.ballast = ["SELECT pg_logical_emit_message(true, 'ballast', repeat('x', 66000));"]
-        design.overhead += 20
+        design.overhead += 50
 
 
 @Feature("spilled to disk", group="overflow")
