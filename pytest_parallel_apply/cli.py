@@ -54,6 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     again.add_argument(
         "--allow-log", "--pa-allow-log", action="append", default=[], metavar="REGEX"
     )
+    again.add_argument("--min-reach", "--pa-min-reach", metavar="X%")
     for name in ("strict", "require-parallel"):
         again.add_argument(f"--{name}", f"--pa-{name}", action="store_true")
     statuses = "exit for git bisect: 0 good, 1 the candidate is at fault, 125 cannot tell"
@@ -127,6 +128,9 @@ def _judge(args: argparse.Namespace) -> int:
     words = [f"--pa-{name.replace('_', '-')}={t}" for name in given for t in getattr(args, name)]
     words += ["--pa-strict"] * args.strict + ["--pa-require-parallel"] * args.require_parallel
     words += [f"--pa-allow-log={pattern}" for pattern in args.allow_log]
+    if args.min_reach is not None:
+        record.min_reach = parsing.share(args.min_reach)
+        words.append(f"--pa-min-reach={args.min_reach}")
     record.allowed_log += map(parsing.regex, args.allow_log)
     if words:  # the last threshold that matches wins, so at its end they repeat this verdict
         record.commands = [f"{command} {shlex.join(words)}" for command in record.commands]

@@ -8,6 +8,7 @@ from ..record import EVIDENCE, Break, Cause, Gate, OracleRun, Outcome, Record, S
 from ..settings.parsing import of_option
 from .differences import Difference, Symptom, of_record
 from .pairing import engaged
+from .reach import falls_short
 
 # The only causes for which a question that is not shown still lets a run be green.
 _EXCUSES = frozenset(
@@ -76,6 +77,8 @@ def answers(record: Record) -> list[Answer]:
     timed = any(not record.facts(gate.family).screening for gate in record.gates)
     if record.uncounted and record.baseline and not timed:
         found.append(Answer(None, State.UNMEASURED, Cause.UNMEASURABLE))
+    if falls_short(record):
+        found.append(Answer(None, State.UNMEASURED, Cause.LITTLE_REACH))
     if record.state != "finished":
         found.append(Answer(None, State.UNMEASURED, Cause.STOPPED))
     if not _shows_something(record):

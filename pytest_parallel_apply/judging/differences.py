@@ -106,6 +106,11 @@ def of_record(record: Record) -> list[Difference]:
     return sorted(found, key=lambda difference: -difference.size)
 
 
+def _simplest_first(cell: Cell) -> tuple[bool, int]:
+    shrunk = isinstance(cell, Sample) and cell.derived == "shrunk"
+    return not shrunk, shrunk * cell.workload.count("+")
+
+
 class _Logs:
     """By test and build. A test that ran on one build alone is held against the whole run."""
 
@@ -113,7 +118,7 @@ class _Logs:
         self._record = record
         self._logged: dict[tuple[str, str], dict[str, tuple[Cell, Message]]] = defaultdict(dict)
         self._unconfirmed = {s.test for s in record.samples if s.unconfirmed and s.messages}
-        for sample in sorted(record.samples, key=lambda each: each.derived != "shrunk"):
+        for sample in sorted(record.samples, key=_simplest_first):
             self._add(sample, sample.messages)
         for run in record.oracles:
             where = Cell(build=run.build, workload=run.scenario, workers=run.workers)
@@ -259,10 +264,30 @@ def by_cause(differences: Iterable[Difference]) -> list[list[Difference]]:
     """Each group begins with one that was confirmed, a shrunk one if any. Others are left out."""
     groups: list[list[Difference]] = []
     for difference in sorted(
-        differences, key=lambda each: (not each.confirmed, not each.is_shrunk)
+        differences, key=lambda each: (not each.confirmed, _simplest_first(each.cell))
     ):
         if group := next((g for g in groups if difference.has_the_cause_of(g[0])), None):
             group.append(difference)
         elif difference.confirmed:
             groups.append([difference])
     return groups
+
+
+def told_once(groups: Iterable[list[Difference]]) -> list[list[list[Difference]]]:
+    """The gravest first, each with the groups that show only where its features meet."""
+    found: list[list[list[Difference]]] = []
+    for group in sorted(groups, key=lambda g: ([*Symptom].index(g[0].symptom), not g[0].is_shrunk)):
+        if home := next((each for each in found if _comes_with(group, each[0][0])), None):
+            home.append(group)
+        else:
+            found.append([group])
+    return found
+
+
+def _comes_with(group: list[Difference], first: Difference) -> bool:
+    def features(difference: Difference) -> set[str]:
+        return set(re.sub(r"\d", "", difference.cell.workload).split("+")) - {"insert"}
+
+    alike = (group[0].side, group[0].cell.build) == (first.side, first.cell.build)
+    needed = features(first) if first.is_shrunk and alike else None
+    return bool(needed and all(needed <= features(each) for each in group if each.confirmed))

@@ -1,7 +1,7 @@
 """Which of the cells that nobody named are worth timing, after a survey."""
 
 from ..record import Record, unique
-from . import differences
+from . import differences, reach
 from .differences import Side, Symptom
 
 _MOST_OF_A_CAUSE = 3  # cells; more would only show the same again
@@ -23,6 +23,7 @@ def cleared(record: Record) -> tuple[set[str], list[str]]:
         elif group[0] in trades:
             pointed += group[:_MOST_OF_A_CAUSE]
     pointed.sort(key=lambda d: (d.side != Side.WORSE, -d.size))
-    order = unique(d.cell.workload for d in pointed)
+    spenders = (name for each in reach.of_record(record) for name in each.spenders)
+    order = unique([*(d.cell.workload for d in pointed), *spenders])
     clear = {gate.workload for gate in counted} - doubted - set(order)
     return (set() if record.uncounted else clear), order

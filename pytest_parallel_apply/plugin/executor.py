@@ -112,7 +112,7 @@ class Executor:
         options = reading.typed_options(
             self._config,
             self._plan.settings.seed,
-            ("out", "perf", "suite", "survey", "time_budget"),
+            ("out", "perf", "suite", "survey", "time_budget", "min_reach"),
         )
         built_in = isinstance(item.parent, BuiltInModule)
         path = os.path.relpath(item.path, self._config.invocation_params.dir)
@@ -127,9 +127,13 @@ class Executor:
             running.in_call = True
         try:
             yield
+        except CheckFailed:
+            self._follow(item)
+            raise
         finally:
             if running := item.stash.get(_RUNNING, None):
                 running.in_call = False
+        self._follow(item)
         if not running or running.subtest_failed:
             return
         record = running.context.findings()
@@ -164,6 +168,10 @@ class Executor:
             pytest.skip(f"inconclusive: {'; '.join(undecided)}")
         if found and all(verdict == "skipped" for verdict, _ in found):
             pytest.skip("; ".join(unique(text for _, text in found)))
+
+    def _follow(self, item: pytest.Item) -> None:
+        if running := item.stash.get(_RUNNING, None):
+            self.surveying.follow(running.context)
 
     def _check_differences(self, context: Context, record: Record) -> list[str]:
         """Raise for a leak, a log message or a peak. Returns those that were not confirmed."""

@@ -50,6 +50,13 @@ OPTIONS = (
         "survey", "on|only|off", "count every workload first (default: on in a whole comparison)"
     ),
     Option("allow_log", "REGEX", "a log message that is expected", "after ini"),
+    Option(
+        "patch",
+        "[LABEL=]FILE",
+        "a build's patch, or a folder of them: report its lines that ran",
+        "replacing ini",
+    ),
+    Option("min_reach", "X%", "exit 5 unless that share of the changed code ran"),
     Option("instructions", None, "also count instructions, with Valgrind"),
     Option("live", None, "test lag and synchronous commit, in place of the drains"),
     Option(

@@ -12,10 +12,13 @@ from ..measurements.base import GridCell
 from ..postgres import build, valgrind, workspace
 from ..postgres.build import Build, refuse_setting
 from ..postgres.runner import Runner
+from ..reach import comparing
+from ..reach.changes import Changes
 from ..record import unique
 from ..settings.model import MAX_CELLS, Settings
 from ..settings.parsing import THRESHOLDS, Threshold, nearest, thresholds
 from ..survey.facts import FACTS as SURVEY
+from ..survey.life_cycle import LifeCycle
 from ..workloads import catalog, patterns
 from ..workloads.base import Workload
 from ..workloads.composed import covering
@@ -36,6 +39,7 @@ class Plan:
     place: Path
     typed: list[tuple[str, Threshold]]  # on the command line, each with its option
     doubtful: list[Threshold]  # patterns that only a workload unknown to us could match
+    changes: dict[str, Changes]  # by candidate
 
     @property
     def stands_for(self) -> dict[str, str]:
@@ -72,7 +76,9 @@ def make(config: pytest.Config) -> Plan:
     cells = [cell for module in modules for cell in grids.get(module, [])]
     wanted = needs.estimate(settings, cells, config.getoption("numprocesses", None) or 1)
     place = workspace.choose_place(settings.work_dir, wanted, runner, settings.durable)
-    return Plan(settings, selection, builds, grids, place, typed, doubtful)
+    if (changes := remote.received_changes(config)) is None:
+        changes = {} if config.getoption("collectonly") else comparing.of_the_run(settings, builds)
+    return Plan(settings, selection, builds, grids, place, typed, doubtful, changes)
 
 
 def _workloads(settings: Settings, with_catalog: bool) -> dict[Workload, Sequence[int]]:
@@ -100,7 +106,9 @@ def _surveyed(
     """Those that were named, as they are. Or else all, at sizes that can be counted."""
     if "survey" in selection.modules and not settings.workloads:
         every = catalog.select("all", settings.profile)
-        workloads = unique([*map(catalog.for_the_survey, every), *covering.default_set(major)])
+        workloads = unique(
+            [*map(catalog.for_the_survey, every), *covering.default_set(major), LifeCycle()]
+        )
     return [GridCell(each.name, {"workload": each}, _SURVEY_BYTES) for each in workloads]
 
 

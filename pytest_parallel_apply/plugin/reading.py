@@ -22,7 +22,14 @@ from ..settings.parsing import THRESHOLDS, integer, integers, printable, thresho
 from ..workloads.catalog import hides_a_folder
 from .options import OPTIONS, Option
 
-_TAKE_PATHS = ("--pa-bin", "--pa-publisher", "--pa-workloads", "--pa-out", "--pa-work-dir")
+_TAKE_PATHS = (
+    "--pa-bin",
+    "--pa-publisher",
+    "--pa-workloads",
+    "--pa-patch",
+    "--pa-out",
+    "--pa-work-dir",
+)
 
 
 def _path(base: Path, text: str) -> Path:
@@ -44,6 +51,13 @@ def _build(base: Path, text: str) -> tuple[str, str]:
     return label.strip(), _where(base, where)
 
 
+def _patch(base: Path, text: str) -> tuple[str, Path]:
+    label, equals, where = text.partition("=")
+    if not equals or os.path.exists(_path(base, text)):
+        label, where = "", text
+    return label.strip(), _path(base, where)
+
+
 def _workloads(base: Path, text: str) -> tuple[str, ...]:
     def located(name: str) -> str:
         folder = not hides_a_folder(name) and ("/" in name or os.path.isdir(_path(base, name)))
@@ -63,6 +77,7 @@ _WITH_BASE: dict[str, Callable[[Path, str], Any]] = {
     "bin": _build,
     "publisher": _where,
     "workloads": _workloads,
+    "patch": _patch,
     "out": _path,
     "work_dir": _path,
 }
@@ -76,6 +91,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "against": partial(parsing.choice, choices=("first", "previous")),
     "survey": partial(parsing.choice, choices=("on", "only", "off")),
     "allow_log": parsing.regex,
+    "min_reach": parsing.share,
     "live_rate": parsing.rate,
     "live_clients": partial(integer, low=1, high=settings.MAX_CLIENTS),
     "live_time": parsing.whole_seconds,
@@ -115,6 +131,13 @@ def read(config: pytest.Config) -> Settings:
     for other in ("live", "calibrate"):
         if values.get(other) and values.get("survey") in ("only", "on")[: 1 + (other != "live")]:
             raise UsageError(f"--pa-survey={values['survey']} cannot go with --pa-{other}")
+    for name in {"patch", "min_reach"} & values.keys():
+        flag = f"--pa-{name.replace('_', '-')}"
+        if "calibrate" in values or values.get("survey") == "off":
+            other = "calibrate" if "calibrate" in values else "survey=off"
+            raise UsageError(f"{flag} cannot go with --pa-{other}, which follows no code")
+    if "min_reach" in values and "patch" not in values and len(values["bin"]) == 1:
+        raise UsageError("--pa-min-reach needs a change: add a second --pa-bin, or --pa-patch")
     if values.get("perf") and "out" not in values:
         raise UsageError("--pa-perf needs --pa-out, to keep its data in")
     return Settings(**values)

@@ -93,7 +93,10 @@ class Recorder:
             require_parallel=settings.require_parallel,
             force_streaming=settings.force_streaming,
             builds=[build.facts() for build in plan.builds],
+            min_reach=settings.min_reach,
         )
+        for changes in plan.changes.values():
+            absorb(self._record, changes.before_any_run())
         if settings.out and not self._listing:
             try:
                 settings.out.mkdir(parents=True, exist_ok=True)

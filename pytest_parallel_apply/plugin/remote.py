@@ -9,9 +9,11 @@ from typing import Any
 
 import pytest
 
+from ..reach.changes import Changes
 from ..settings.model import Settings
 
 _SETTINGS, _FOLDERS, _OUTPUT = "pa_settings", "pa_folders", "pa_output"
+_CHANGES = "pa_changes"
 _Files = dict[str, bytes]
 
 
@@ -29,13 +31,14 @@ def _unpack(files: _Files, folder: Path) -> None:
 
 
 class Controller:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, changes: dict[str, Changes]) -> None:
+        self._settings, self._changes = settings, changes
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput[_SETTINGS] = pickle.dumps(self._settings)
         spec = node.gateway.spec
+        node.workerinput[_CHANGES] = pickle.dumps(self._changes)
         if not spec.popen or spec.python or spec.chdir:
             folders = filter(os.path.isabs, self._settings.workloads)
             node.workerinput[_FOLDERS] = {folder: _packed(Path(folder)) for folder in folders}
@@ -64,6 +67,11 @@ def received_settings(config: pytest.Config) -> Settings | None:
     out.mkdir()
     workloads = tuple(places.get(word, word) for word in settings.workloads)
     return replace(settings, workloads=workloads, out=settings.out and out)
+
+
+def received_changes(config: pytest.Config) -> dict[str, Changes] | None:
+    given = getattr(config, "workerinput", {})
+    return pickle.loads(given[_CHANGES]) if _CHANGES in given else None
 
 
 def send_output(config: Any, settings: Settings) -> None:

@@ -20,7 +20,11 @@ def start(config: pytest.Config) -> None:
         progress = Progress(config)
         plugins = [signals, Collection(planned)]
         if not hasattr(config, "workerinput"):
-            plugins += [Recorder(config, planned), progress, remote.Controller(planned.settings)]
+            plugins += [
+                Recorder(config, planned),
+                progress,
+                remote.Controller(planned.settings, planned.changes),
+            ]
     except Error as error:
         set_earlier_results_aside(config)
         raise pytest.UsageError(str(error)) from None

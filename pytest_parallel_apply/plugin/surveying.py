@@ -11,6 +11,7 @@ from ..replication.pool import Pool
 from ..report import commands
 from ..session import blame
 from ..session.context import Context
+from ..session.reach import Follower
 from ..session.survey import Survey, consult
 from ..settings.parsing import THRESHOLDS
 from ..survey.facts import FACTS
@@ -30,6 +31,7 @@ class Surveying:
     def __init__(self, plan: Plan, say: Callable[[str], None]) -> None:
         self._plan = plan
         self._new_pool = partial(Pool, plan.settings, plan.builds, plan.place, say)
+        self._follower = Follower(plan.changes, self._new_pool)
         self._items: list[pytest.Item] = []
         self._shared: Survey | None = None
         self._failure: Exception | None = None
@@ -48,7 +50,7 @@ class Surveying:
     ) -> Survey:
         pool = self._new_pool()
         try:
-            survey = Survey(pool, setup.builds, workloads, stands_for)
+            survey = Survey(pool, setup.builds, workloads, stands_for, self._plan.changes)
             with context.time_budget.uncharged():
                 survey.measure(context.time_budget)
         finally:
@@ -112,6 +114,15 @@ class Surveying:
         named = f"--pa-workloads={workload.name}"
         context.rerun = commands.narrowed(context.rerun, named, "--pa-workers=0")
         return workload
+
+    def follow(self, context: Context) -> None:
+        """See which of the changed code a test has timed, unless the survey has."""
+        if context.built_in and self._plan.selection.survey_spares:
+            return
+        for trial in context.trials:
+            surveyed = self._shared and trial.name in self._shared.planned and not trial.workers
+            if not surveyed and any(s.workload == trial.name for s in context.findings().samples):
+                self._follower.follow(context, trial)
 
     def _stand_in(self, item: pytest.Item) -> str | None:
         """The surveyed workload that may spare this drain, which nobody asked for by name."""

@@ -75,6 +75,10 @@ class Cluster:
             raise ServerError(f"{self.name} is not running")
         return int(self._server.server_pid)
 
+    @property
+    def is_wrapped(self) -> bool:
+        return bool(self._server.wrapper)
+
     def runs_with(self, settings: Mapping[str, str], wrapper: Sequence[str]) -> bool:
         return self.running and (settings, wrapper) == (self.settings, self._server.wrapper)
 

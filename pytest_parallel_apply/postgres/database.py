@@ -91,6 +91,11 @@ class Database:
             self.connection.pgconn.send_query(query.as_bytes())
             self.connection.pgconn.flush()
 
+    def has_finished(self) -> bool:
+        with self._translated("a statement in the background"):
+            self.connection.pgconn.consume_input()
+            return not self.connection.pgconn.is_busy()
+
     def finish(self) -> None:
         with self._translated("a statement in the background"):
             while result := self.connection.pgconn.get_result():

@@ -3,7 +3,8 @@
 import os
 import re
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +14,11 @@ from .runner import Runner
 
 # Natively these never enter the kernel. Valgrind makes system calls of them.
 _CLOCKS = re.compile(r"clock_gettime|gettimeofday|^time(_syscall)?$")
+_NAMED = re.compile(r"\nc?fn=\((\d+)\) (.*)")
+_CALL = re.compile(r"\ncfn=\((\d+)\).*\ncalls=(\d+)")
+_COST_OF_A_CALL = re.compile(r"\ncalls=.*\n.*")
+_COST = re.compile(r"\n([\d+*-]\S*) (\d+)")
+_SYSTEM_CALLS = re.compile(r"\n[\d+*-]\S* \d+ ([1-9]\d*)")
 
 
 def find(runner: Runner) -> Path:
@@ -31,8 +37,10 @@ def find(runner: Runner) -> Path:
     return program
 
 
-def wrapper(program: Path, folder: Path, function: str, syscalls: bool = False) -> tuple[str, ...]:
-    """Each process writes `folder/PID.N` when it enters `function` for the Nth time."""
+def wrapper(
+    program: Path, folder: Path, function: str = "", syscalls: bool = False, addresses: bool = False
+) -> tuple[str, ...]:
+    """A process writes `folder/PID.N` when it enters `function` the Nth time, and `PID` at last."""
     return (
         os.fspath(program),
         "--command-line-only=yes",  # else it reads VALGRIND_OPTS and .valgrindrc
@@ -43,7 +51,8 @@ def wrapper(program: Path, folder: Path, function: str, syscalls: bool = False) 
         "--dump-line=no",
         "--separate-recs=1",
         *["--collect-systime=yes"] * syscalls,
-        f"--dump-before={function}",
+        *["--dump-instr=yes", "--compress-pos=no"] * addresses,
+        *[f"--dump-before={function}"] * bool(function),
         f"--callgrind-out-file={os.fspath(folder).replace('%', '%%')}/%p",
     )
 
@@ -66,24 +75,36 @@ class Profile:
         return self.calls["malloc"] + self.calls["calloc"] - self.calls["free"]
 
 
+def _blocks(text: str, names: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """Each function, with a part of the profile that is about it."""
+    for block in f"\n{text}".split("\nfn=(")[1:]:
+        yield names[block.partition(")")[0]], block
+
+
 def read(text: str) -> Profile:
-    names: dict[str, str] = {}
-    found = Profile()
-    current, callee, after_call = "", "", False
-    for line in text.splitlines():
-        if line[:1] in "0123456789+-*" and line:
-            _, *events = line.split()
-            if events and not after_call:
-                found.instructions[current] += int(events[0])
-                if events[1:] and events[1] != "0" and not _CLOCKS.search(current):
-                    found.syscalls[current.partition("@")[0]] += int(events[1])
-            after_call = False
-        elif line.startswith("calls="):
-            found.calls[callee] += int(line[6:].partition(" ")[0])
-            after_call = True
-        elif named := re.fullmatch(r"(c?)fn=\((\d+)\)(?: (.*))?", line):
-            name = names.setdefault(named[2], named[3])
-            current, callee = (current, name) if named[1] else (name, callee)
+    names, found = dict(_NAMED.findall(f"\n{text}")), Profile()
+    for callee, count in _CALL.findall(text):
+        found.calls[names[callee]] += int(count)
+    for name, block in _blocks(_COST_OF_A_CALL.sub("", text), names):
+        found.instructions[name] += sum(int(count) for _, count in _COST.findall(block))
+        if (calls := _SYSTEM_CALLS.findall(block)) and not _CLOCKS.search(name):
+            found.syscalls[name.partition("@")[0]] += sum(map(int, calls))
+    found.instructions = +found.instructions
+    return found
+
+
+def base_name(symbol: str) -> str:
+    """The function of which the compiler has made `symbol`, such as `f` for `f.part.0`."""
+    return re.split(r"[.'@]", symbol)[0]
+
+
+def executed(text: str, wanted: Container[str]) -> dict[str, Counter[int]]:
+    """For each of those functions, its instructions by their address, or at 0 if it has none."""
+    names = {number: base_name(name) for number, name in _NAMED.findall(f"\n{text}")}
+    found: dict[str, Counter[int]] = defaultdict(Counter)
+    for name, block in _blocks(text, names):
+        for place, count in _COST.findall(_COST_OF_A_CALL.sub("", block)) if name in wanted else ():
+            found[name][int(place, 16) if place.startswith("0x") else 0] += int(count)
     return found
 
 

@@ -31,6 +31,7 @@ from .model import (
     Verdict,
     unique,
 )
+from .reach import Change, Line, Place
 
 __all__ = [
     "ASLEEP",
@@ -49,8 +50,10 @@ __all__ = [
     "Calibration",
     "Cause",
     "Cell",
+    "Change",
     "Gate",
     "Kind",
+    "Line",
     "Machine",
     "MeasurementFacts",
     "Message",
@@ -58,6 +61,7 @@ __all__ = [
     "Metric",
     "OracleRun",
     "Outcome",
+    "Place",
     "Record",
     "Role",
     "Round",

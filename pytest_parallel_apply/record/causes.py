@@ -51,6 +51,7 @@ class Cause(StrEnum):
     WORKLOAD_BROKE = auto()
     EVIDENCE_MISSING = auto()
     REACHED_NO_GATE = auto()
+    LITTLE_REACH = auto()
     NOTHING_SHOWN = auto()
 
 

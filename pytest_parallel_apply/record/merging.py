@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..errors import RecordError
+from . import reach
 from .model import BuildFacts, Cell, Record, unique
 from .repeats import numbered
 
@@ -47,6 +48,10 @@ def absorb(total: Record, part: Record) -> None:
     total.calibrations += part.calibrations
     total.breaks += part.breaks
     total.allowed_log = unique(total.allowed_log + part.allowed_log)
+    for label, change in part.changes.items():
+        total.changes[label] = total.changes.get(label, change).joined(change)
+    for label, places in part.reach.items():
+        total.reach[label] = reach.joined([*total.reach.get(label, []), *places])
     total.uncounted = total.uncounted or part.uncounted
 
 
@@ -102,6 +107,8 @@ def merged(records: Sequence[Record]) -> Record:
         total.idle_thresholds = unique(total.idle_thresholds + record.idle_thresholds)
         total.lost_thresholds = unique(total.lost_thresholds + record.lost_thresholds)
         total.planned = unique(total.planned + record.planned)
+        if record.min_reach is not None:
+            total.min_reach = max(total.min_reach or 0, record.min_reach)
         total.strict |= record.strict
         total.require_parallel |= record.require_parallel
         total.force_streaming |= record.force_streaming

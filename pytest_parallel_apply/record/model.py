@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ..errors import Fault
 from .causes import Cause
 from .metrics import MeasurementFacts, first_measurement
+from .reach import Change, Place
 
 FORMAT = 1
 MAX_ROUNDS = 200
@@ -327,6 +328,9 @@ class Record(Struct, kw_only=True):
     idle_thresholds: list[str] = []  # of the ini file, for what this run did not include
     lost_thresholds: list[str] = []  # those in whose place a test gave its own number
     allowed_log: list[str] = []
+    changes: dict[str, Change] = {}  # by candidate
+    reach: dict[str, list[Place]] = {}
+    min_reach: float | None = None
     uncounted: str = ""  # why the survey counted no instructions
 
     @property

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from ..postgres.pair import Pair
 from ..record import Message
 
-_LINE = re.compile(
-    r"^\S+ \S+ UTC (?!client backend)[^[\n]*\[\d+\] (WARNING|LOG|NOTICE|INFO):  (.*)$", re.MULTILINE
-)
+_LINE = re.compile(r"^\S+ \S+ UTC ([^[\n]*)\[\d+\] (WARNING|LOG|NOTICE|INFO):  (.*)$", re.MULTILINE)
 # We ask for memory, hold the walsender at a lock, and start workers. A change that finds no row
 # fails the run, unless its workload means it to.
 _OURS = re.compile(
@@ -28,11 +26,14 @@ def normalised(text: str) -> str:
     return _NUMBERS.sub("N", _NAMES.sub('"..."', text))[:300]
 
 
-def read(pair: Pair, transactions: int, offsets: Sequence[int] | None = None) -> list[Message]:
-    """Since `offsets`, or since the logs' marks."""
+def read(
+    pair: Pair, transactions: int, offsets: Sequence[int] | None = None, clients: bool = False
+) -> list[Message]:
+    """Since `offsets`, or since the logs' marks. With `clients`, those of client sessions too."""
     lines: Counter[tuple[str, str]] = Counter()
     for node, offset in zip(pair.nodes, offsets or (None, None), strict=True):
-        lines.update(_LINE.findall(node.log.text(offset)))
+        logged = _LINE.findall(node.log.text(offset))
+        lines.update(line[1:] for line in logged if clients or "client backend" not in line[0])
     kinds: dict[tuple[str, str], Message] = {}
     for (level, text), count in lines.items():
         if not _OURS.match(text):

@@ -73,6 +73,12 @@ class Subscription:
             )
         )
 
+    def enable_at_next_start(self) -> None:
+        """Nothing tells the launcher of a change that is made in the catalog itself."""
+        enable = "UPDATE pg_subscription SET subenabled = true WHERE subname = %s"
+        self.target.execute(enable, [self.name])
+        self.pair.subscriber.stop()
+
     def applied(self) -> int:
         """The publisher's LSN at the end of the last transaction that has committed here."""
         return int(self.pair.subscriber.admin.value(_APPLIED) or 0)

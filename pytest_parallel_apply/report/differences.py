@@ -13,6 +13,11 @@ _WHAT = {
     "spill_bytes": "bytes spilled to disk",
     "stream_bytes": "bytes streamed",
 }
+_OTHERS = {
+    Symptom.MEMORY: "peak memory",
+    Symptom.INSTRUCTIONS: "instructions",
+    Symptom.SLEEP: "time asleep",
+}
 _MOST_FUNCTIONS = 4
 _LONGEST_NAME = 40
 
@@ -24,7 +29,19 @@ def groups(record: Record, side: Side) -> list[list[Difference]]:
 
 
 def sentences(record: Record, side: Side) -> list[str]:
-    return [sentence(group, record) for group in groups(record, side)]
+    every = groups(record, side)
+    if side != Side.SHARED:
+        found = differences.told_once(every)
+        return [sentence(group, record) + _companions(more) for group, *more in found]
+    leaks = [group for group in every if group[0].symptom == Symptom.LEAK]
+    told = [
+        sentence(sorted(g, key=lambda d: len(_name(d))), record)
+        for g in every
+        if g not in leaks[1:]
+    ]
+    if names := [f'"{name}"' for name in unique(group[0].name for group in leaks[1:])]:
+        told.append(f"Both builds also keep memory in {numbers.listed(names)}, in some workloads.")
+    return told
 
 
 def sentence(group: list[Difference], record: Record) -> str:
@@ -44,13 +61,29 @@ def sentence(group: list[Difference], record: Record) -> str:
     return " ".join(told)
 
 
+def _companions(groups: list[list[Difference]]) -> str:
+    def what(d: Difference) -> str:
+        if d.message:
+            return f'the message "{d.message.example}"'
+        if d.symptom == Symptom.LEAK:
+            return "the memory that malloc keeps" if d.name == MALLOC else f'the leak in "{d.name}"'
+        kind = d.metric.partition("_")[2]
+        return _WHAT.get(kind) or _WHAT.get(d.metric) or _OTHERS[d.symptom]
+
+    names = unique(what(group[0]) for group in groups)
+    return f" Where those features meet, the builds also differ in {numbers.listed(names)}." * bool(
+        names
+    )
+
+
 def _is_smaller(difference: Difference) -> bool:
     return isinstance(difference.cell, Sample) and difference.cell.derived == "smaller"
 
 
 def commands_for(record: Record) -> list[str]:
     """For each shrunk finding, the command that shows it again."""
-    every = (group[0] for side in (Side.WORSE, Side.BETTER) for group in groups(record, side))
+    told = differences.told_once([*groups(record, Side.WORSE), *groups(record, Side.BETTER)])
+    every = (group[0] for group, *_ in told)
     names = unique(first.cell.workload for first in every if first.is_shrunk)
     return [commands.surveying(command, name) for command in record.commands[:1] for name in names]
 

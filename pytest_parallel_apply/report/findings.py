@@ -3,10 +3,10 @@
 from collections import defaultdict
 from itertools import pairwise
 
-from ..judging import answers
+from ..judging import answers, status
 from ..judging.differences import Side
 from ..record import RUNNING, Arm, Attribution, Calibration, unique
-from . import breakage, caveats, differences, numbers, wording
+from . import breakage, caveats, differences, numbers, reach, wording
 from .change import Change
 from .figures import Figures
 
@@ -36,7 +36,10 @@ def opening(figures: Figures) -> list[str]:
     told += differences.coverage(record)
     told += _unchanged(changes, figures, beside_costs=bool(asked or others))
     told += _crossovers(figures) + list(map(_calibration, record.calibrations)) + _oracle(figures)
-    return caveats.toothless(record) + (told or ["Nothing was compared."])
+    told = [*(told or ["Nothing was compared."]), *reach.sentences(record)]
+    failed = status.exit_status(record) == status.FAILED  # then its cause is the news
+    first, later = ([], reach.warnings(record)) if failed else (reach.warnings(record), [])
+    return first + caveats.toothless(record) + told + later
 
 
 def _against_previous(figures: Figures) -> list[Change]:

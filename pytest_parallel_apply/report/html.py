@@ -13,6 +13,7 @@ from . import (
     failures,
     findings,
     numbers,
+    reach,
     tables,
     wording,
 )
@@ -35,6 +36,8 @@ def render(record: Record) -> str:
         headline=wording.headline(record),
         opening=findings.opening(figures),
         again=differences.commands_for(record),
+        places=reach.tables(record),
+        hunks=reach.hunks(record),
         problems=failures.problems(figures),
         caveats=caveats.caveats(record),
         overview=charts.overview(figures),

@@ -3,7 +3,17 @@
 import re
 
 from ..record import Record
-from . import caveats, conditions, cost_tables, differences, failures, findings, tables, wording
+from . import (
+    caveats,
+    conditions,
+    cost_tables,
+    differences,
+    failures,
+    findings,
+    reach,
+    tables,
+    wording,
+)
 from .figures import Figures
 from .table import Table
 
@@ -19,6 +29,7 @@ def render(record: Record) -> str:
     blocks += map(_table, shown + differences.tables(record) + cost_tables.functions(figures))
     blocks.append(_list(caveats.caveats(record)))
     details = list(map(_table, cost_tables.attributions(figures) + cost_tables.all_costs(figures)))
+    details += map(_table, reach.tables(record))
     details += [
         f"**{name}**\n\n{_list(texts)}" for name, texts in conditions.sections(figures).items()
     ]

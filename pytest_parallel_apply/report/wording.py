@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ..judging import answers, status
+from ..judging import answers, reach, status
 from ..record import ASLEEP, Gate, Record, Role
 from . import numbers, reasons
 
@@ -71,6 +71,7 @@ def headline(record: Record) -> str:
         doubts
         or record.breaks
         or record.uncounted
+        or record.min_reach is not None
         or verdicts["pass"]
         or oracles["pass"]
         or oracles["fail"]
@@ -83,6 +84,8 @@ def headline(record: Record) -> str:
         g.verdict == "inconclusive" and not g.ratio for g in record.gates
     ):
         word[0] = "Passed in part: not everything was measured"
+    if any(each.is_known and not each.ran for each in reach.of_record(record)):
+        word[0] = "Passed, but none of the changed code ran"
     parts = [
         f"{name}: {', '.join(f'{n} {v}' for v, n in sorted(counts.items()))}"
         for name, counts in (("gates", verdicts), ("oracle", oracles))

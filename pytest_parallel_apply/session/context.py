@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ..errors import Error, Fault, UsageError, WorkloadError
 from ..judging.policy import Policy
-from ..measurements.base import Setup
+from ..measurements.base import Setup, Trial
 from ..record import Record
 from ..record.merging import absorb
 from ..replication.pool import Pool
@@ -39,6 +39,7 @@ class Context:
     earlier: Record  # of the tests before, so that a message gives the reports' figures
     may_expect_failure: bool = True
     cleared: bool = False  # whether the survey's counts cleared its workload
+    trials: list[Trial] = field(default_factory=list)
     parts: list[Callable[[], Record]] = field(default_factory=list)
 
     @property

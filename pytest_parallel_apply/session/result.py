@@ -27,6 +27,7 @@ class Result:
     def __init__(self, context: Context, trial: Trial) -> None:
         self._context = context
         self._trial = trial
+        context.trials.append(trial)
         self._rounds = Rounds(context, trial)
         self._all_rounds = {trial: self._rounds}
 

@@ -1,32 +1,35 @@
 """What `pa_survey` does: one measurement for many workloads, with its findings confirmed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
+from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import asdict, replace
 
-from ..errors import CheckFailed, Fault, UsageError
+from ..errors import CheckFailed, Error, Fault, UsageError
 from ..judging import differences, growth, pairing, pointing
 from ..judging.comparisons import Comparer, Comparison
 from ..judging.differences import Difference, Side, Symptom
 from ..judging.policy import judge_gate
+from ..judging.reach import of_record as of_reach
 from ..judging.status import fails
 from ..postgres import valgrind
 from ..postgres.build import Build
-from ..record import Cause, Cell, Gate, Record, Sample, unique
+from ..reach.changes import Changes
+from ..record import Cause, Cell, Change, Gate, Record, Sample, unique
 from ..record.merging import absorb
 from ..replication.pool import Pool
 from ..report import commands, failures
 from ..settings.parsing import lookup, printable
-from ..survey import stream
+from ..survey import stream, tracing
 from ..survey.facts import FACTS, Instrument, instrument_of
+from ..survey.life_cycle import LifeCycle
 from ..survey.surveyor import Readings, Surveyor
 from ..workloads.base import Workload
 from ..workloads.composed.workload import Composed
 from ..workloads.recipe import Recipe
-from . import blame, shrinking
+from . import blame, reach, shrinking
 from .budget import TimeBudget
 from .context import Context, policy_of
 
@@ -48,7 +51,10 @@ class Survey:
         builds: Sequence[Build],
         workloads: Iterable[Workload],
         stands_for: Mapping[str, str],
+        changes: Mapping[str, Changes],
     ) -> None:
+        self._changes = {label: each for label, each in changes.items() if each.targets}
+        self._toured: list[Record] = []
         self._stands_for = stands_for
         self._pool, self._builds = pool, builds
         self._settings, self._policy = pool.settings, policy_of(pool.settings)
@@ -62,7 +68,8 @@ class Survey:
                 program = valgrind.find(pool.workspace.runner)
             except UsageError as error:
                 self._why_uncounted = str(error)
-        self._surveyor = Surveyor(pool, builds, program)
+        self._program = program
+        self._surveyor = Surveyor(pool, builds, program, changes)
         self._alone: set[Suspect] = set()
         self._roles: dict[str, Literal["shrunk", "smaller"]] = {}
         self._derived: dict[str, list[str]] = {}  # by the workload that they come from
@@ -90,24 +97,59 @@ class Survey:
                 alone = stream.Stream((recipe,), labels, profile, confirming=True)
                 jobs.append((alone, {each for other, each in suspects if other == name}))
             surveyor.take(jobs)
-        groups = differences.by_cause(differences.of_record(self.findings(self.planned)))
-        ranked = sorted(
-            groups, key=lambda g: (g[0].side != Side.WORSE, [*Symptom].index(g[0].symptom))
-        )
-        composed = (g for g in ranked if g[0].side != Side.SHARED and self._composed(g[0]))
-        for group in islice(composed, _MOST_SHRUNK):
-            if budget.allows(urgent=True) and not self._is_shrunk(group[0]):
-                self._shrink(group)
+        tried: set[object] = set()
+        while len(tried) < _MOST_SHRUNK and budget.allows(urgent=True):
+            if not (group := next(self._to_shrink(tried), None)):
+                break
+            tried.add((group[0].topic, group[0].cell.workload))
+            self._shrink(group)
+        if LifeCycle.name in self.planned and self._program and not self.why_uncounted:
+            self._follow_the_life_cycle(self._program)
+
+    def _follow_the_life_cycle(self, program: Path) -> None:
+        """It takes long under Callgrind, so only if the workloads left something out."""
+        every = self._surveyor.readings.values()
+        for build in (b for b in self._builds if b.label in self._changes):
+            changes = self._changes[build.label]
+            ran = {number for readings in every for number in readings.reached.get(build.label, ())}
+            if len(ran) < len(changes.targets) and build.label not in self.broken(LifeCycle.name):
+                try:
+                    ran = tracing.of_life_cycle(self._pool, build, program, changes)
+                    self._toured.append(changes.after(LifeCycle.name, ran))
+                except Error as error:
+                    self._toured.append(reach.unfollowed(build.label, LifeCycle.name, error))
+
+    def reach_of(self, names: Iterable[str]) -> Iterator[Record]:
+        for name in names:
+            yield from self._toured * (name == LifeCycle.name)
+            readings = self._surveyor.readings.get(name, Readings())
+            for label, changes in self._changes.items():
+                if label in readings.reached:
+                    yield changes.after(name, readings.reached[label], readings.spent[label])
+                elif why := printable(self.why_uncounted).partition("\n")[0]:
+                    yield Record(changes={label: Change(unknown=why)})
 
     def _composed(self, difference: Difference) -> Composed | None:
         workload = self.recipes[difference.cell.workload].workload
         return workload if isinstance(workload, Composed) else None
 
-    def _is_shrunk(self, finding: Difference) -> bool:
-        """Whether a workload that another finding was shrunk to shows this one too."""
-        shrunk = (name for name, role in self._roles.items() if role == "shrunk")
-        found = differences.of_record(self.findings(shrunk))
-        return any(each.confirmed and finding.has_the_cause_of(each) for each in found)
+    def _to_shrink(self, tried: set[object]) -> Iterator[list[Difference]]:
+        """The gravest first, but for those that come with a finding that is shrunk."""
+        found = differences.of_record(self._whole())
+        for side in (Side.WORSE, Side.BETTER):
+            groups = differences.by_cause(each for each in found if each.side == side)
+            for group, *_ in differences.told_once(groups):
+                new = (group[0].topic, group[0].cell.workload) not in tried
+                derived = group[0].cell.workload not in self.planned
+                if new and self._composed(group[0]) and not derived:
+                    yield group
+
+    def _whole(self) -> Record:
+        """As the tests will tell it."""
+        record = Record(against=self._settings.against)
+        for name in self.planned:
+            absorb(record, self.findings(self.with_derived([name]), name))
+        return record
 
     def _shrink(self, group: Sequence[Difference]) -> None:
         """What it is shrunk to is confirmed, and told by the test of the workload that it was."""
@@ -160,17 +202,22 @@ class Survey:
 
     def pointed_at(self) -> tuple[set[str], list[str], list[Workload]]:
         """What needs no timing, what does, and the composed workloads that are to be timed."""
-        record = Record(against=self._settings.against)
-        for name in self.planned:
-            absorb(record, self.findings(self.with_derived([name]), name))
+        record = self._whole()
+        for part in self.reach_of(self.planned):
+            absorb(record, part)
         cleared, pointed = pointing.cleared(record)
         found: list[Workload] = []
-        for first, *_ in differences.by_cause(differences.of_record(record)):
+        for (first, *_), *_ in differences.told_once(
+            differences.by_cause(differences.of_record(record))
+        ):
             if workload := self._composed(first):
                 larger = [
                     shrinking.enlarged(workload, g.parameter) for g in growth.of(first, record)
                 ]
                 found += larger or [workload] * (workload.name in pointed)
+        spenders = (name for each in of_reach(record) for name in each.spenders)
+        workloads = (self.recipes[name].workload for name in spenders)
+        found += [each for each in workloads if isinstance(each, Composed)]
         return cleared, pointed, unique(found)
 
     def _suspects(self, tries: dict[object, int]) -> set[Suspect]:
@@ -347,6 +394,8 @@ def consult(context: Context, survey: Survey, name: str, variant: str = "") -> l
     if not record.samples and not record.gates and not survey.broken(name):
         raise blame.Unsupported(survey.recipes[name].too_old(record.labels[0]))
     _lighten(record)
+    for part in survey.reach_of(survey.with_derived([name])):
+        absorb(record, part)
     broken, fault = survey.broken(name), survey.fault(name)
     cell = Cell(
         build=record.labels[0], workload=name, workers=0, test=context.test, family="survey"

@@ -112,6 +112,8 @@ class Settings:
     against: Literal["first", "previous"] = "first"
     survey: Literal["on", "only", "off"] | None = None
     allow_log: tuple[str, ...] = ()
+    patch: tuple[tuple[str, Path], ...] = ()  # (label or "", file)
+    min_reach: float | None = None
     instructions: bool = False
     live: bool = False
     live_rate: Rate = field(default=Rate(0.05, is_share=True))

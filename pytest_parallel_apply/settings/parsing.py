@@ -79,6 +79,14 @@ def fraction(text: str) -> float:
     return value
 
 
+def share(text: str) -> float:
+    value = _number(text, {"": 1, "%": 0.01}, "50% or 0.5")
+    if value > 1:
+        hint = "" if "%" in text else f"; did you mean {text.strip()}%?"
+        raise UsageError(f"{text!r} is above 100%{hint}")
+    return value
+
+
 def duration(text: str) -> float:
     units = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
     seconds = _number(text, units, "90, 90s or 5m")

@@ -5,7 +5,7 @@ ready beforehand, and from then on the replay is steered from the other node.
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 from ..errors import InvalidDrain, MachineError
@@ -27,10 +27,14 @@ def node_of(pair: Pair, instrument: Instrument) -> Cluster:
     return pair.subscriber if instrument == Instrument.APPLY else pair.publisher
 
 
-def wrapper(program: Path, instrument: Instrument, pair: Pair, node: Cluster) -> Sequence[str]:
+def wrapper(
+    program: Path, instrument: Instrument, by_address: Container[str], pair: Pair, node: Cluster
+) -> Sequence[str]:
+    """The builds `by_address` have their counts kept for each instruction."""
     at_marker = markers.RECEIVED_BY if instrument == Instrument.APPLY else markers.SENT_BY
     counted = node is node_of(pair, instrument)
-    return valgrind.wrapper(program, node.folder, at_marker, syscalls=True) if counted else ()
+    addresses = pair.build.label in by_address
+    return valgrind.wrapper(program, node.folder, at_marker, True, addresses) if counted else ()
 
 
 class Count:

@@ -13,13 +13,16 @@ from ..errors import Error, UsageError
 from ..postgres.build import Build
 from ..postgres.pair import Pair
 from ..postgres.runner import usable_cpus
+from ..reach.changes import Changes
 from ..record import Sample
+from ..replication import messages
 from ..replication.committer import Committer
 from ..replication.pool import Demands, Pool, file_name
 from ..replication.template import Template
 from ..workloads.recipe import Recipe
-from . import counting, native, sizes
+from . import counting, life_cycle, native, sizes
 from .facts import FACTS, Instrument
+from .life_cycle import LifeCycle
 from .recording import Recording, record
 from .stream import Member, Stream
 
@@ -42,11 +45,21 @@ class Readings:
     broken: dict[str, Error] = field(default_factory=dict)
     commit_rate: float = math.inf  # or that of apply, if it is lower
     cpu_seconds: float = 0.0
+    # By candidate: the changed places that ran, and the share of the instructions that they took.
+    reached: dict[str, set[int]] = field(default_factory=dict)
+    spent: dict[str, float] = field(default_factory=dict)
 
 
 class Surveyor:
-    def __init__(self, pool: Pool, builds: Sequence[Build], program: Path | None) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        builds: Sequence[Build],
+        program: Path | None,
+        changes: Mapping[str, Changes],
+    ) -> None:
         """`program` is Valgrind, if anything is to be counted."""
+        self._changes = {label: each for label, each in changes.items() if each.targets}
         self._pool, self._settings = pool, pool.settings
         self._builds = {build.label: build for build in builds}
         self._program = program
@@ -63,9 +76,11 @@ class Surveyor:
     def take(self, jobs: Sequence[Job]) -> None:
         """Add to `readings`. What a stream has already given is replaced."""
         batch = _MOST_AT_ONCE * self.lanes
-        for start in range(0, len(jobs), batch):
+        batches = [[job] for job in jobs if _is_a_tour(job[0])]  # which has settings of its own
+        jobs = [job for job in jobs if not _is_a_tour(job[0])]
+        for some in [jobs[start : start + batch] for start in range(0, len(jobs), batch)] + batches:
             try:
-                self._take(jobs[start : start + batch])
+                self._take(some)
             finally:
                 self._pool.discard()
                 self._templates.clear()
@@ -80,7 +95,10 @@ class Surveyor:
         while waiting:
             turn, waiting = waiting[: self.lanes], waiting[self.lanes :]
             try:
-                self._on_pairs(turn, lambda pair, own: self._natively(pair, own[0]), _DEMANDS)
+                if _is_a_tour(turn[0]):
+                    self._on_pairs(turn, self._tour, Demands(settings=life_cycle.SETTINGS))
+                else:
+                    self._on_pairs(turn, lambda pair, own: self._natively(pair, own[0]), _DEMANDS)
             except Error as error:
                 waiting += self._replace(turn, error, wanted)
         for instrument in (Instrument.DECODE, Instrument.APPLY):
@@ -213,6 +231,21 @@ class Surveyor:
                 readings.commit_rate = min(readings.commit_rate, *rates)
         del self._at_work[pair]
 
+    def _tour(self, pair: Pair, streams: list[Stream]) -> None:
+        stream, began = streams[0], time.monotonic()
+        self._note(pair, stream, None)
+        tour = life_cycle.Tour(pair, self._settings.hang_time)
+        with pair.doing("taking a subscription through its life"):
+            tour.prepare()
+            tour.take()
+        sample = self._sample(pair, stream, LifeCycle.name, 1, time.monotonic() - began)
+        logged = messages.read(pair, 1, tour.offsets, clients=True)
+        sample.messages = [message for message in logged if message.is_warning]
+        sample.values = {"decode_leak": sum(tour.leaks.values())}
+        sample.leaks = {"decode_leak": tour.leaks} if tour.leaks else {}
+        self.readings[LifeCycle.name].samples[Instrument.NATIVE, pair.build.label] = [sample]
+        del self._at_work[pair]
+
     def _sample(self, pair: Pair, stream: Stream, name: str, count: int, seconds: float) -> Sample:
         return Sample(
             build=pair.build.label,
@@ -261,7 +294,8 @@ class Surveyor:
         if not streams:
             return
         prepared = self._on_pairs(streams, prepare, _DEMANDS)
-        wrapper = partial(counting.wrapper, program, instrument)
+        by_address = [label for label, each in self._changes.items() if each.by_address]
+        wrapper = partial(counting.wrapper, program, instrument, by_address)
         try:
             self._on_pairs(streams, run, replace(_DEMANDS, wrapper=wrapper))
         except Error as error:  # the same streams have run natively
@@ -284,7 +318,26 @@ class Surveyor:
                 samples.append(self._sample(pair, stream, member.name, count, seconds))
                 counting.fill(samples[-1], profiles[number], instrument, named)
             self.readings[member.name].samples[instrument, pair.build.label] = samples
+            changes = self._changes.get(pair.build.label)
+            if changes and counting.node_of(pair, instrument).install is pair.build.subscriber:
+                own = [profiles[number] for number in recording.of(member)]
+                # The process began before the first marker, and in the first workload's service.
+                start = [own[0].with_suffix(f".{n}") for n in (1, 2) if member is stream.members[0]]
+                self._note_reach(changes, [*start, *own], samples[-1], instrument)
             if not samples[-1].unconfirmed and (out := self._settings.out):
                 (out / "profiles").mkdir(exist_ok=True)
                 name = file_name(f"{member.name}-{pair.build.label}-{instrument}_instructions")
                 shutil.copyfile(profiles[-1], out / "profiles" / f"callgrind.out.{name}")
+
+    def _note_reach(
+        self, changes: Changes, profiles: Sequence[Path], last: Sample, instrument: Instrument
+    ) -> None:
+        readings, label = self.readings[last.workload], changes.label
+        ran = [changes.ran(path.read_text(errors="replace")) for path in profiles]
+        readings.reached[label] = readings.reached.get(label, set()).union(*ran)
+        share = ran[-1].total() / last.transactions / last.values[f"{instrument}_instructions"]
+        readings.spent[label] = max(readings.spent.get(label, 0), share)
+
+
+def _is_a_tour(stream: Stream) -> bool:
+    return isinstance(stream.recipes[0].workload, LifeCycle)

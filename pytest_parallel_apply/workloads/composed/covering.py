@@ -107,7 +107,9 @@ def _thinned(rows: Sequence[Row], wanted: Collection[Pair], keep: Row) -> list[R
         return can
 
     rows = [row for row in reversed(rows) if not spare(pairs_in([row]))][::-1]
-    untried = {number: [name for name in FEATURES if name in row] for number, row in enumerate(rows)}
+    untried = {
+        number: [name for name in FEATURES if name in row] for number, row in enumerate(rows)
+    }
     while untried:
         number = max(untried, key=lambda each: len(rows[each]))
         row = rows[number]

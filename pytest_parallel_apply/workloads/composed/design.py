@@ -27,6 +27,7 @@ class Table:
     )
     key: str = "PRIMARY KEY (id)"
     partitions: int = 0
+    attached: bool = False  # whether its partitions are made apart from it
     dropped: list[str] = field(default_factory=list)  # of the columns
     altered: list[str] = field(default_factory=list)  # SQL for it, and for each partition
 
@@ -34,16 +35,21 @@ class Table:
         return [f"{name}_p{n}" for n in range(self.partitions)]
 
     def create(self, name: str) -> list[str]:
-        parts = [*map(" ".join, self.columns.items()), *filter(None, [self.key])]
         divided = " PARTITION BY HASH (id)" * bool(self.partitions)
-        found = [f"CREATE TABLE {name} (\n    " + ",\n    ".join(parts) + f"\n){divided}"]
-        found += [
-            f"CREATE TABLE {leaf} PARTITION OF {name}\n"
-            f"    FOR VALUES WITH (MODULUS {self.partitions}, REMAINDER {n})"
-            for n, leaf in enumerate(self.leaves(name))
-        ]
-        found += [f"ALTER TABLE {name} DROP {column}" for column in self.dropped]
+        found = self._made(name, self.columns, divided)
+        for n, leaf in enumerate(self.leaves(name)):
+            bounds = f"\n    FOR VALUES WITH (MODULUS {self.partitions}, REMAINDER {n})"
+            if self.attached:
+                found += self._made(leaf, {"n": self.columns["n"], **self.columns})
+                found.append(f"ALTER TABLE {name} ATTACH PARTITION {leaf}{bounds}")
+            else:
+                found.append(f"CREATE TABLE {leaf} PARTITION OF {name}{bounds}")
         return found + _for_each([name, *self.leaves(name)], self.altered)
+
+    def _made(self, name: str, columns: dict[str, str], ending: str = "") -> list[str]:
+        parts = ",\n    ".join([*map(" ".join, columns.items()), *filter(None, [self.key])])
+        dropping = (f"ALTER TABLE {name} DROP {column}" for column in self.dropped)
+        return [f"CREATE TABLE {name} (\n    {parts}\n){ending}", *dropping]
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """What happens between the transactions."""
 
 from ..design import Design
-from ..feature import Feature
+from ..feature import Feature, Growth
 
 _ALTER = "ALTER TABLE public.items ALTER n SET STATISTICS 100"  # it changes nothing but the caches
 
@@ -33,3 +33,20 @@ def sequences(design: Design, _: int) -> None:
     design.on_both += ["CREATE SEQUENCE tickets", "CREATE PUBLICATION chosen_all FOR ALL SEQUENCES"]
     design.side_publications.append("chosen_all")
     design.between.append("SELECT setval('tickets', :first + 1);")
+
+
+@Feature(
+    "after a transaction that only makes and drops {} tables",
+    1,
+    1000,
+    Growth(40, 400, "insert+streamed"),
+)
+def ddl(design: Design, size: int) -> None:
+    design.on_both.append(
+        "CREATE FUNCTION change_the_catalog() RETURNS void LANGUAGE plpgsql AS $$\nBEGIN\n"
+        f"    FOR i IN 1..{size} LOOP\n"
+        "        CREATE UNLOGGED TABLE passing (id int PRIMARY KEY); DROP TABLE passing;\n"
+        "    END LOOP;\nEND $$"
+    )
+    design.between.append("SELECT change_the_catalog();")
+    design.overhead += 20 * size

@@ -92,6 +92,15 @@ def subscriber_partitioned(design: Design, size: int) -> None:
     design.subscriber.partitions = size
 
 
+@Feature(
+    "whose columns are in another order than the root's",
+    needs=("partitioned", "publisher_partitioned", "subscriber_partitioned"),
+    why="it is about their partitions",
+)
+def attached(design: Design, _: int) -> None:
+    design.publisher.attached = design.subscriber.attached = True
+
+
 @Feature("in each of {} tables", 2, 2000, Growth(100, 2000))
 def tables(design: Design, size: int) -> None:
     design.tables = size

@@ -1,0 +1,1 @@
+"""Which code a build changes, and whether a profile shows that it ran."""

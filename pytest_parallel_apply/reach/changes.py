@@ -1,0 +1,56 @@
+"""The places in which a candidate differs, and which of them a profile has run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from ..postgres import valgrind
+from ..record import Change, Place, Record
+
+
+@dataclass(frozen=True)
+class Target:
+    """A function or a line. It ran if one of `symbols` ran at one of `addresses`."""
+
+    place: Place
+    symbols: frozenset[str]
+    addresses: Collection[int]
+
+
+@dataclass(frozen=True)
+class Changes:
+    label: str
+    facts: Change
+    targets: list[Target] = field(default_factory=list)
+    by_address: bool = False  # whether a function's name is not enough
+
+    @cached_property
+    def _by_symbol(self) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        for number, target in enumerate(self.targets):
+            for symbol in target.symbols:
+                found[symbol].append(number)
+        return found
+
+    def ran(self, profile: str) -> Counter[int]:
+        """The instructions in each target that ran, by its number."""
+        found: Counter[int] = Counter()
+        for symbol, counts in valgrind.executed(profile, self._by_symbol).items():
+            for number in self._by_symbol[symbol]:
+                within = self.targets[number].addresses
+                hits = counts.keys() & within if self.by_address else counts
+                found[number] += sum(counts[address] for address in hits)
+        return +found
+
+    def before_any_run(self) -> Record:
+        places = [target.place for target in self.targets]
+        return Record(changes={self.label: self.facts}, reach={self.label: places})
+
+    def after(self, workload: str, ran: Iterable[int], spent: float = 0) -> Record:
+        """`spent` is the share of the workload's instructions that were in the targets."""
+        places = [replace(self.targets[number].place, workloads=[workload]) for number in ran]
+        facts = Change(traced={workload: spent})
+        return Record(changes={self.label: facts}, reach={self.label: places})

@@ -1,0 +1,112 @@
+"""The functions of a program or a library, each with a hash of what it does."""
+
+import hashlib
+import re
+import shutil
+import subprocess
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
+from ..errors import UsageError
+from ..postgres import release, valgrind
+from ..record import write_atomically
+
+_CACHED = "functions-1"  # a new way of hashing needs a new name
+_HEAD = re.compile(r"^([0-9a-f]+) <(.+)>:$", re.MULTILINE)
+_PADDING = re.compile(r"^\t(?:data16 |cs )*(?:nop.*|int3|xchg +%ax,%ax)\n", re.MULTILINE)
+# What lies at an offset from a symbol is mostly a nameless constant, and that symbol a neighbour.
+_DATA = re.compile(r"-?0x[0-9a-f]+\(%rip\)(.*?) *# (?:<([\w@]+)(?:\.\d+)?>$)?.*", re.MULTILINE)
+_CLONE = re.compile(r"\.(?:isra|constprop|part|lto_priv|llvm)\.\d+")
+_FIXED_ADDRESS = re.compile(r"0x[4-9a-f][0-9a-f]{5}\b|0x1[0-9a-f]{6}\b")
+# Where these are told __LINE__.
+_LINE_ARGUMENTS = {"errfinish": "esi", "errsave_finish": "edx", "ExceptionalCondition": "edx"}
+_REPORTS = re.compile(rf"<({'|'.join(_LINE_ARGUMENTS)}|__func__)(?:@\w+)?>")
+_NEAR = 6  # instructions
+
+
+class Function(msgspec.Struct, array_like=True):
+    """A symbol. The compiler may make several of one function, such as its cold part."""
+
+    name: str
+    start: int
+    end: int
+    digest: str
+
+
+def functions(path: Path) -> list[Function]:
+    """Raises if they cannot be told."""
+    try:
+        with path.open("rb") as file:
+            elf = ELFFile(file)
+            if not elf.has_section(".symtab"):
+                raise UsageError(f"its {path.name} is stripped of its symbols")
+            if elf.get_machine_arch() != "x64":
+                raise UsageError("only x86-64 code can be compared")
+            movable = elf["e_type"] == "ET_DYN"
+    except ELFError:
+        raise UsageError(f"its {path.name} is not an ELF file") from None
+    cached = release.cache_folder() / _CACHED / hashlib.sha256(path.read_bytes()).hexdigest()
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(cached.read_bytes(), type=list[Function])
+    found = _read(_disassembled(path), movable)
+    with suppress(OSError):  # it only saves time
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(cached, msgspec.json.encode(found))
+    return found
+
+
+def _disassembled(path: Path) -> str:
+    if not (objdump := shutil.which("objdump")):
+        raise UsageError("comparing code needs objdump, from binutils")
+    command = [objdump, "--disassemble", "--section=.text", "--no-show-raw-insn", str(path)]
+    answer = subprocess.run(command, capture_output=True, text=True, errors="replace", env={})
+    if answer.returncode:
+        raise UsageError(f"objdump cannot read {path}: {answer.stderr.strip()}")
+    return answer.stdout
+
+
+def _read(listing: str, movable: bool) -> list[Function]:
+    _, *parts = _HEAD.split(listing)
+    found = []
+    for start, name, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        last = body.rstrip().rpartition("\n")[2].partition(":")[0].strip()
+        end = int(last, 16) + 1 if re.fullmatch("[0-9a-f]+", last) else int(start, 16) + 1
+        digest = hashlib.blake2b(_placeless(body, movable).encode(), digest_size=8).hexdigest()
+        found.append(Function(name, int(start, 16), end, digest))
+    return found
+
+
+def _placeless(body: str, movable: bool) -> str:
+    """Without all that changes when code only moves, in the file or in its source."""
+    body = re.sub(r"\n *[0-9a-f]+:", "\n", body)
+    body = _CLONE.sub("", re.sub(r" [0-9a-f]+ <", " <", body))
+    body = _PADDING.sub("", _DATA.sub(r"\2\1", body.rstrip() + "\n"))
+    body = body.replace("__func__,", "<__func__>,")
+    if not movable:
+        body = _FIXED_ADDRESS.sub("", body)
+    if not _REPORTS.search(body):
+        return body
+    lines = body.splitlines()
+    for number, line in enumerate(lines):
+        if report := _REPORTS.search(line):
+            # Calls that end alike are merged, and then only __func__ marks a line's number.
+            named = report[1] == "__func__"
+            register = _LINE_ARGUMENTS.get(report[1], "edx" if "%rcx" in line else "esi")
+            for near in range(max(0, number - _NEAR), min(len(lines), number + _NEAR * named)):
+                between = "".join(lines[min(near, number) + 1 : max(near, number)])
+                if "call" not in between:
+                    lines[near] = re.sub(rf"\$0x[0-9a-f]+(?=,%{register}$)", "", lines[near])
+    return "\n".join(lines)
+
+
+def changed(old: list[Function], new: list[Function]) -> list[Function]:
+    """Every symbol of each function that is new, or does something else now."""
+    before = defaultdict(set)
+    for function in old:
+        before[valgrind.base_name(function.name)].add(function.digest)
+    return [f for f in new if f.digest not in before[valgrind.base_name(f.name)]]

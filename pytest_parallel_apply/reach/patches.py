@@ -1,0 +1,94 @@
+"""Patches as people have them, joined into what they make of each file."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import whatthepatch
+from whatthepatch.exceptions import WhatThePatchException
+
+from ..errors import UsageError
+
+_SUFFIXES = (".patch", ".diff")
+_MAIL_ENDS = re.compile(r"^-- \n(?=\d)", re.MULTILINE)  # git's signature, which looks like a change
+
+
+@dataclass
+class Patched:
+    """What the patches show of a file, by its line numbers after the last of them."""
+
+    known: dict[int, str] = field(default_factory=dict)
+    added: set[int] = field(default_factory=set)
+    removed: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))  # before it
+
+    def then(self, changes: Sequence[Any]) -> "Patched":
+        """With one more patch. Raises ValueError if that has other lines than this."""
+        after, shifts, kept, last = Patched(), {0: 0}, {}, (0, 0)
+        for old, new, text, _ in changes:
+            if old and self.known.get(old, text).strip() != text.strip():
+                raise ValueError(f"line {old}")
+            # A line that only one side has stands where the other side has got to.
+            shift = last[1] - last[0]
+            last = (old or new - 1 - shift, new or old - 1 + shift)
+            shifts[last[0] + 1] = last[1] - last[0]
+            if new:
+                after.known[new] = text
+                after.added |= {new} if not old or old in self.added else set()
+            elif old not in self.added:
+                after.removed[last[1] + 1].append(text)
+            if old:
+                kept[old] = new
+
+        def moved(line: int) -> int:
+            return kept.get(line) or line + shifts[max(n for n in shifts if n <= line)]
+
+        for line in self.known.keys() - kept.keys():
+            after.known[moved(line)] = self.known[line]
+            after.added |= {moved(line)} if line in self.added else set()
+        for line, texts in self.removed.items():
+            after.removed[moved(line)][:0] = texts
+        return after
+
+
+def read(paths: Sequence[Path]) -> dict[str, Patched]:
+    """By each file's last name. A folder stands for its patches, in the order of their names."""
+    files: dict[str, Patched] = {}
+    for path in (each for given in paths for each in _listed(given)):
+        for old, new, changes in _diffs(path):
+            try:
+                patched = files.pop(old, Patched()).then(changes)
+            except ValueError as line:
+                raise UsageError(
+                    f"{path} does not follow the patches before it: it has another {line} of {old}"
+                ) from None
+            files |= {new: patched} if new != "/dev/null" else {}
+    return files
+
+
+def _listed(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    found = (each for each in path.iterdir() if each.is_file() and not each.name.startswith("."))
+    patches = [each for each in found if {*map(str.lower, each.suffixes)} & {*_SUFFIXES}]
+    if not patches:
+        raise UsageError(f"{path} holds no file that ends in {' or '.join(_SUFFIXES)}")
+    return sorted(patches, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(9), p.name))
+
+
+def _diffs(path: Path) -> Iterator[tuple[str, str, Sequence[Any]]]:
+    try:
+        text = _MAIL_ENDS.sub("", path.read_text(encoding="utf-8-sig", errors="replace"))
+        # The library would also end a line at a form feed.
+        diffs = [each for each in whatthepatch.parse_patch(text.split("\n")) if each.header]
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except WhatThePatchException as error:
+        raise UsageError(f"{path} is not a patch that can be read: {error}") from None
+    if text.strip() and not diffs:
+        raise UsageError(f"{path} holds no patch; it must be plain text, in UTF-8")
+    for diff in diffs:
+        old, new = (re.sub("^[ab]/", "", p) for p in (diff.header.old_path, diff.header.new_path))
+        yield old, new, diff.changes or []

@@ -1,0 +1,60 @@
+"""What a candidate changes, and which workloads ran it."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+
+class Place(Struct):
+    """A changed function, or with a patch those of its lines that the same workloads ran."""
+
+    function: str
+    file: str
+    lines: list[int]
+    workloads: list[str] = []
+    only_raises: bool = False  # whether its lines only raise an error
+
+
+class Line(Struct, array_like=True):
+    """Of a patch. One that was removed has no number."""
+
+    number: int
+    mark: Literal["+", "-", " "]
+    text: str
+
+
+class Change(Struct, kw_only=True):
+    same: Literal["", "files", "code"] = ""  # what it has in common with its reference, if all
+    unknown: str = ""  # why its places are not known, or could not be followed
+    patch_unused: str = ""  # why its places are functions, though a patch was given
+    hunks: dict[str, list[Line]] = {}  # by file
+    traced: dict[str, float] = {}  # by workload, the share of its instructions in the places
+
+    def joined(self, other: "Change") -> "Change":
+        return Change(
+            same=self.same or other.same,
+            unknown=self.unknown or other.unknown,
+            patch_unused=self.patch_unused or other.patch_unused,
+            hunks=self.hunks or other.hunks,
+            traced={
+                k: max(v, self.traced.get(k, 0)) for k, v in (self.traced | other.traced).items()
+            },
+        )
+
+
+def joined(places: Iterable[Place]) -> list[Place]:
+    """Each line once, with every workload that ran it."""
+    ran: dict[tuple[str, str, int, bool], dict[str, None]] = {}
+    for place in places:
+        workloads = dict.fromkeys(place.workloads)
+        for line in place.lines or [0]:
+            ran.setdefault((place.function, place.file, line, place.only_raises), {}).update(
+                workloads
+            )
+    groups: dict[object, Place] = {}
+    for (function, file, line, raises), workloads in ran.items():
+        new = Place(function, file, [], list(workloads), raises)
+        groups.setdefault((function, file, raises, *workloads), new).lines += [line] * bool(line)
+    return [replace(place, lines=sorted(place.lines)) for place in groups.values()]

@@ -1,0 +1,155 @@
+"""How much of the change ran, in words, and a patch's lines for the HTML report."""
+
+from collections import defaultdict
+from itertools import groupby
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from ..judging import reach
+from ..judging.reach import Reach
+from ..record import Place, Record
+from . import numbers
+from .table import Table
+
+_MOST_NAMED = 6
+
+
+def warnings(record: Record) -> list[str]:
+    """What makes a pass mean little, and so comes before all else."""
+    told = []
+    for each in reach.of_record(record):
+        other = record.reference(each.label)
+        if each.change.same and not _differ_in_settings(record, each.label, other):
+            data = ", and differ only in constants or data" * (each.change.same == "code")
+            told.append(
+                f"{other} and {each.label} have the same code{data}: was the patch installed?"
+            )
+        elif each.is_known and not each.ran:
+            told.append(
+                f"In {each.label}, none of the changed code ran, so this says nothing of it."
+            )
+    return told
+
+
+def _differ_in_settings(record: Record, *labels: str | None) -> bool:
+    builds = (build for build in record.builds if build.label in labels)
+    return (
+        len({ascii((b.publisher_settings, b.subscriber_settings, b.subscription)) for b in builds})
+        > 1
+    )
+
+
+def sentences(record: Record) -> list[str]:
+    told = [text for each in reach.of_record(record) if (text := _told(each))]
+    if record.min_reach is not None and reach.falls_short(record):
+        told.append(
+            f"--pa-min-reach is not met: it asks for {100 * record.min_reach:g}% of the change."
+        )
+    return told
+
+
+def _told(each: Reach) -> str:
+    change, build = each.change, each.label
+    if change.same:
+        return ""
+    if not each.is_known:
+        why = change.unknown or "no workload was followed to its end"
+        return f"How much of {build}'s change ran is unknown: {why}."
+    unit = "changed line" if each.by_line else "changed function"
+    told = [f"The patch of {build} could not be followed: {change.patch_unused}."] * bool(
+        change.patch_unused
+    )
+    told.append(f"Of {build}'s {numbers.counted(each.total, unit)}, {each.ran:,} ran")
+    ran = [place.function for place in each.counted if place.workloads]
+    named = ran and not each.by_line and len(ran) <= _MOST_NAMED
+    told[-1] += f": {numbers.listed(ran)}." if named else "."
+    if missed := _named([place for place in each.counted if not place.workloads]):
+        told.append(f"Not run: {numbers.listed(missed, _MOST_NAMED)}.")
+    apart = [place for place in each.places if place not in each.counted and not place.workloads]
+    if apart:
+        told.append(
+            f"Nor did {numbers.counted(reach.size(apart), 'line')} that only raise an error."
+        )
+    if each.spenders:
+        told.append(f"It is run most by {numbers.listed(each.spenders)}.")
+    return " ".join(told)
+
+
+def _named(places: list[Place]) -> list[str]:
+    """The largest first."""
+    lines: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for place in places:
+        lines[place.function, PurePosixPath(place.file).name] += place.lines
+    return [
+        f"{function} ({file}:{_spans(own, 2)})" if own else function
+        for (function, file), own in sorted(lines.items(), key=lambda item: -len(item[1]))
+    ]
+
+
+def _spans(lines: list[int], most: int | None = None) -> str:
+    runs = groupby(enumerate(sorted(lines)), lambda pair: pair[1] - pair[0])
+    ends = ([line for _, line in run] for _, run in runs)
+    spans = [f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in ends]
+    return ",".join(spans[:most]) + ",..." * (len(spans) > (most or len(spans)))
+
+
+def tables(record: Record) -> list[Table]:
+    """Every place, those that did not run first."""
+    return [
+        Table(
+            f"What {each.label} changes",
+            ["function", "file", "lines", "run by"],
+            [
+                [p.function, p.file, _spans(p.lines), _runners(p)]
+                for p in sorted(each.places, key=lambda place: bool(place.workloads))
+            ],
+            keys=4,
+        ).without(set())
+        for each in reach.of_record(record)
+        if each.is_known
+    ]
+
+
+def _runners(place: Place) -> str:
+    if not place.workloads:
+        return "nothing" + "; it only raises an error" * place.only_raises
+    return numbers.listed(sorted(place.workloads, key=len), 3 if place.workloads[3:] else 4)
+
+
+class Row(NamedTuple):
+    number: str
+    text: str
+    state: str = ""  # ran, missed, raises, removed or gap
+    runners: str = ""
+
+
+def hunks(record: Record) -> dict[str, list[Row]]:
+    """By a title for each file."""
+    found = {}
+    for each in filter(lambda each: each.is_known, reach.of_record(record)):
+        for file, lines in each.change.hunks.items():
+            places = {n: p for p in each.places if p.file == file for n in p.lines}
+            rows: list[Row] = []
+            last = 0
+            for line in lines:
+                if line.number > last + 1 and rows:
+                    place_of_gap = (
+                        max(n for n, row in enumerate(rows) if row.state != "removed")
+                        if last
+                        else -1
+                    )
+                    rows.insert(place_of_gap + 1, Row("", "", "gap"))
+                state, place = "removed" * (line.mark == "-"), places.get(line.number)
+                if place:
+                    state = (
+                        "ran" if place.workloads else "raises" if place.only_raises else "missed"
+                    )
+                text = line.mark + line.text.expandtabs(4)
+                rows.append(
+                    Row(str(line.number or ""), text, state, _runners(place) if place else "")
+                )
+                last = line.number or last
+            own = [place for place in each.counted if place.file == file]
+            ran = reach.size([place for place in own if place.workloads])
+            found[f"{each.label}, {file}: {ran} of {reach.size(own)} lines ran"] = rows
+    return found
