@@ -26,6 +26,7 @@ _FIXED_ADDRESS = re.compile(r"0x[4-9a-f][0-9a-f]{5}\b|0x1[0-9a-f]{6}\b")
 # Where these are told __LINE__.
 _LINE_ARGUMENTS = {"errfinish": "esi", "errsave_finish": "edx", "ExceptionalCondition": "edx"}
 _REPORTS = re.compile(rf"<({'|'.join(_LINE_ARGUMENTS)}|__func__)(?:@\w+)?>")
+_HOLDS_THE_PREFIX = "make_relative_path"  # the folder of the install is compiled into it
 _NEAR = 6  # instructions
 
 
@@ -109,4 +110,5 @@ def changed(old: list[Function], new: list[Function]) -> list[Function]:
     before = defaultdict(set)
     for function in old:
         before[valgrind.base_name(function.name)].add(function.digest)
-    return [f for f in new if f.digest not in before[valgrind.base_name(f.name)]]
+    named = ((valgrind.base_name(function.name), function) for function in new)
+    return [f for name, f in named if f.digest not in before[name] and name != _HOLDS_THE_PREFIX]

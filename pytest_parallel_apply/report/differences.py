@@ -18,6 +18,7 @@ _OTHERS = {
     Symptom.INSTRUCTIONS: "instructions",
     Symptom.SLEEP: "time asleep",
 }
+_BY_SQL = "life_cycle"  # its leaks are those of a session that decodes again and again
 _MOST_FUNCTIONS = 4
 _LONGEST_NAME = 40
 
@@ -99,6 +100,8 @@ def _finding(d: Difference) -> str:
     if d.message:
         return _logged(d, f"{d.message.level}: {d.message.example}")
     if d.symptom == Symptom.LEAK:
+        if where == _BY_SQL:
+            return _leaked(d, "SQL session").replace("a transaction", "each time it decodes,", 1)
         return _leaked(d, _WHO[role])
     before, after = numbers.figure(d.before), numbers.figure(d.after)
     if d.symptom == Symptom.MEMORY:
