@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import UsageError
@@ -18,11 +19,14 @@ _FEWEST_STATEMENTS = 4
 
 
 def targets(
-    files: Mapping[str, Patched],
+    files: dict[str, Patched],
     programs: Mapping[Path, Sequence[Function]],
     changed: Mapping[Path, Sequence[Function]] | None,
 ) -> list[Target]:
-    """Raises with the reason why lines cannot be gone by. `changed` is None for a lone build."""
+    """Raises with the reason why lines cannot be gone by. `changed` is None for a lone build.
+
+    `files` get the line numbers of the source, where that is still as it was compiled.
+    """
     code = [file for file in files if file.endswith((".c", ".h"))]
     found: list[Target] = []
     compiled: set[str] = set()
@@ -36,7 +40,7 @@ def targets(
         starts = [function.start for function in functions]
         for file, source in sources.items():
             compiled.add(file)
-            _check_fit(file, files[file], source)
+            files[file] = _placed(file, files[file], source, path)
             raising = c_text.raising(files[file].known)
             for line in _lines(files[file], source):
                 within = [functions[bisect_right(starts, a) - 1] for a in source.addresses[line]]
@@ -72,6 +76,17 @@ def _lines(patched: Patched, source: Source) -> list[int]:
             inside = all(text[:1].isspace() for text in texts if text)
             lines |= {*list(following)[:inside]}
     return sorted(lines)
+
+
+def _placed(file: str, patched: Patched, source: Source, program: Path) -> Patched:
+    with suppress(OSError):
+        if source.path and source.path.stat().st_mtime <= program.stat().st_mtime:
+            try:
+                return patched.found_in(source.path.read_text(errors="replace").split("\n"))
+            except ValueError as line:
+                raise UsageError(f"the patch does not match it at {line} of {file}") from None
+    _check_fit(file, patched, source)
+    return patched
 
 
 def _check_fit(file: str, patched: Patched, source: Source) -> None:

@@ -74,12 +74,14 @@ def between(
     """`old` and `new` are each build's programs, by name. A lone build has no `old`."""
     if old and _are_equal(old, new):
         return Changes(label, Change(same="files"))
-    paths = [*new.values(), *(old or {}).values()]
-    try:
-        with ThreadPoolExecutor() as pool:
-            read = dict(zip(paths, pool.map(machine_code.functions, paths), strict=True))
-    except UsageError as error:
-        return Changes(label, Change(unknown=printable(str(error))))
+    paths, read = [*new.values(), *(old or {}).values()], {}
+    with ThreadPoolExecutor() as pool:
+        for path, task in [(path, pool.submit(machine_code.functions, path)) for path in paths]:
+            try:
+                read[path] = task.result()
+            except UsageError as error:
+                whose = f"{label}'s" if path in new.values() else "the other build's"
+                return Changes(label, Change(unknown=printable(f"{whose} {path.name} {error}")))
     programs = {path: read[path] for path in new.values()}
     changed = None
     if old:
@@ -90,7 +92,7 @@ def between(
     unused = ""
     if files is not None:
         try:
-            return _by_line(label, files, programs, changed)
+            return _by_line(label, dict(files), programs, changed)
         except UsageError as error:
             unused = printable(str(error))
     if not changed:
@@ -102,7 +104,7 @@ def between(
 
 def _by_line(
     label: str,
-    files: Mapping[str, Patched],
+    files: dict[str, Patched],
     programs: Mapping[Path, Sequence[Function]],
     changed: Mapping[Path, Sequence[Function]] | None,
 ) -> Changes:

@@ -16,6 +16,7 @@ from elftools.elf.elffile import ELFFile
 class Source:
     """One file, as it was compiled."""
 
+    path: Path | None = None
     addresses: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))  # by line
     functions: dict[int, str] = field(default_factory=dict)  # by their first line
 
@@ -57,6 +58,7 @@ class DebugInfo:
             path = Path(home, folders[entry.dir_index], os.fsdecode(entry.name))
             if file := _match(os.path.normpath(path), files):
                 ours[number] = found[file]
+                found[file].path = path
         if not ours:
             return
         # The compiler marks where a statement begins. A line may have only code that it moved.

@@ -40,17 +40,17 @@ class Function(msgspec.Struct, array_like=True):
 
 
 def functions(path: Path) -> list[Function]:
-    """Raises if they cannot be told."""
+    """An error's words follow the name of the file."""
     try:
         with path.open("rb") as file:
             elf = ELFFile(file)
             if not elf.has_section(".symtab"):
-                raise UsageError(f"its {path.name} is stripped of its symbols")
+                raise UsageError("is stripped of its symbols")
             if elf.get_machine_arch() != "x64":
-                raise UsageError("only x86-64 code can be compared")
+                raise UsageError("is not for x86-64, whose code alone can be compared")
             movable = elf["e_type"] == "ET_DYN"
     except ELFError:
-        raise UsageError(f"its {path.name} is not an ELF file") from None
+        raise UsageError("is not an ELF file") from None
     cached = release.cache_folder() / _CACHED / hashlib.sha256(path.read_bytes()).hexdigest()
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(cached.read_bytes(), type=list[Function])
@@ -63,11 +63,11 @@ def functions(path: Path) -> list[Function]:
 
 def _disassembled(path: Path) -> str:
     if not (objdump := shutil.which("objdump")):
-        raise UsageError("comparing code needs objdump, from binutils")
+        raise UsageError("cannot be read without objdump, from binutils")
     command = [objdump, "--disassemble", "--section=.text", "--no-show-raw-insn", str(path)]
     answer = subprocess.run(command, capture_output=True, text=True, errors="replace", env={})
     if answer.returncode:
-        raise UsageError(f"objdump cannot read {path}: {answer.stderr.strip()}")
+        raise UsageError(f"cannot be read: {answer.stderr.strip()}")
     return answer.stdout
 
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,24 @@ class Patched:
             after.removed[moved(line)][:0] = texts
         return after
 
+    def found_in(self, source: Sequence[str]) -> "Patched":
+        """With each hunk where `source` has it. Raises ValueError for one that it lacks."""
+        lines, moved, shift = [line.strip() for line in source], {}, 0
+        runs = groupby(enumerate(sorted(self.known)), lambda pair: pair[1] - pair[0])
+        for numbers in ([number for _, number in run] for _, run in runs):
+            hunk = [self.known[number].strip() for number in numbers]
+            starts = (n for n in range(len(lines)) if lines[n : n + len(hunk)] == hunk)
+            shifts = {abs(n + 1 - numbers[0] - shift): n + 1 - numbers[0] for n in starts}
+            if not shifts:
+                raise ValueError(f"line {numbers[0]}")
+            shift = shifts[min(shifts)]
+            moved |= {number: number + shift for number in [*numbers, numbers[-1] + 1]}
+        return Patched(
+            {moved[number]: text for number, text in self.known.items()},
+            {moved[number] for number in self.added},
+            {moved.get(number, number): texts for number, texts in self.removed.items()},
+        )
+
 
 def read(paths: Sequence[Path]) -> dict[str, Patched]:
     """By each file's last name. A folder stands for its patches, in the order of their names."""
@@ -82,13 +101,17 @@ def _diffs(path: Path) -> Iterator[tuple[str, str, Sequence[Any]]]:
     try:
         text = _MAIL_ENDS.sub("", path.read_text(encoding="utf-8-sig", errors="replace"))
         # The library would also end a line at a form feed.
-        diffs = [each for each in whatthepatch.parse_patch(text.split("\n")) if each.header]
+        diffs = [each for each in whatthepatch.parse_patch(text.rstrip("\n").split("\n")) if each.header]
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except WhatThePatchException as error:
         raise UsageError(f"{path} is not a patch that can be read: {error}") from None
-    if text.strip() and not diffs:
+    if text.strip() and not diffs and not re.search(r"(?m)^Subject: .*\b0+/\d+]", text):
         raise UsageError(f"{path} holds no patch; it must be plain text, in UTF-8")
     for diff in diffs:
         old, new = (re.sub("^[ab]/", "", p) for p in (diff.header.old_path, diff.header.new_path))
+        # Of a context diff, the library passes over what it does not expect.
+        marked = len(re.findall(r"(?m)^[-+!] ", diff.text)) * ("\n***************" in diff.text)
+        if marked > sum(not (change.old and change.new) for change in diff.changes or []):
+            raise UsageError(f"{path}: its changes to {new} cannot be read; give a unified diff")
         yield old, new, diff.changes or []

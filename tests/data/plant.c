@@ -18,7 +18,7 @@ PG_MODULE_MAGIC;
 static char *in_apply, *in_decode;
 static void *volatile sink;
 
-static void
+static pg_noinline void
 keep(const char *name, MemoryContext *context)
 {
 	if (!*context)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pytest_parallel_apply.judging import pointing
+from pytest_parallel_apply.judging import growth, pointing
 from pytest_parallel_apply.judging.answers import answers
-from pytest_parallel_apply.judging.differences import by_cause, of_record
+from pytest_parallel_apply.judging.differences import by_cause, of_record, told_once
 from pytest_parallel_apply.judging.status import bisect_status, exit_status
 from pytest_parallel_apply.record import (
     BuildFacts,
@@ -338,3 +338,37 @@ def test_a_function_that_is_gone_or_barely_changed_is_a_cause_and_one_that_is_th
     before = sample("a", apply_instructions=2e5, functions={"gone": 5, "less": 1.5, "same": 1})
     after = sample("b", apply_instructions=1e5, functions={"less": 1, "same": 1})
     assert of_record(record(before, after))[0].causes == (("gone", -5), ("less", -0.5))
+
+
+@pytest.mark.parametrize(("there", "status"), [(25, 0), (60, 1)])
+def test_a_leak_that_has_only_moved_to_another_context_is_not_new(there, status):
+    moved = sample("b", leaks={"decode_leak": {"other": there}}, decode_leak=there)
+    assert exit_status(record(leaking("a", 24), moved)) == status
+
+
+@pytest.mark.parametrize(("small", "grows"), [(1.01, True), (1.15, False)])
+def test_extra_work_grows_only_if_its_share_rises_with_the_size(small, grows):
+    def counted(size, derived, ratio):
+        keys = {"test": "t", "parameters": {"rows": size}, "derived": derived}
+        return [
+            sample(build, f"rows{size}", apply_instructions=1e6 * size * factor, **keys)
+            for build, factor in (("a", 1), ("b", ratio))
+        ]
+
+    found = record(*counted(500, "shrunk", 1.2), *counted(50, "smaller", small))
+    sizes = [each.sizes for each in growth.of(of_record(found)[0], found)]
+    assert sizes == [(50, 500)] * grows
+
+
+def test_what_shows_only_where_a_shrunk_findings_features_meet_is_told_with_it():
+    def both(workload, derived="", **keys):
+        plain = dict.fromkeys(keys.keys() - {"messages"}, 1e6)
+        return [sample("a", workload, **plain), sample("b", workload, derived=derived, **keys)]
+
+    found = record(
+        *both("update+toast+wide", messages=logged(), apply_instructions=2e6),
+        *both("insert+toast", "shrunk", messages=logged()),
+        *both("insert+wide", decode_instructions=2e6),
+    )
+    told = [[g[0].cell.workload for g in each] for each in told_once(by_cause(of_record(found)))]
+    assert told == [["insert+toast", "update+toast+wide"], ["insert+wide"]]

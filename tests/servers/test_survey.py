@@ -14,6 +14,7 @@ import pytest
 from pytest_parallel_apply.cli import main
 from pytest_parallel_apply.judging.differences import by_cause, of_record
 from pytest_parallel_apply.postgres import machine
+from pytest_parallel_apply.reach import comparing
 from pytest_parallel_apply.record import Cause
 from pytest_parallel_apply.settings.model import PROFILES
 
@@ -98,8 +99,8 @@ def test_a_sleep_is_shown_and_what_the_patch_mends_is_good_news(run, plant):
 def test_a_workload_that_breaks_a_build_costs_the_others_nothing(run, folder, monkeypatch):
     """One breaks inside a shared stream, a folder breaks every build, and one is too new."""
     crash = """DO $$ BEGIN IF current_setting('plant.crash', true) = 'on' THEN
-        ALTER TABLE staging ADD CHECK (id < 5); END IF; END $$"""
-    shape = "pytest_parallel_apply.workloads.builtin.truncate.Truncate.subscriber"
+        ALTER TABLE items ADD CHECK (id < 205); END IF; END $$"""
+    shape = "pytest_parallel_apply.workloads.builtin.compositions.Truncate.subscriber"
     monkeypatch.setattr(shape, lambda self: crash)
     workloads = ["--pa-workloads=truncate,indep,generated", folder(add_pgbench="SELECT 1;")]
     builds = ["--pa-bin=good=pg17", "--pa-bin=bad=pg18", "--pa-set=bad:plant.crash=on"]
@@ -195,3 +196,23 @@ def test_ctrl_c_under_callgrind_leaves_nothing_behind(pytester, pg18, leftovers)
         process.kill()
     assert all(not each.is_running() or each.status() == "zombie" for each in seen)
     assert not leftovers()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ONLY,
+        pytest.param(
+            ["--pa-workloads=hot10", "--pa-workers=0"], marks=[pytest.mark.soak, pytest.mark.alone]
+        ),
+    ],
+)
+def test_which_of_a_librarys_changed_functions_ran(run, library, monkeypatch, options):
+    """The baseline has none of its code, and with no defect `keep` is never called."""
+    programs = {"good": {"other": Path(library)}, "bad": {"plant": Path(library)}}
+    monkeypatch.setattr(comparing, "_programs", lambda build: programs[build.label])
+    loaded = f"--pa-set=shared_preload_libraries={library}"
+    result = run(*BUILDS, *options, loaded, "--pa-min-reach=100%", status=5)
+    ran = {place.function: place.workloads for place in result.record.reach["bad"]}
+    assert (ran["at_end"], ran["keep"]) == (["hot10"], [])
+    assert main(["judge", "out", "--min-reach=10%"]) == 0

@@ -78,10 +78,6 @@ def test_the_whole_catalog_takes_few_streams_and_each_workload_is_in_one():
 
 @pytest.mark.parametrize("work", [1, 100, 10**6])
 def test_a_plan_has_a_warm_up_and_equal_steps_that_a_confirmation_makes_no_shorter(work):
-    first, again = sizes.native(work, 900, apart=True), sizes.confirming(work, 900, tables=1)
+    first, again = sizes.native(work, 900, apart=True), sizes.confirming(work, 900)
     assert all(min(plan) >= 1 and len(set(plan[1:])) == 1 for plan in (first, again))
     assert again[1] >= first[1]
-
-
-def test_a_confirmation_first_fills_the_caches_of_many_tables():
-    assert [sizes.confirming(10, rate, tables=2000)[0] for rate in (1000, 1)] == [20_000, 60]
