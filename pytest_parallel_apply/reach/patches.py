@@ -101,7 +101,9 @@ def _diffs(path: Path) -> Iterator[tuple[str, str, Sequence[Any]]]:
     try:
         text = _MAIL_ENDS.sub("", path.read_text(encoding="utf-8-sig", errors="replace"))
         # The library would also end a line at a form feed.
-        diffs = [each for each in whatthepatch.parse_patch(text.rstrip("\n").split("\n")) if each.header]
+        diffs = [
+            each for each in whatthepatch.parse_patch(text.rstrip("\n").split("\n")) if each.header
+        ]
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except WhatThePatchException as error:

@@ -1,5 +1,6 @@
 """What `pa_survey` does: one measurement for many workloads, with its findings confirmed."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -35,7 +36,7 @@ from .context import Context, policy_of
 
 _COUNTS = ("apply_instructions", "decode_instructions")
 _TRIES = 3  # of a difference that fails nothing, before the rest of its kind are let go
-_MOST_SHRUNK = 4  # findings
+_MOST_SHRUNK, _ANY_SHRUNK = 4, 2  # findings that fail a run; any
 _MOST_REPORTS = 8
 _UNFREED_MORE = 0.25  # blocks from malloc for each transaction
 _PEAK_MORE = 0.4  # MB
@@ -99,7 +100,10 @@ class Survey:
             surveyor.take(jobs)
         tried: set[object] = set()
         while len(tried) < _MOST_SHRUNK and budget.allows(urgent=True):
-            if not (group := next(self._to_shrink(tried), None)):
+            wanted = (
+                g for g in self._to_shrink(tried) if g[0].is_fault or len(tried) < _ANY_SHRUNK
+            )
+            if not (group := next(wanted, None)):
                 break
             tried.add((group[0].topic, group[0].cell.workload))
             self._shrink(group)
@@ -196,6 +200,9 @@ class Survey:
             streams = stream.streams(recipes, self._able, profile, surveyor.lanes, long)
         surveyor.take([(each, {how}) for each in streams])
         return self.findings(workload.name for workload in workloads)
+
+    def is_generated(self, name: str) -> bool:
+        return isinstance(self.recipes[name].workload, Composed) and not self._settings.workloads
 
     def with_derived(self, names: Iterable[str]) -> list[str]:
         return [each for name in names for each in (name, *self._derived.get(name, ()))]
@@ -402,6 +409,15 @@ def consult(context: Context, survey: Survey, name: str, variant: str = "") -> l
     )
     record.breaks = blame.breaks(cell, record.labels, broken, fault, record.samples)
     context.parts.append(lambda: record)
+    if fault == "workload" and context.built_in and survey.is_generated(name):
+        # Nobody chose it, and the candidate is no worse: it has met a bug that all builds have.
+        logged = re.search(r"(ERROR|FATAL|PANIC): .*", text := str(next(iter(broken.values()))))
+        cause = printable(logged[0] if logged else text.partition("\n")[0])
+        record.gates, record.notes = (
+            [],
+            [f"every build breaks in {name}, so it says nothing: {cause}"],
+        )
+        raise blame.Unsupported(record.notes[0])
     if fault and fault != "baseline":
         raise context.blame(blame.first_error(record.labels, broken, fault), fault)
     if failed := [gate for gate in record.gates if fails(gate, context.policy.strict)]:
