@@ -24,7 +24,8 @@ def assert_no_regression(result: Result, tolerance: float | None = None) -> None
     __tracebackhide__ = True
     if tolerance is not None and not 0 <= tolerance < 1:
         raise UsageError(f"tolerance must be a fraction below 1, such as 0.05, not {tolerance!r}")
-    _require(result, _checked(result)._of_the_main_metric(lambda cell: cell.regressions(tolerance)))
+    request = _checked(result)._of_the_main_metric(lambda cell: cell.regressions(tolerance))
+    _require(result, request + result._of_other_rates(tolerance))
 
 
 def assert_gain(result: Result, at_least: float | None = None) -> None:
@@ -69,6 +70,9 @@ def _require(result: Result, request: Request) -> None:
     from .report.failures import messages
 
     context = result._context
+    if context.pool.settings.measure_only:
+        result._only_measure()
+        return
     strict = context.policy.strict
     failed = [gate for gate in result._decide(request) if fails(gate, strict)]
     result._raise_if_broken()

@@ -77,6 +77,10 @@ def answers(record: Record) -> list[Answer]:
     timed = any(not record.facts(gate.family).screening for gate in record.gates)
     if record.uncounted and record.baseline and not timed:
         found.append(Answer(None, State.UNMEASURED, Cause.UNMEASURABLE))
+    if record.measure_only:
+        found += [
+            Answer(s, State.UNMEASURED, Cause.UNMEASURABLE) for s in _without_a_figure(record)
+        ]
     if falls_short(record):
         found.append(Answer(None, State.UNMEASURED, Cause.LITTLE_REACH))
     if record.state != "finished":
@@ -116,6 +120,8 @@ def of_differences(record: Record) -> Iterator[Answer]:
     """A mark of xfail covers a leak or a peak. An expected message has --pa-allow-log."""
     marked = {test.test for test in record.tests if test.expected}
     for found in of_record(record):
+        if record.measure_only and found.symptom == Symptom.MEMORY:
+            continue
         if found.is_fault and found.confirmed:
             excused = found.cell.test in marked and found.symptom != Symptom.MESSAGE
             yield Answer(found, State.REFUTED, Cause.NEW_SYMPTOM, excused, against_candidate=True)
@@ -146,6 +152,16 @@ def _of_tests(record: Record) -> Iterator[Answer]:
         for name in record.planned:
             if name not in ended:
                 yield Answer(name, State.UNMEASURED, Cause.EVIDENCE_MISSING)
+
+
+def _without_a_figure(record: Record) -> list[Sample]:
+    """A sample of each arm that has none that counts."""
+    arms: dict[tuple[str, ...], list[Sample]] = defaultdict(list)
+    for s in record.samples:
+        arms[s.test, s.family, s.title, s.build].append(s)
+    return [
+        each[0] for each in arms.values() if all(s.cut or s.shortfall or s.discounted for s in each)
+    ]
 
 
 def unengaged(record: Record) -> list[Sample]:

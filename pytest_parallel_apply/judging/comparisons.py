@@ -78,6 +78,7 @@ class Comparer:
     metric: Metric
     inability: Callable[[str], Inability | None]
     differ_in_settings_only: Callable[[str, str], bool] = lambda one, other: False
+    usual_floor: float | None = None
 
     def _pairs(self) -> list[tuple[str, str]]:
         """Each later build, with the build that it is held against."""
@@ -88,7 +89,7 @@ class Comparer:
 
     def _floor(self) -> float:
         configured = lookup(self.policy.floors, self.cell)
-        return DEFAULT_FLOOR if configured is None else configured
+        return (self.usual_floor or DEFAULT_FLOOR) if configured is None else configured
 
     def _unable(self, label: str) -> Inability | None:
         return self.inability(label) if self.workers else None
@@ -121,6 +122,11 @@ class Comparer:
             else replace(c, bar="floor", threshold=self._floor())
             for c in found
         ]
+
+    def of_another_rate(self, metric: Metric, tolerance: float | None = None) -> list[Comparison]:
+        """Builds are held to the tolerance in it, where they run with the same workers."""
+        found = replace(self, metric=metric).regressions(tolerance)
+        return [c for c in found if c.like_for_like and not c.obstacle]
 
     def gains(self, at_least: float | None = None) -> list[Comparison]:
         configured = lookup(self.policy.gains, self.cell)

@@ -9,7 +9,7 @@ from statistics import median
 
 from msgspec.structs import replace as changed
 
-from ..record import Cell, Message, Record, Sample
+from ..record import MALLOC, Cell, Message, Record, Sample
 
 _ROLES = ("apply", "decode")
 _SMALLEST_CHANGE = 1.01  # of instructions
@@ -276,12 +276,18 @@ def by_cause(differences: Iterable[Difference]) -> list[list[Difference]]:
 def told_once(groups: Iterable[list[Difference]]) -> list[list[list[Difference]]]:
     """The gravest first, each with the groups that show only where its features meet."""
     found: list[list[list[Difference]]] = []
-    for group in sorted(groups, key=lambda g: ([*Symptom].index(g[0].symptom), not g[0].is_shrunk)):
+    for group in sorted(groups, key=lambda group: _gravity(group[0])):
         if home := next((each for each in found if _comes_with(group, each[0][0])), None):
             home.append(group)
         else:
             found.append([group])
     return found
+
+
+def _gravity(difference: Difference) -> tuple[float, bool]:
+    """Blocks that are kept alive look like a leak by malloc, but the peak says more."""
+    rank = [*Symptom].index(difference.symptom) + 1.5 * (difference.name == MALLOC)
+    return rank, not difference.is_shrunk
 
 
 def _comes_with(group: list[Difference], first: Difference) -> bool:

@@ -8,7 +8,17 @@ from typing import ClassVar
 from ..judging.comparisons import Inability
 from ..postgres.build import Build
 from ..postgres.pair import Pair
-from ..record import Arm, Attribution, Cell, MeasurementFacts, Method, Record, Sample, unique
+from ..record import (
+    Arm,
+    Attribution,
+    Cell,
+    MeasurementFacts,
+    Method,
+    Metric,
+    Record,
+    Sample,
+    unique,
+)
 from ..replication.pool import Demands, Pool
 from ..settings.model import Settings
 from ..workloads.base import Workload
@@ -51,6 +61,8 @@ class Trial(ABC):
     position: ClassVar[int] = 9  # among the modules
     by_default: ClassVar[bool] = True  # whether it runs when nothing narrows the suite
     can_slice = False
+    usual_floor: float | None = None  # if the cell has one of its own
+    other_rates: Sequence[Metric] = ()  # that are gated as the main metric is
     reference_workers = 0  # the arm that a speedup is measured against
 
     def __init_subclass__(cls) -> None:

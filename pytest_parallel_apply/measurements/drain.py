@@ -7,7 +7,7 @@ from ..diagnosis import waits
 from ..postgres.build import is_on
 from ..record import Arm, Attribution, MeasurementFacts, Method, Sample
 from ..record.metrics import RATE
-from ..replication import costs, turns
+from ..replication import costs, local_load, turns
 from ..settings.model import Settings
 from ..workloads.base import Workload
 from .base import Setup, Trial
@@ -22,7 +22,7 @@ class DrainTrial(WorkloadTrial):
     facts = MeasurementFacts(
         family="drain",
         title="apply",
-        metrics=(RATE, *costs.METRICS),
+        metrics=(RATE, *costs.METRICS, *local_load.METRICS),
         main="rate",
         method=(
             "The publisher commits a backlog of transactions, and each drain applies it to a fresh "
@@ -39,14 +39,16 @@ class DrainTrial(WorkloadTrial):
         super().__init__(setup, workload, workers)
         # The disk works on while a drain is stopped.
         durable = any(is_on(b.subscriber_settings.get("fsync", "off")) for b in setup.builds)
+        # So do the subscriber's own clients, and what is on its way arrives.
+        goes_on = self.recipe.subscriber_scripts or self.settings.delay is not None
         self.can_slice = turns.can_slice() and not (
-            durable or self.settings.durable or self.settings.whole_drains
+            durable or goes_on or self.settings.durable or self.settings.whole_drains
         )
         self._counters: dict[str, Trial] = {}
 
     @classmethod
     def is_named(cls, settings: Settings) -> bool:
-        return bool(settings.workloads) and not settings.live
+        return bool(settings.workloads) and not (settings.live or settings.copy)
 
     @classmethod
     def metric_names(cls) -> list[str]:

@@ -8,6 +8,7 @@ from ..postgres.runner import usable_cpus
 from ..record import Arm, Method, Sample
 from ..replication import turns
 from ..replication.backlog import Backlog
+from ..replication.local_load import LocalLoad
 from ..replication.replay import Replay
 from ..workloads.recipe import Recipe
 from .base import Trial
@@ -27,9 +28,10 @@ class Drainer:
         self, backlogs: Sequence[Backlog], arms: Sequence[Arm], patient: bool = True
     ) -> list[Replay]:
         forced, patience = self._trial.settings.force_streaming, self._trial.settings.hang_time
-        replays = [
-            Replay(b, a.workers, forced, patience) for b, a in zip(backlogs, arms, strict=True)
-        ]
+        start = partial(LocalLoad, recipe=self._recipe, seed=self._trial.settings.seed)
+        local = start if self._recipe.subscriber_scripts else None
+        both = zip(backlogs, arms, strict=True)
+        replays = [Replay(b, a.workers, forced, patience, local) for b, a in both]
 
         def warm_up_limit(own: Replay) -> float:
             if not (self.cut if patient else self._trial.settings.cut):

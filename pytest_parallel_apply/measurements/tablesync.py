@@ -86,7 +86,7 @@ class SyncTrial(Trial):
 
     @classmethod
     def is_named(cls, settings: Settings) -> bool:
-        return any(
+        return not settings.copy and any(
             (settings.sync_workers, settings.sync_busy, settings.sync_tables, settings.sync_rows)
         )
 
@@ -123,12 +123,14 @@ class SyncTrial(Trial):
         source = pair.publisher.session(subscription.name)
         with pair.answering(), self._kept_busy(pair, subscription.name, source):
             started = time.time()
+            pair.relay.begin()
             seconds, ready = self._sync(pair, subscription.name, source, subscription.target)
+            pair.relay.end()
         cut = ready < self._load.tables
         # The busy publisher's transactions are not counted, so only warnings are looked for.
         logged = [message for message in messages.read(pair, 0) if message.is_warning]
         self.pool.together({pair: partial(self._finish, subscription, check=not cut)})
-        return Sample(
+        sample = Sample(
             **asdict(self.cell(arm)),
             round=0,
             seconds=seconds,
@@ -140,6 +142,8 @@ class SyncTrial(Trial):
             values={"rate": max(1, ready) / seconds},
             shortfall="the sync did not finish" if cut else "",
         )
+        pair.relay.add_to(sample)
+        return sample
 
     def _set_up(self, pair: Pair, workers: int) -> Subscription:
         with pair.doing(f"making {self._load.tables:,} tables"):

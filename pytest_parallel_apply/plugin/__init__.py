@@ -3,10 +3,22 @@
 import pytest
 
 from . import options
-from .fixtures import _pa_context, pa_drain, pa_live, pa_oracle, pa_pair, pa_survey, pa_tablesync
+from .fixtures import (
+    _pa_context,
+    _pa_pointed_at,
+    pa_copy,
+    pa_drain,
+    pa_live,
+    pa_oracle,
+    pa_pair,
+    pa_survey,
+    pa_tablesync,
+)
 
 __all__ = [
     "_pa_context",
+    "_pa_pointed_at",
+    "pa_copy",
     "pa_drain",
     "pa_live",
     "pa_oracle",

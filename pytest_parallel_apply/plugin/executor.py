@@ -137,6 +137,7 @@ class Executor:
         if not running or running.subtest_failed:
             return
         record = running.context.findings()
+        record.measure_only = self._plan.settings.measure_only
         record.require_parallel = self._plan.settings.require_parallel
         if idle := answers.failed_arms(record):
             error = InvalidDrain(
@@ -162,7 +163,8 @@ class Executor:
             found += [("inconclusive", f"{b.build} broke: {b.message}") for b in record.breaks]
         measured = record.samples or record.attributions or "pa_pair" in item_fixtures(item)
         if not found and not measured:
-            pytest.skip("nothing was measured: a result measures only when it is asserted on")
+            why = "nothing was measured: a result measures only when it is asserted on"
+            pytest.skip(running.context.unmeasured or why)
         if undecided := [text for verdict, text in found if verdict == "inconclusive"]:
             running.undecided = True
             pytest.skip(f"inconclusive: {'; '.join(undecided)}")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..session.result import Result
     from ..workloads.base import Workload
 
-NAMES = ("pa_drain", "pa_tablesync", "pa_live", "pa_oracle", "pa_pair", "pa_survey")
+NAMES = ("pa_drain", "pa_tablesync", "pa_live", "pa_oracle", "pa_pair", "pa_survey", "pa_copy")
 EXECUTOR = "parallel-apply-executor"
 
 
@@ -95,6 +95,26 @@ def pa_tablesync(_pa_context: Context) -> Callable[..., Result]:
         return Result(_pa_context, SyncTrial(setup, SyncLoad(busy, tables, rows), workers))
 
     return tablesync
+
+
+@pytest.fixture
+def pa_copy(_pa_context: Context) -> Callable[..., Result]:
+    """`pa_copy(workload, workers=2)`: the initial copy of its starting rows, to assert on."""
+    from ..measurements.copy import CopyTrial
+    from ..session.result import Result
+    from ..workloads import catalog
+
+    def copy(
+        workload: Workload | str,
+        workers: int = 2,
+        *,
+        settings: Mapping[str, object] | None = None,
+        subscription: Mapping[str, object] | None = None,
+    ) -> Result:
+        setup = _pa_context.setup(settings, subscription)
+        return Result(_pa_context, CopyTrial(setup, catalog.resolve(workload), workers))
+
+    return copy
 
 
 @pytest.fixture

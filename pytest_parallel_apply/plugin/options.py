@@ -58,6 +58,14 @@ OPTIONS = (
     ),
     Option("min_reach", "X%", "exit 5 unless that share of the changed code ran"),
     Option("instructions", None, "also count instructions, with Valgrind"),
+    Option("copy", None, "time the initial copy of the workloads' tables, in place of the drains"),
+    Option(
+        "delay",
+        "TIME",
+        "the round trip between the nodes, such as 20ms",
+        families=(*LIVE, "drain", "tablesync", "copy"),
+    ),
+    Option("measure_only", None, "gate no speed and no cost"),
     Option("live", None, "test lag and synchronous commit, in place of the drains"),
     Option(
         "live_rate",

@@ -24,7 +24,7 @@ from ..workloads.base import Workload
 from ..workloads.composed import covering
 from ..workloads.recipe import Recipe
 from . import reading, remote
-from .options import LIVE, OPTIONS
+from .options import OPTIONS
 from .selection import Selection, select
 
 _SURVEY_BYTES = 500 << 20
@@ -51,6 +51,8 @@ class Plan:
 def make(config: pytest.Config) -> Plan:
     settings = remote.received_settings(config) or reading.read(config)
     selection = select(config, settings)
+    if settings.copy and config.getoption("pa_workers"):
+        raise UsageError("--pa-copy sweeps --pa-sync-workers, not --pa-workers")
     workloads = _workloads(settings, with_catalog=bool({"drain", "survey"} & {*selection.modules}))
     grids = {name: kinds[0].grid(settings, workloads) for name, kinds in registry.modules().items()}
     grids["calibrate"] = grids["drain"]
@@ -67,7 +69,12 @@ def make(config: pytest.Config) -> Plan:
     builds = build.resolve(settings, runner)
     grids["survey"] = _surveyed(settings, workloads, selection, min(b.major for b in builds))
     for workload in workloads:
-        if not (recipe := Recipe(workload, settings.profile)).needs.listed:
+        only_rows = "copy" in selection.modules and not {"drain", "live", "survey"} & {
+            *selection.modules
+        }
+        if not (
+            recipe := Recipe(workload, settings.profile, only_rows or settings.copy)
+        ).needs.listed:
             _check_options(recipe, builds)
     if settings.instructions or {c.metric for c in settings.max_cost} & set(instructions.COUNTERS):
         valgrind.find(runner)
@@ -85,6 +92,7 @@ def _workloads(settings: Settings, with_catalog: bool) -> dict[Workload, Sequenc
     """Each with its worker counts."""
     profile, counts = settings.profile, settings.drain_workers
     default = ("hot10", "tpcb") if settings.live else profile.workloads
+    default = ("tpcb", "small_tables") if settings.copy else default
     words = settings.workloads or (("hot10",) if settings.calibrate else default)
     _limit(len(words) * len(counts))
     found: dict[Workload, Sequence[int]] = {
@@ -160,7 +168,7 @@ def _check_patterns(
 def _check_live_options(config: pytest.Config, settings: Settings, selection: Selection) -> None:
     if not (settings.live or selection.own_tests or "live" in selection.modules):
         for option in OPTIONS:
-            if {*option.families} & {*LIVE} and config.getoption(option.key):
+            if option.name.startswith("live_") and config.getoption(option.key):
                 raise UsageError(f"{option.flag} is for the tests under live load: add --pa-live")
 
 
@@ -176,11 +184,17 @@ def _check_costs_and_gains(
             hint = hint or f"; there are {', '.join(metrics)}"
             raise UsageError(f"--pa-max-cost: there is no metric {cost.metric!r}{hint}")
     for name, threshold in typed:
+        if settings.measure_only:
+            raise UsageError(f"{threshold.as_option(name)} cannot go with --pa-measure-only")
         asks = name == "max_cost" or (name == "min_gain" and threshold.value)
         if asks and not settings.comparing:
             raise UsageError(f"{threshold.as_option(name)} compares builds: add a second --pa-bin")
         modules = metrics.get(threshold.metric, [])
         if modules and not {*modules} & {*selection.modules} and not selection.own_tests:
             how = f"by pa/test_{modules[0]}.py, which this run leaves out"
-            how = {"live": "with --pa-live", "survey": "with --pa-survey=on"}.get(modules[0], how)
+            how = {
+                "live": "with --pa-live",
+                "copy": "with --pa-copy",
+                "survey": "with --pa-survey=on",
+            }.get(modules[0], how)
             raise UsageError(f"{threshold.metric} is measured only {how}")

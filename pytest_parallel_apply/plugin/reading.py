@@ -22,6 +22,11 @@ from ..settings.parsing import THRESHOLDS, integer, integers, printable, thresho
 from ..workloads.catalog import hides_a_folder
 from .options import OPTIONS, Option
 
+_APART = (
+    *(("copy", other) for other in ("live", "calibrate", "instructions", "force_streaming")),
+    *(("copy", f"sync_{axis}") for axis in ("busy", "tables", "rows")),
+    ("measure_only", "calibrate"),
+)
 _TAKE_PATHS = (
     "--pa-bin",
     "--pa-publisher",
@@ -92,6 +97,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "survey": partial(parsing.choice, choices=("on", "only", "off")),
     "allow_log": parsing.regex,
     "min_reach": parsing.share,
+    "delay": parsing.delay,
     "live_rate": parsing.rate,
     "live_clients": partial(integer, low=1, high=settings.MAX_CLIENTS),
     "live_time": parsing.whole_seconds,
@@ -131,6 +137,14 @@ def read(config: pytest.Config) -> Settings:
     for other in ("live", "calibrate"):
         if values.get(other) and values.get("survey") in ("only", "on")[: 1 + (other != "live")]:
             raise UsageError(f"--pa-survey={values['survey']} cannot go with --pa-{other}")
+    for one, other in _APART:
+        if values.get(one) and values.get(other):
+            flags = (f"--pa-{name.replace('_', '-')}" for name in (one, other))
+            raise UsageError(" cannot go with ".join(flags))
+    if values.get("survey") == "only" and (values["copy"] or "delay" in values):
+        raise UsageError("--pa-survey=only times nothing: leave --pa-copy and --pa-delay out")
+    if values["measure_only"] and values.get("survey") in ("on", "only"):
+        raise UsageError("--pa-measure-only cannot go with the survey, which gates counts")
     for name in {"patch", "min_reach"} & values.keys():
         flag = f"--pa-{name.replace('_', '-')}"
         if "calibrate" in values or values.get("survey") == "off":

@@ -94,6 +94,8 @@ class Recorder:
             force_streaming=settings.force_streaming,
             builds=[build.facts() for build in plan.builds],
             min_reach=settings.min_reach,
+            measure_only=settings.measure_only,
+            delay=None if settings.delay is None else 1000 * settings.delay,
         )
         for changes in plan.changes.values():
             absorb(self._record, changes.before_any_run())
@@ -115,7 +117,11 @@ class Recorder:
         settings, gated = self._plan.settings, sum(map(is_gated, items))
         rounds = settings.rounds or settings.max_rounds or USUAL_ROUNDS
         share = RUN_FAIL_BUDGET / max(1, gated) / (2 if settings.comparing else 1)
-        toothless = gated and not settings.calibrate and not can_fail(Rule(share, rounds))
+        toothless = (
+            gated
+            and not (settings.calibrate or settings.measure_only)
+            and not can_fail(Rule(share, rounds))
+        )
         return [f"warning: {caveats.too_few_rounds(rounds)}"] if toothless else []
 
     @pytest.hookimpl(tryfirst=True)
@@ -213,10 +219,11 @@ class Recorder:
             if option.families and self._config.getoption(option.key)
             if not {*option.families} & {*families, *["oracle"] * bool(record.oracles)}
         ]
-        if plan.settings.live and "live" not in plan.selection.modules:
-            record.notes.append(
-                "--pa-live had no effect: it is for the built-in tests, which --pa-suite adds"
-            )
+        record.notes += [
+            f"--pa-{name} had no effect: it is for the built-in tests, which --pa-suite adds"
+            for name in ("live", "copy")
+            if getattr(plan.settings, name) and name not in plan.selection.modules
+        ]
 
     def _could_have_applied(self, option: str, threshold: Threshold) -> bool:
         """Whether a cost or gain from the ini file was for something that this run compared."""
@@ -225,7 +232,8 @@ class Recorder:
         counted = threshold.metric.endswith("_instructions")
         metric = "apply_cpu" if counted else threshold.metric
         measured = any(not metric or metric in sample.values for sample in samples)
-        return option in ("min_gain", "max_cost") and self._plan.settings.comparing and measured
+        gating = self._plan.settings.comparing and not self._plan.settings.measure_only
+        return option in ("min_gain", "max_cost") and gating and measured
 
     def _write(self, reports: bool = False) -> None:
         self._record.wall_seconds = round(time.monotonic() - self._began, 3)

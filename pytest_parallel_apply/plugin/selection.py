@@ -45,7 +45,7 @@ def select(config: pytest.Config, settings: Settings) -> Selection:
         paths = config.args
     modules: tuple[str, ...] = ()
     if ids:
-        every = ("live",) if settings.live else _by_default()
+        every = ("live",) if settings.live else ("copy",) if settings.copy else _by_default()
         known = (_SURVEY, *registry.modules(), _ORACLE)
         of_ids = (module for module in known if any(f"test_{module}.py" in i for i in ids))
         modules = every if "pa" in ids else tuple(of_ids)
@@ -53,7 +53,9 @@ def select(config: pytest.Config, settings: Settings) -> Selection:
         modules = _modules(config, settings)
     keyword, named = config.getoption("keyword"), set(ids) - {"pa"}
     whole = modules == _by_default() and not (keyword or named or settings.workloads)
-    by_default = modules and ((whole and settings.comparing) or _SURVEY in keyword.lower())
+    by_default = modules and (
+        (whole and settings.comparing and not settings.measure_only) or _SURVEY in keyword.lower()
+    )
     if settings.survey == "only":
         if any("test_survey.py" not in each for each in named):
             raise UsageError(

@@ -1,6 +1,7 @@
 """The run's one survey, and which timed tests it spares."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -30,7 +31,9 @@ def _parameters(item: pytest.Item, module: str) -> dict[str, object]:
 class Surveying:
     def __init__(self, plan: Plan, say: Callable[[str], None]) -> None:
         self._plan = plan
-        self._new_pool = partial(Pool, plan.settings, plan.builds, plan.place, say)
+        self._new_pool = partial(
+            Pool, replace(plan.settings, delay=None), plan.builds, plan.place, say
+        )
         self._follower = Follower(plan.changes, self._new_pool)
         self._items: list[pytest.Item] = []
         self._shared: Survey | None = None
@@ -137,7 +140,7 @@ class Surveying:
                 general |= threshold.pattern == "*" and threshold.metric in counted
                 if threshold.matches(cell) and not general:
                     return None
-        in_catalog = type(workload) in catalog.CATALOG_KINDS
+        in_catalog = type(workload) in (*catalog.CATALOG_KINDS, *catalog.WAITING_KINDS)
         # What any number of workers costs, though none starts, shows most in this one.
         if (workload.name, workers) == (settings.profile.workloads[0], max(settings.drain_workers)):
             return None

@@ -76,7 +76,20 @@ class Pgbench:
         cpus: tuple[int, ...] = (),
     ) -> Summary:
         """`watch` is called meanwhile, and may end the run by raising."""
-        files = {node.folder / f"script{n}.pgbench": name for n, name in enumerate(self.scripts)}
+        return self.finish(node, self.start(node, dbname, options, settings, cpus), watch)
+
+    def _files(self, node: Cluster) -> dict[Path, str]:
+        return {node.folder / f"script{n}.pgbench": name for n, name in enumerate(self.scripts)}
+
+    def start(
+        self,
+        node: Cluster,
+        dbname: str,
+        options: Sequence[str],
+        settings: str,
+        cpus: tuple[int, ...] = (),
+    ) -> subprocess.Popen[str]:
+        files = self._files(node)
         for path, name in files.items():
             path.write_text(self.scripts[name][0] + "\n", encoding="utf-8")
             path.chmod(0o644)
@@ -91,11 +104,15 @@ class Pgbench:
             node.conninfo(dbname),
         ]
         runner = replace(node.install.runner, cpus=cpus or node.install.runner.cpus)
-        process = runner.start_client(command, {**node.install.env, "PGOPTIONS": settings})
+        return runner.start_client(command, {**node.install.env, "PGOPTIONS": settings})
+
+    def finish(
+        self, node: Cluster, process: subprocess.Popen[str], watch: Callable[[], None]
+    ) -> Summary:
         status, output, errors = _watched(process, watch)
         if status:
             _refuse_a_signal("pgbench", status)
-            raise self._error(node, errors, files)
+            raise self._error(node, errors, self._files(node))
 
         def figure(label: str) -> float:
             found = re.search(rf"^{label} ([0-9.]+)", output, re.MULTILINE)

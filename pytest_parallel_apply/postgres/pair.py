@@ -1,15 +1,19 @@
 """A publisher and a subscriber of one build."""
 
 import itertools
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from psycopg.conninfo import make_conninfo
+
 from ..errors import Error, QueryError, ServerError
 from .build import Build
 from .cluster import Cluster
 from .database import compose
+from .relay import NoRelay, Relay
 
 _KNOWN = "SELECT name FROM pg_settings WHERE name = ANY(%s)"
 _TIMEOUTS = ["lock_timeout", "statement_timeout", "transaction_timeout"]
@@ -44,6 +48,8 @@ class Pair:
         self.phase: Phase | None = None
         self.own_cpus: tuple[int, ...] = ()  # its share, while other pairs are at work too
         self.chores: list[Callable[[], None]] = []  # for when it is next used
+        self.relay: Relay | NoRelay = NoRelay()
+        self.clients: list[subprocess.Popen[str]] = []  # in the background
         self._numbers = itertools.count(1)
         self._roles: set[str] = set()
 
@@ -55,6 +61,21 @@ class Pair:
             self.mark_logs()
             while self.chores:
                 self.chores.pop(0)()
+
+    def source_conninfo(self, dbname: str, user: str) -> str:
+        """How the subscriber reaches the publisher."""
+        direct = self.publisher.conninfo(dbname, user)
+        return (
+            make_conninfo(direct, host=str(self.relay.sockets))
+            if isinstance(self.relay, Relay)
+            else direct
+        )
+
+    def end_helpers(self) -> None:
+        self.relay.close()
+        while self.clients:
+            with self.clients.pop() as client:
+                client.kill()
 
     def can_force_streaming(self) -> bool:
         return bool(self.publisher.admin.value(_KNOWN, [_STREAMING_SETTINGS]))

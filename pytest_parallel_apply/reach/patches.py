@@ -55,7 +55,8 @@ class Patched:
 
     def found_in(self, source: Sequence[str]) -> "Patched":
         """With each hunk where `source` has it. Raises ValueError for one that it lacks."""
-        lines, moved, shift = [line.strip() for line in source], {}, 0
+        lines, shift = [line.strip() for line in source], 0
+        moved: dict[int, int] = {}
         runs = groupby(enumerate(sorted(self.known)), lambda pair: pair[1] - pair[0])
         for numbers in ([number for _, number in run] for _, run in runs):
             hunk = [self.known[number].strip() for number in numbers]

@@ -107,6 +107,8 @@ class Sample(Cell, kw_only=True):
     leaks: dict[str, dict[str, float]] = {}  # by metric and memory context
     syscalls: dict[str, float] = {}  # by the function that makes them
     unconfirmed: bool = False  # whether it is only from the survey's first pass
+    conflicts: dict[str, int] = {}  # by kind, beside the subscriber's own clients
+    delay: float | None = None  # the round trip that the relay gave, in ms
     derived: Literal["", "shrunk", "smaller"] = ""  # how its workload comes from its test's
 
     @property
@@ -330,6 +332,8 @@ class Record(Struct, kw_only=True):
     allowed_log: list[str] = []
     changes: dict[str, Change] = {}  # by candidate
     reach: dict[str, list[Place]] = {}
+    measure_only: bool = False
+    delay: float | None = None  # the round trip that was asked for, in ms
     min_reach: float | None = None
     uncounted: str = ""  # why the survey counted no instructions
 

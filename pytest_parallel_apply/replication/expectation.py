@@ -46,6 +46,7 @@ class Start:
     suspicion: str = ""
     statements: str = ""  # the workload's, as far as they are known
     check: str = ""  # a query on the subscriber, which must return no row at the end
+    only_check: bool = False  # whether that takes the place of comparing the rows
     may_miss: Sequence[str] = ()  # the schemas in which changes may find no row; "" is any
 
     @property
@@ -93,9 +94,10 @@ class Expectation:
 
     def mismatch(self, source: Database, target: Database) -> str | None:
         """The first rows that are wrong, in the first table that has any."""
-        found, start = rows.digests(target, list(self.digests)), self.start
-        for table, sent in self.digests.items():
-            extra = found[table].less(sent)
+        start = self.start
+        found = rows.digests(target, [] if start.only_check else list(self.digests))
+        for table, held in found.items():
+            extra = held.less(self.digests[table])
             if extra == start.extra.get(table.key, rows.EMPTY):
                 continue
             if extra == rows.EMPTY and self._truncated(_files(source), table):

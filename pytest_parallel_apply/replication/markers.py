@@ -58,6 +58,10 @@ def _commit(source: Database, mark: str | None) -> int:
     return int(source.value(compose(insert, own=OWN_NAME), [mark]))
 
 
+def remove(source: Database) -> None:
+    source.execute(compose("TRUNCATE {own}.marker", own=OWN_NAME))
+
+
 def hold(publisher: Cluster, database: str) -> Database:
     """A session that holds the database's walsenders at their first holding marker.
 

@@ -20,6 +20,7 @@ from ..postgres.build import CHECKSUMS, Build, Configuration
 from ..postgres.cluster import Cluster
 from ..postgres.install import Install
 from ..postgres.pair import Pair
+from ..postgres.relay import Relay
 from ..postgres.runner import usable_cpus
 from ..record import BuildFacts
 from ..settings.model import Settings
@@ -113,6 +114,8 @@ class Pool:
             publisher = Cluster(f"{build.label}'s publisher", build.publisher, self.workspace)
             subscriber = Cluster(f"{build.label}'s subscriber", build.subscriber, self.workspace)
             pair = self._pairs[_key(build)] = Pair(build, publisher, subscriber, self._in_memory)
+            if (delay := self.settings.delay) is not None:
+                pair.relay = Relay(self.workspace.new_socket_folder(), publisher.sockets, delay)
         return pair
 
     def _reconfigure(
@@ -215,6 +218,7 @@ class Pool:
             for node in pair.nodes:
                 node.abort()
         for key, pair in list(self._pairs.items()):
+            pair.end_helpers()
             for node, role in zip(pair.nodes, ("publisher", "subscriber"), strict=True):
                 node.stop("immediate")
                 self._save_log(node, f"{file_name(pair.build.label)}-{role}.log")

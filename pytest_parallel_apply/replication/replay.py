@@ -10,11 +10,13 @@ from msgspec.structs import asdict
 
 from ..errors import InvalidDrain, WorkloadError
 from ..postgres import processes, wal
+from ..postgres.pair import Pair
 from ..record import Cell, Sample
 from . import costs, markers, messages, validity
 from .backlog import Backlog
 from .clock import Clock
 from .cutting import Cutter
+from .local_load import LocalLoad
 from .meter import Meter, worker_share
 from .subscription import Subscription
 from .watchdog import Watchdog
@@ -27,7 +29,17 @@ _ROWS_CHANGED = """SELECT sum(n_tup_ins + n_tup_upd + n_tup_del) FROM pg_stat_us
 class Replay:
     """`open` applies the warm-up and holds the rest, `resume` lets it run, `close` checks it."""
 
-    def __init__(self, backlog: Backlog, workers: int, forced: bool, patience: float) -> None:
+    def __init__(
+        self,
+        backlog: Backlog,
+        workers: int,
+        forced: bool,
+        patience: float,
+        local: Callable[[Pair, str], LocalLoad] | None = None,
+    ) -> None:
+        """`local` starts the subscriber's own clients in a database."""
+        self._start_local = local
+        self._local: LocalLoad | None = None
         self.backlog = backlog
         self.pair = backlog.pair
         self.workers = workers
@@ -78,6 +90,9 @@ class Replay:
         return wal.position(self.pair.subscriber), *self.subscription.decoding()
 
     def resume(self) -> None:
+        if not self._hold.connection.closed:
+            self._local = self._start_local and self._start_local(self.pair, self.subscription.name)
+            self.pair.relay.begin()
         self.clock.resume()
         if self._hold.connection.closed:
             self.let_go()
@@ -124,6 +139,9 @@ class Replay:
     def _finish(self, cut: bool) -> None:
         self.finished, self.cut = True, cut
         self.usage = self.meter.usage(self.subscription.workers_started > 0)
+        self.pair.relay.end()
+        if self._local:
+            self._local.stop()
         if cut:
             self.pause()
         else:
@@ -146,12 +164,18 @@ class Replay:
         subscription, backlog = self.subscription, self.backlog
         with self.pair.doing("checking the drain"):
             self.let_go()
+            if self._local:
+                self._local.wait()
             commits = validity.validate(subscription, backlog.source, backlog.wanted, not self.cut)
             self._check_forced_streaming()
             sample = self._sample(cell, commits)
+            if self._warm:
+                self.pair.relay.add_to(sample)
+            if self._local:
+                self._local.add_to(sample)
             subscription.stop(self._patience)
             self._hold.close()
-            if not self.cut and not backlog.rows_per_transaction:
+            if not (self.cut or self._local) and not backlog.rows_per_transaction:
                 changed = subscription.target.value(_ROWS_CHANGED, [markers.OWN_NAME])
                 backlog.rows_per_transaction = float(changed or 0) / (len(commits.times) - 3)
             sample.rows_per_transaction = round(backlog.rows_per_transaction, 3)

@@ -131,9 +131,13 @@ def as_if_replicated(target: Database) -> Iterator[None]:
             target.execute("SELECT pg_replication_origin_drop(%s)", [OWN_NAME])
 
 
+def every_table(source: Database) -> list[Relation]:
+    return [Relation(s, n, tuple(columns)) for s, n, columns in source.execute(_ALL_TABLES)]
+
+
 def copy_rows(source: Database, target: Database, spool: Path, sent: list[Relation]) -> None:
     """Give `target` the rows of `source`, frozen, so that no drain pays for hint bits."""
-    every = [Relation(s, n, tuple(columns)) for s, n, columns in source.execute(_ALL_TABLES)]
+    every = every_table(source)
     file = sql.Literal(str(spool))
     filled = [t for t in every if source.value(t.query("SELECT EXISTS (TABLE ONLY {table})"))]
     if not filled:
@@ -149,6 +153,14 @@ def copy_rows(source: Database, target: Database, spool: Path, sent: list[Relati
             target.execute(table.query("COPY {table} ({columns}) FROM {file} (FREEZE)", file=file))
         target.execute("COMMIT")
     spool.unlink()
+
+
+def empty(target: Database, tables: Sequence[Relation]) -> None:
+    """A schema that comes with its rows has put them on both nodes."""
+    for table in tables:
+        if target.value(table.query("SELECT EXISTS (TABLE {table})")):
+            truncate = table.query("TRUNCATE {table} CASCADE")
+            target.execute(sql.SQL("SET LOCAL session_replication_role = replica; ") + truncate)
 
 
 def _row_filter(source: Database, table: Relation, sent: list[Relation]) -> str:

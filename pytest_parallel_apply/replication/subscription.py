@@ -65,7 +65,7 @@ class Subscription:
             compose(
                 "CREATE SUBSCRIPTION {name} CONNECTION {to} PUBLICATION {pubs} WITH ({options})",
                 name=self.name,
-                to=sql.Literal(pair.publisher.conninfo(source, role)),
+                to=sql.Literal(pair.source_conninfo(source, role)),
                 pubs=sql.SQL(", ").join(map(sql.Identifier, publications)),
                 options=sql.SQL(", ").join(
                     compose("{k} = {v}", k=k, v=_value(v)) for k, v in every.items()

@@ -16,6 +16,7 @@ from . import markers, rows
 from .expectation import Start
 from .validity import on_users_tables
 
+_WRITERS = "the subscriber's own clients may change rows, which `check` in workload.toml allows"
 _LOAD_PATIENCE = 4  # a sort or an unlogged table writes no WAL for a while
 _IDLE_TRIGGERS = """
     SELECT tgname, tgrelid::regclass::text FROM pg_trigger
@@ -26,7 +27,8 @@ _IDLE_TRIGGERS = """
 class Template:
     """A database of one name on each node. Nobody stays connected to either."""
 
-    def __init__(self, pair: Pair, recipe: Recipe, load: str) -> None:
+    def __init__(self, pair: Pair, recipe: Recipe, load: str, copy: bool = True) -> None:
+        """Without `copy`, the subscriber's tables are left for an initial copy to fill."""
         self.pair = pair
         self.recipe = recipe
         self.load = load
@@ -52,14 +54,32 @@ class Template:
                 for table in sent
                 if not table.complete
             ]
-            rows.copy_rows(source, target, pair.publisher.folder / "rows.copy", sent)
+            if copy:
+                rows.copy_rows(source, target, pair.publisher.folder / "rows.copy", sent)
+            else:
+                rows.empty(target, sent if recipe.publications else rows.every_table(source))
             self._run_subscribers_sql(target)
             markers.install(source, target, all_tables=not recipe.publications)
             # The schema may have put rows of its own on each node, if the load made none.
             may_differ = bool(recipe.workload.subscriber().strip()) or not recipe.needs.plain_sql
-            start = Start.of(source, target, self.publications, may_differ, recipe.statements)
+            start = Start.of(
+                source, target, self.publications, may_differ and copy, recipe.statements
+            )
+            if not copy:
+                own = rows.digests(target, rows.shared(target, sent))
+                start = replace(start, extra={table.key: held for table, held in own.items()})
             may_miss = recipe.needs.may_miss or [""] * recipe.missing_rows
-            self.start = replace(start, check=recipe.check, may_miss=may_miss)
+            written = bool(recipe.subscriber_scripts and copy)
+            suspicion = start.suspicion or _WRITERS * (
+                written and not recipe.check and not recipe.needs.listed
+            )
+            self.start = replace(
+                start,
+                check=recipe.check,
+                may_miss=may_miss,
+                suspicion=suspicion,
+                only_check=written and bool(recipe.check),
+            )
 
     def copy_on_publisher(self, stem: str) -> str:
         name = self.pair.new_name(stem)

@@ -114,10 +114,22 @@ def caveats(record: Record) -> list[str]:
             f"{numbers.counted(spared, 'cell')} not timed, since the counts cleared them; counts "
             "do not see cache misses or contention, and --pa-survey=off times every cell"
         )
-    parallel = [s.workers for s in record.samples if s.workers and s.worker_share]
+    parallel = [
+        s.workers
+        for s in record.samples
+        if s.workers and s.worker_share and "ms" not in s.parameters
+    ]
     if crowded := crowding(record, max(parallel, default=0)):
         like_for_like = record.gates and not any(g.by_floor and g.ratio for g in record.gates)
         notes.append(crowded + "; speedups would be higher with more" * (not like_for_like))
+    if record.delay is not None:
+        given = [sample.delay for sample in record.samples if sample.delay]
+        measured = f"; it gave {median(given):.3g} ms" if given else ""
+        notes.append(f"a relay put a round trip of {record.delay:g} ms between the nodes{measured}")
+    if any(s.worker_share and "ms" in s.parameters for s in record.samples):
+        notes.append(
+            "in the waiting workloads, a trigger that sleeps stands for a read from a disk"
+        )
     if record.force_streaming:
         notes.append("streaming was forced in the parallel runs, and not in the serial ones")
     if any(sample.cut for sample in record.samples):

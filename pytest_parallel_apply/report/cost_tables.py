@@ -88,6 +88,8 @@ def attributions(figures: Figures) -> list[Table]:
 
 
 def _usage(role: Role, transactions: int) -> dict[str, str]:
+    if not role.peak_bytes and not role.cpu_seconds:  # only its states were sampled
+        return {}
     if not transactions:  # as format 1 first saved it
         return {
             "CPU seconds": f"{role.cpu_seconds:.2f}",
@@ -113,7 +115,7 @@ def _attribution(arms: list[Attribution]) -> Table:
             shares = (r.functions.get(function) if r else None for r in roles)
             lines.append([f"{function}()", *(f"{share:.1%}" if share else "" for share in shares)])
         rows += [["" if n else name, *line] for n, line in enumerate(lines)]
-    if any(arm.workers for arm in arms):
+    if any(arm.workers and arm.family != "copy" for arm in arms):
         rows.append(
             ["all", "workers' share of apply CPU", *(f"{a.worker_share:.0%}" for a in arms)]
         )

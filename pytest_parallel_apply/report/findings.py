@@ -6,7 +6,7 @@ from itertools import pairwise
 from ..judging import answers, status
 from ..judging.differences import Side
 from ..record import RUNNING, Arm, Attribution, Calibration, unique
-from . import breakage, caveats, differences, numbers, reach, wording
+from . import breakage, caveats, differences, limits, numbers, reach, wording
 from .change import Change
 from .figures import Figures
 
@@ -39,6 +39,9 @@ def opening(figures: Figures) -> list[str]:
     told = [*(told or ["Nothing was compared."]), *reach.sentences(record)]
     failed = status.exit_status(record) == status.FAILED  # then its cause is the news
     first, later = ([], reach.warnings(record)) if failed else (reach.warnings(record), [])
+    first += limits.sustained(figures) if record.measure_only else []
+    if record.measure_only and first and told == ["Nothing was compared."]:
+        told = []
     return first + caveats.toothless(record) + told + later
 
 

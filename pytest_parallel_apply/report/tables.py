@@ -1,9 +1,9 @@
 """The tables of results."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from ..record import Arm, Metric
-from . import findings, numbers, wording
+from . import findings, limits, numbers, wording
 from .change import Change, Row
 from .figures import Figures
 from .table import Table
@@ -18,7 +18,12 @@ def results(figures: Figures, brief: bool = False) -> list[Table]:
         tables += [_of_one_build(figures, family, build) for build in figures.labels]
         tables.append(_beside(figures, family))
     tables += [_seconds(figures, r) for r in figures.rows("drain") if r.workload.startswith("tpcb")]
-    tables += [_sync_grid(figures), _oracles(figures, brief)]
+    tables += [
+        _local(figures),
+        *limits.ceilings(figures),
+        _sync_grid(figures),
+        _oracles(figures, brief),
+    ]
     return [table.without(set()) for table in tables if table.rows]
 
 
@@ -153,6 +158,19 @@ def _seconds(figures: Figures, row: Row) -> Table:
     rows = [cells for cells in rows if any(cells[1:])]
     title = f"{row.title()}: seconds to apply {size:,} transactions"
     return Table(title, ["workers", *figures.labels], rows if len(rows) > 1 else [])
+
+
+def _local(figures: Figures) -> Table:
+    """The conflicts are those of all its rounds."""
+    rows = []
+    for row in (row for family in figures.families for row in figures.rows(family)):
+        for arm in (Arm(build, w) for w in figures.workers(row) for build in figures.labels):
+            kinds = sum((Counter(s.conflicts) for s in figures.samples(row, arm)), Counter[str]())
+            counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
+            if rate := figure(figures, row, arm, figures.metric(row, "subscriber_tps")):
+                title = row.title(arm.workers) + f" ({row.family})" * (row.family != "drain")
+                rows.append([title, arm.build, rate, counts or "none logged"])
+    return Table("The subscriber's own clients", ["cell", "build", "txn/s", "conflicts"], rows, 2)
 
 
 def _sync_grid(figures: Figures) -> Table:

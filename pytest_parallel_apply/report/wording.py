@@ -47,6 +47,8 @@ def statement(gate: Gate, record: Record) -> str:
     if metric and (gate.kind == "cost" or metric.agreement):
         more = numbers.change(1 / gate.ratio) if gate.ratio > 1e-3 else "up from next to nothing"
         finding = f"{metric.title} ({metric.name}) {more} against {reference}"
+    elif metric and metric.name != facts.main:
+        finding = f"{metric.title} ({metric.name}) is {numbers.ratio(gate.ratio)} of {reference}"
     elif metric and metric.better == "lower":
         finding = f"in {metric.title} it is {numbers.ratio(gate.ratio)} as good as {reference}"
     else:
@@ -84,6 +86,8 @@ def headline(record: Record) -> str:
         g.verdict == "inconclusive" and not g.ratio for g in record.gates
     ):
         word[0] = "Passed in part: not everything was measured"
+    if record.measure_only:
+        word[0], word[5] = word[0].replace("Passed", "Measured"), "Not everything was measured"
     if any(each.is_known and not each.ran for each in reach.of_record(record)):
         word[0] = "Passed, but none of the changed code ran"
     parts = [

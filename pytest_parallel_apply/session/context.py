@@ -39,6 +39,7 @@ class Context:
     earlier: Record  # of the tests before, so that a message gives the reports' figures
     may_expect_failure: bool = True
     cleared: bool = False  # whether the survey's counts cleared its workload
+    unmeasured: str = ""  # why there was nothing to measure
     trials: list[Trial] = field(default_factory=list)
     parts: list[Callable[[], Record]] = field(default_factory=list)
 

@@ -105,10 +105,37 @@ class Result:
             self._main_metric(),
             inability,
             lambda one, other: trial.builds[one].differs_in_settings_only(trial.builds[other]),
+            trial.usual_floor,
         )
 
     def _of_the_main_metric(self, choose: Callable[[Comparer], list[Comparison]]) -> Request:
         return [(self._rounds, choose(self._comparer(self._rounds)))]
+
+    def _of_other_rates(self, tolerance: float | None = None) -> Request:
+        comparer, rates = self._comparer(self._rounds), self._trial.other_rates
+        return [(self._rounds, comparer.of_another_rate(rate, tolerance)) for rate in rates]
+
+    def _only_measure(self) -> None:
+        """In place of any assertion. Workers that no build would start are not measured."""
+        trial, inability = self._trial, self._comparer(self._rounds).inability
+        reasons = [trial.unsupported(label) for label in trial.builds]
+        if trial.workers:
+            unable = map(inability, trial.builds)
+            reasons = [
+                why or (u and u.detail) or None for why, u in zip(reasons, unable, strict=True)
+            ]
+        if all(reasons):
+            self._context.unmeasured = reasons[0] or ""
+            return
+        trial.keep_whole()
+        self.measure(trial.settings.rounds or signtest.GROSS_ROUNDS)
+        for metric in trial.settings.counted_metrics:
+            if found := self._own_rounds_for(metric):
+                found[0].draw_until(
+                    [Arm(label, 0) for label in trial.builds], evidence.COUNT_ROUNDS
+                )
+        if trial.settings.explain or trial.settings.perf:
+            self.explain()
 
     def _rounds_for(self, metric: str) -> tuple[Rounds, Metric] | None:
         trial = self._trial.trial_for(metric)
@@ -133,6 +160,7 @@ class Result:
         if self._context.cleared and self._is_serial_apply(request[0][1]):
             return []
         self._context.cleared = False
+        request += self._of_other_rates()
         costs = self._context.policy.costs
         for metric in dict.fromkeys(cost.metric for cost in costs):
             found = self._own_rounds_for(metric)

@@ -309,6 +309,8 @@ class Survey:
                 record.notes.append(
                     f"the transactions of {name} are too large to count their instructions"
                 )
+            if recipe.subscriber_scripts:
+                record.notes.append(f"the survey runs {name} without its subscriber_scripts")
             record.workloads[name] = recipe.description
             record.sources |= {} if recipe.needs.listed else {name: recipe.shown_files}
         return record

@@ -39,17 +39,28 @@ class Profile:
         return self.name == "full"
 
 
+_WAITING = ("waiting1", "waiting_hot1", "waiting_rows1", "waiting_streamed1")
 _MAILS_GRID = (
     *(f"hot{h}" for h in (1, 10, 100, 1000, 10000)),
     "indep",
     *(f"indepK{k}" for k in (1, 10, 100, 300, 1000)),
     "streamK5000",
     "tpcb",
+    *_WAITING,
 )
 PROFILES = {
     "quick": Profile(
         name="quick",
-        workloads=("hot10", "indep", "indepK1", "indepK100", "indepK1000", "streamK5000", "tpcb"),
+        workloads=(
+            "hot10",
+            "indep",
+            "indepK1",
+            "indepK100",
+            "indepK1000",
+            "streamK5000",
+            "tpcb",
+            *_WAITING,
+        ),
         workers=(2, 4),
         drain_seconds=0.3,
         tpcb_scale=1,
@@ -115,6 +126,9 @@ class Settings:
     patch: tuple[tuple[str, Path], ...] = ()  # (label or "", file)
     min_reach: float | None = None
     instructions: bool = False
+    copy: bool = False
+    delay: float | None = None
+    measure_only: bool = False
     live: bool = False
     live_rate: Rate = field(default=Rate(0.05, is_share=True))
     live_clients: int | None = None
@@ -167,7 +181,12 @@ class Settings:
         if self.calibrate:
             return self.workers or (0,)
         counts = self.workers or self.profile.workers
-        return (0, *counts) if self.comparing and 0 not in counts else counts
+        serial_too = self.comparing or (self.measure_only and not self.workers)
+        return (0, *counts) if serial_too and 0 not in counts else counts
+
+    @property
+    def copy_workers(self) -> tuple[int, ...]:
+        return self.sync_workers or tuple(sorted({2, *self.profile.sync_workers}))
 
     @property
     def sync_worker_counts(self) -> tuple[int, ...]:

@@ -95,6 +95,13 @@ def duration(text: str) -> float:
     return seconds
 
 
+def delay(text: str) -> float:
+    seconds = _number(text, {"us": 1e-6, "ms": 0.001, "s": 1}, "20ms, with its unit")
+    if seconds > 2:
+        raise UsageError(f"{text!r} is above the limit of 2s")
+    return seconds
+
+
 def whole_seconds(text: str) -> int:
     if (seconds := duration(text)) != int(seconds):
         raise UsageError("pgbench runs for a whole number of seconds")

@@ -23,6 +23,7 @@ class Needs:
     transactions: int | None = None  # None: as many as the drain time needs
     drain_share: float = 1.0  # of the profile's drain time
     recording_limit: float = 30.0  # in drain times; a backlog that is slow to make stays shorter
+    scaling: float = 0  # its floor is the workers to this power; 0 leaves it the usual one
     work: int | None = None  # of a transaction, in rows, if that is more than it replicates
     table_bytes: int = 0
     large_buffers: bool = False

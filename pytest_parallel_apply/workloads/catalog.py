@@ -46,7 +46,8 @@ def _kinds(files: Iterable[str]) -> list[type[BuiltIn]]:
 
 
 MAIL_KINDS, CATALOG_KINDS = _kinds(_MAILS), _kinds(_CATALOG)
-KINDS = MAIL_KINDS + CATALOG_KINDS
+WAITING_KINDS, OTHER_KINDS = _kinds(["waiting"]), _kinds(["local_writers", "small_tables"])
+KINDS = MAIL_KINDS + WAITING_KINDS + CATALOG_KINDS + OTHER_KINDS
 _BY_STEM = {kind._stem.lower(): kind for kind in KINDS}
 _BY_PLAIN_NAME = {kind._plain_name: kind for kind in KINDS if kind._plain_name}
 

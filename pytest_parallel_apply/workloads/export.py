@@ -20,7 +20,11 @@ def files(recipe: Recipe) -> dict[str, str]:
         f"{name.removesuffix('.pgbench')}.pgbench": text
         for name, text in workload.scripts().items()
     }
-    weights = dict(zip(scripts, (weight for _, weight in recipe.scripts.values()), strict=True))
+    sources = dict(zip(scripts, map(recipe.source, workload.scripts()), strict=True))
+    weights, local = (
+        {name: given[source][1] for name, source in sources.items() if source in given}
+        for given in (recipe.scripts, recipe.subscriber_scripts)
+    )
     if portable.script:
         scripts, weights = {"transaction.pgbench": portable.script}, {"transaction.pgbench": 1}
     sql = {
@@ -42,6 +46,8 @@ def files(recipe: Recipe) -> dict[str, str]:
         "check": recipe.check,
         "missing_rows": recipe.missing_rows,
         "scripts": weights if set(weights.values()) != {1} else {},
+        "subscriber_clients": recipe.subscriber_clients * bool(local),
+        "subscriber_scripts": local,
         "variables": recipe.variables,
         "publisher_settings": recipe.publisher_settings,
         "subscription": recipe.subscription,
@@ -51,6 +57,9 @@ def files(recipe: Recipe) -> dict[str, str]:
     )
     clients = portable.clients or recipe.clients
     steps = _steps(recipe, found, weights, clients, str(options["protocol"]))
+    if local:
+        chosen = " ".join(f"-f {name}@{weight}" for name, weight in local.items())
+        steps += f'pgbench -n -c {recipe.subscriber_clients} -T 5 {chosen} "$SUB"\n'
     return {**found, "workload.toml": toml, "README.txt": steps}
 
 

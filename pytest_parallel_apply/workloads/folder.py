@@ -21,6 +21,7 @@ MAX_SCRIPTS = 128  # pgbench's own limit
 _SQL_FILES = ("schema.sql", "load.sql", "subscriber.sql")
 _OPTIONS_FILE = "workload.toml"
 _INCLUDE = re.compile(r"\\(?:i|ir|include|include_relative)\s+('[^']+'|[^\s;]+)")
+_HAS_ROWS = re.compile(r"(?im)^(COPY|INSERT|\\i)")  # then it is enough for an initial copy
 _MAKES_A_DATABASE = re.compile(r"(?ims)^CREATE DATABASE\b.*^\\c(onnect)?\s")
 
 
@@ -37,28 +38,30 @@ class Folder(Workload):
         self._more = {n: _read(self._path / n) for n in names if n == _OPTIONS_FILE}
         self._options = self._read_options()
         weights = {os.path.normpath(name): n for name, n in self._options.scripts.items()}
+        local = {os.path.normpath(n): w for n, w in self._options.subscriber_scripts.items()}
         listed = list(weights)
-        for name in listed:
+        for name in (*listed, *local):
             if not (self._path / name).is_file():
                 hint = nearest(name, names)
-                raise WorkloadError(
-                    f"{self._source('options')}: scripts.{name}: no such file{hint}"
-                )
-        for name in names:
+                key = "subscriber_scripts" if name in local else "scripts"
+                raise WorkloadError(f"{self._source('options')}: {key}.{name}: no such file{hint}")
+        for name in (name for name in names if name not in local):
             if found := re.fullmatch(r"(?is).*?(?:@([0-9]{1,9}))?\.pgbench", name):
                 weights.setdefault(name, int(found[1] or 1))
         self._read_included(self._sql)
-        self._refuse_strays(names, weights)
-        self._scripts = {name: _read(self._path / name) for name in weights}
-        self._options.scripts = weights
+        self._read_check()
+        self._refuse_strays(names, weights | local)
+        self._scripts = {name: _read(self._path / name) for name in weights | local}
+        self._options.scripts, self._options.subscriber_scripts = weights, local
         if "schema.sql" not in names:
             raise WorkloadError(f"workload folder {self._path} has no schema.sql")
-        if not 1 <= len(weights) <= MAX_SCRIPTS:
+        has_rows = "load.sql" in names or _HAS_ROWS.search(self._sql["schema.sql"])
+        if not (weights or has_rows) or len(weights) > MAX_SCRIPTS:
             raise WorkloadError(
                 f"workload folder {self._path} has {len(weights)} *.pgbench files; "
                 f"it needs from 1 to {MAX_SCRIPTS}"
             )
-        if not any(weights.values()):
+        if weights and not any(weights.values()):
             name = next(name for name in weights if name not in listed)
             raise WorkloadError(f"{self._path / name}: its name gives it the weight 0, as all have")
         for name, text in self._sql.items():
@@ -74,6 +77,11 @@ class Folder(Workload):
         except tomllib.TOMLDecodeError as error:
             raise WorkloadError(f"{self._source('options')}: {error}") from None
         return options.read(table, self._source("options"))
+
+    def _read_check(self) -> None:
+        """`check` is a query, or the name of a file that holds one."""
+        if re.fullmatch(r"(?i)\S+\.sql", name := self._options.check.strip()):
+            self._options.check = self._more[os.path.normpath(name)] = _read(self._path / name)
 
     def _read_included(self, files: Mapping[str, str]) -> None:
         """psql reads them itself. Here they only become known, and part of the reports."""

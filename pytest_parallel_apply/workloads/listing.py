@@ -16,6 +16,8 @@ def overview(width: int) -> str:
     lines = []
     groups = {
         "From the mails on pgsql-hackers:": catalog.MAIL_KINDS,
+        "Apply that waits:": catalog.WAITING_KINDS,
+        "Only by name:": catalog.OTHER_KINDS,
         "The catalog, which every comparison runs:": catalog.CATALOG_KINDS,
     }
     for title, kinds in groups.items():

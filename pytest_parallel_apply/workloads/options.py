@@ -22,12 +22,15 @@ class Options(Struct, kw_only=True):
     check: str = ""
     missing_rows: bool = False
     scripts: dict[str, Annotated[int, Meta(ge=0, le=1_000_000)]] = {}
+    subscriber_scripts: dict[str, Annotated[int, Meta(ge=0, le=1_000_000)]] = {}
+    subscriber_clients: Annotated[int, Meta(ge=1, le=MAX_CLIENTS)] | None = None
     variables: dict[str, Value] = {}
     publisher_settings: dict[str, Value] = {}
     subscription: dict[str, Value] = {}
 
 
 _KEYS = Options.__struct_fields__
+_PLAIN_KEYS = ("publications", "protocol", "missing_rows", "subscriber_clients")
 _RESERVED = ("pa_first", "pa_clients", "pa_warm_up", "pa_build", "pa_transactions", "client_id")
 
 
@@ -44,9 +47,11 @@ def read(table: Mapping[str, object], source: str) -> Options:
         # Entry by entry, because msgspec does not say which entry of a table was wrong.
         entries = value.items() if isinstance(value, Mapping) else [("", None)]
         for name, entry in entries:
-            if key == "variables" and name in ("publications", "protocol", "missing_rows"):
+            if key == "variables" and name in _PLAIN_KEYS:
                 raise refuse(f"{key}.{name}", "this key belongs above the first [table]")
-            if key == "scripts" and isinstance(entry, Mapping):
+            if key.endswith("scripts") and name in (*_PLAIN_KEYS, "check", "clients"):
+                raise refuse(f"{key}.{name}", "this key belongs above the first [table]")
+            if key.endswith("scripts") and isinstance(entry, Mapping):
                 raise refuse(f"{key}.{name}", "a file name with a dot needs quotes")
             try:
                 msgspec.convert({key: {name: entry} if name else value}, Options)
@@ -58,8 +63,13 @@ def read(table: Mapping[str, object], source: str) -> Options:
     for name in options.variables:
         if not re.fullmatch(r"[^\W\d]\w*", name) or name in _RESERVED:
             raise refuse(f"variables.{name}", "not a name that a variable can have")
-    if options.scripts and not any(options.scripts.values()):
-        raise refuse("scripts", "every weight is 0")
+    for key in ("scripts", "subscriber_scripts"):
+        if getattr(options, key) and not any(getattr(options, key).values()):
+            raise refuse(key, "every weight is 0")
+    if options.subscriber_clients and not options.subscriber_scripts:
+        raise refuse("subscriber_clients", "they have nothing to run: add [subscriber_scripts]")
+    if both := options.scripts.keys() & options.subscriber_scripts.keys():
+        raise refuse(f"subscriber_scripts.{min(both)}", "it is under [scripts] too")
     return options
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from ..errors import UsageError
 from ..settings.parsing import Threshold, nearest
-from .catalog import CATALOG_KINDS, spellings
+from .catalog import KINDS, MAIL_KINDS, spellings
 from .composed.feature import FEATURES
 from .composed.naming import split
 
@@ -33,7 +33,7 @@ def check_pattern(threshold: Threshold, workloads: Iterable[str], others_exist: 
         return True
     stem = re.sub(r"-w.*|[*?]", "", pattern)
     # A user's folder may well be called much like a shape of the catalog.
-    shapes = tuple(kind._stem for kind in CATALOG_KINDS)
+    shapes = tuple(kind._stem for kind in KINDS if kind not in MAIL_KINDS)
     close = nearest(stem, (name for name in names if not name.startswith(shapes)), cutoff=0.8)
     if others_exist and not close and not is_malformed(pattern):
         return False

@@ -11,6 +11,8 @@ from . import options
 from .base import Workload, own_method
 
 CLIENTS = 8
+_SUBSCRIBER_CLIENTS = 2
+_REMOVES = re.compile(r"\b(delete|truncate)\b", re.IGNORECASE)
 _SHOWN_CHARACTERS = 10_000
 _GIVEN = {"pa_first", "pa_clients", "pa_warm_up", "client_id", "default_seed", "random_seed"}
 _BRANCHES = re.compile(r"\b(if|case|client_id)\b", re.IGNORECASE)
@@ -18,7 +20,8 @@ _NOT_SQL = re.compile(r"--[^\n]*|/\*.*?\*/|'[^']*'|\$(\w*)\$.*?\$\1\$|\[[^]]*]",
 
 
 class Recipe:
-    def __init__(self, workload: Workload, profile: Profile) -> None:
+    def __init__(self, workload: Workload, profile: Profile, only_rows: bool = False) -> None:
+        """With `only_rows` it need not have transactions."""
         self.workload = workload = workload._pa_fitted(profile)
         self.name = printable(workload.name)
         self.source = workload._source
@@ -33,7 +36,20 @@ class Recipe:
         self.subscription = _lowered(options.as_text(chosen.subscription))
         settings = {**workload.publisher_settings(), **chosen.publisher_settings}
         self.publisher_settings = _lowered(options.as_text(settings))
-        texts = workload.scripts()
+        every = workload.scripts()
+        if unknown := chosen.subscriber_scripts.keys() - every.keys():
+            where = f"{self.source('options')}: subscriber_scripts.{min(unknown)}"
+            raise WorkloadError(f"{where}: no such script")
+        local = chosen.subscriber_scripts.items()
+        self.subscriber_scripts = {self.source(name): (every[name], n) for name, n in local}
+        self.subscriber_clients = chosen.subscriber_clients or _SUBSCRIBER_CLIENTS
+        # Once the subscriber's clients remove rows, a change may rightly find none.
+        self.missing_rows |= any(
+            _REMOVES.search(_NOT_SQL.sub("", every[name])) for name, _ in local
+        )
+        texts = {
+            name: text for name, text in every.items() if name not in chosen.subscriber_scripts
+        }
         self.scripts = {
             self.source(name): (text, chosen.scripts.get(name, 1)) for name, text in texts.items()
         }
@@ -44,7 +60,12 @@ class Recipe:
         commit = own_method(workload, "commit", "publisher", "transactions")
         self.uses_pgbench = not commit or getattr(commit, "__func__", None) is Workload.commit
         self.statements = "\n".join(texts.values())
-        if self.uses_pgbench and not texts and not workload.pgbench_options():
+        if self.uses_pgbench and not (texts or only_rows or workload.pgbench_options()):
+            if self.needs.home:
+                raise WorkloadError(
+                    f"workload folder {self.needs.home} has 0 *.pgbench files; only --pa-copy "
+                    "needs none"
+                )
             raise WorkloadError(f"workload {self.name} defines neither scripts() nor commit()")
         if texts and not self.uses_pgbench:
             raise WorkloadError(f"workload {self.name} defines both scripts() and commit()")
@@ -55,7 +76,7 @@ class Recipe:
             "load.sql": workload.load(1000),
             "subscriber.sql": workload.subscriber(),
         }
-        files = {**sql, **texts, **self.needs.included}
+        files = {**sql, **every, **self.needs.included}
         self.shown_files = {name: _shortened(text) for name, text in files.items() if text.strip()}
         # A workload in Python can differ in more than its text.
         state = "" if self.uses_pgbench else f"{type(workload).__qualname__} {vars(workload)}"

@@ -114,7 +114,7 @@ def test_the_oracle_live_load_and_the_life_cycle(run, pytester):
 
 
 def test_a_written_workload_runs_again_and_by_hand(run, pytester, pg18):
-    names = ["key_change+subscriber_partitioned+conflict+after_trigger", "bulk_delete3000"]
+    names = ["key_change+subscriber_partitioned+conflict+before_trigger", "bulk_delete3000"]
     for name in names:
         assert main(["workloads", name, f"--out=out_{name}"]) == 0
     pytester.makepyfile(f"""

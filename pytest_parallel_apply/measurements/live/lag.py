@@ -6,6 +6,7 @@ from itertools import pairwise
 from statistics import median
 
 from ...record import Arm, MeasurementFacts, Method, Metric, Sample
+from ...replication import local_load
 from ...replication.clock import COURSE_POINTS
 from ...settings.parsing import Rate
 from ...workloads.base import Workload
@@ -27,6 +28,7 @@ class LagTrial(LiveTrial):
             Metric(name="lag", title="median lag", unit="ms", noise=0.3),
             Metric(name="lag_p99", title="99th percentile of lag", unit="ms", noise=10),
             Metric(name="load", title="load", unit="txn/s", better="higher"),
+            *local_load.METRICS,
         ),
         main="lag",
         beside=("lag_p99", "load"),
@@ -70,7 +72,7 @@ class LagTrial(LiveTrial):
         if seen.summary.schedule_lag > _LATE_SHARE * seconds:
             sample.discounted = f"pgbench could not hold {self._rate:,.0f} txn/s (--pa-live-rate)"
         ordered = sorted(lags) or [1000 * sample.seconds]
-        sample.values = {
+        sample.values |= {
             "lag": median(ordered),
             "lag_p99": ordered[math.ceil(0.99 * len(ordered)) - 1],
             "load": seen.summary.transactions / seconds,

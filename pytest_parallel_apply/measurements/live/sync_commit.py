@@ -7,6 +7,7 @@ from ...errors import InvalidDrain
 from ...postgres import wal
 from ...postgres.clients import Summary
 from ...record import Arm, MeasurementFacts, Metric, Sample
+from ...replication import local_load
 from ...replication.template import Template
 from ...settings.model import SYNC_LEVELS
 from ...settings.parsing import choice
@@ -33,6 +34,7 @@ class SyncCommitTrial(LiveTrial):
                 better="higher",
             ),
             Metric(name="latency_no_standby", title="with no standby", unit="ms"),
+            *local_load.METRICS,
         ),
         main="tps",
         beside=("tps_no_standby", "commit_latency", "latency_no_standby"),
@@ -78,7 +80,7 @@ class SyncCommitTrial(LiveTrial):
         seen, alone = self.close(run), self._alone[arm.build]
         if not seen.summary.transactions:
             seen.sample.discounted = "pgbench committed nothing in the time"
-        seen.sample.values = {
+        seen.sample.values |= {
             "tps": seen.summary.tps,
             "commit_latency": 1000 * seen.summary.latency,
             "tps_no_standby": alone.tps,

@@ -16,6 +16,7 @@ from ...record import Arm, Method, Sample
 from ...replication import markers, messages, validity
 from ...replication.committer import Committer
 from ...replication.cutting import Cutter
+from ...replication.local_load import LocalLoad
 from ...replication.meter import Meter, worker_share
 from ...replication.subscription import Subscription
 from ...replication.template import Template
@@ -46,6 +47,7 @@ class LiveRun:
     def __init__(self, trial: "LiveTrial", template: Template, arm: Arm, **options: str) -> None:
         self._trial, self._arm, self._template = trial, arm, template
         self.pair = pair = template.pair
+        self._local: LocalLoad | None = None
         self._patience = trial.settings.hang_time
         self._database = template.copy_on_publisher("live")
         self._source = pair.publisher.session(self._database)
@@ -90,14 +92,22 @@ class LiveRun:
                 watch()
 
         settings = f"-c synchronous_commit={synchronous_commit}"
+        if trial.recipe.subscriber_scripts:
+            seed = trial.settings.seed
+            self._local = LocalLoad(self.pair, self.subscription.name, trial.recipe, seed)
+        self.pair.relay.begin()
         self._summary = self.committer.pgbench(trial.clients, options, settings, look)
         self._seconds = time.monotonic() - began
+        self.pair.relay.end()
         self._end = markers.commit(self._source)
         limit = trial.settings.cut * self._seconds / 3 or math.inf
         self._caught_up = self.subscription.wait_for_catchup(
             self._end, self._patience, lambda _, waited: waited > limit
         )
         self._usage = meter.usage(self.subscription.workers_started > 0)
+        if self._local:
+            self._local.stop()
+            self._local.wait()
 
     def close(self) -> Observed:
         """Raise unless the run counts: no error, the publisher's order, and the right rows."""
@@ -130,6 +140,9 @@ class LiveRun:
             remark=self.subscription.suspension,
             messages=messages.read(self.pair, len(ours)),
         )
+        self.pair.relay.add_to(sample)
+        if self._local:
+            self._local.add_to(sample)
         if self._caught_up and not ours:
             sample.discounted = "pgbench committed no replicated change in the time"
         times = ([each[n] for n in ours] for each in (commits.remote_times, commits.times))
