@@ -66,7 +66,9 @@ class Template:
                 source, target, self.publications, may_differ and copy, recipe.statements
             )
             if not copy:
-                own = rows.digests(target, rows.shared(target, sent))
+                own = rows.digests(
+                    target, rows.shared(target, rows.published(source, self.publications))
+                )
                 start = replace(start, extra={table.key: held for table, held in own.items()})
             may_miss = recipe.needs.may_miss or [""] * recipe.missing_rows
             written = bool(recipe.subscriber_scripts and copy)

@@ -40,8 +40,8 @@ def opening(figures: Figures) -> list[str]:
     failed = status.exit_status(record) == status.FAILED  # then its cause is the news
     first, later = ([], reach.warnings(record)) if failed else (reach.warnings(record), [])
     first += limits.sustained(figures) if record.measure_only else []
-    if record.measure_only and first and told == ["Nothing was compared."]:
-        told = []
+    if record.measure_only and record.samples and told == ["Nothing was compared."]:
+        told = [] if first else ["The figures are in the tables; nothing was gated."]
     return first + caveats.toothless(record) + told + later
 
 

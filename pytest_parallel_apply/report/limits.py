@@ -66,9 +66,22 @@ def ceilings(figures: Figures) -> list[Table]:
 def sustained(figures: Figures) -> list[str]:
     """For each workload and build, its best rate."""
     told = [_sustained(figures, row, b) for row in figures.rows("drain") for b in figures.labels]
+    told += [_copied(figures, row, b) for row in figures.rows("copy") for b in figures.labels]
     told = list(filter(None, told))
     rest = len(told) - _MOST_SENTENCES
     return told[:_MOST_SENTENCES] + [f"The tables have {rest} more."] * (rest > 0)
+
+
+def _copied(figures: Figures, row: Row, build: str) -> str:
+    best = max(
+        (Arm(build, w) for w in figures.workers(row)), key=lambda a: figures.value(row, a) or 0
+    )
+    names = ("copy_rate", "copy_rows", "copy_time")
+    size, rows, time = (
+        numbers.figure(figures.value(row, best, figures.metric(row, n))) for n in names
+    )
+    told = f"{build} copies {row.title()} in {time} s with {numbers.arm(best.workers)}"
+    return f"{told}: {size} MB and {rows} rows a second." * bool(size)
 
 
 def _sustained(figures: Figures, row: Row, build: str) -> str:
