@@ -57,7 +57,7 @@ def _checked(result: Result) -> Result:
 
     if not isinstance(result, Result):
         raise UsageError(
-            f"an assertion takes what pa_drain, pa_tablesync or pa_live returns, not a "
+            f"an assertion takes what pa_drain, pa_tablesync, pa_copy or pa_live returns, not a "
             f"{type(result).__name__}. One drain of pa_pair cannot be judged: put its transactions "
             "in the commit() method of a Workload (Workload.commit), and give that to pa_drain"
         )
