@@ -75,12 +75,15 @@ class CopyTrial(Trial):
 
     def __init__(self, setup: Setup, workload: Workload, workers: int) -> None:
         bounded(workers, 1, MAX_WORKERS, "workers")
-        self._recipe = recipe = Recipe(workload, setup.pool.settings.profile, only_rows=True)
+        self.recipe = recipe = Recipe(workload, setup.pool.settings.profile, only_rows=True)
         super().__init__(setup, recipe.name, workers)
         for label, build in self.builds.items():
             if not self.unsupported(label):
                 self.builds[label] = build.with_defaults(recipe.subscription)
         self._key = "copy", recipe.name, recipe.needs.home, recipe.fingerprint, setup.variant
+        self.load = recipe.workload.load(self.settings.transactions or max(1, _ROWS // recipe.work))
+        if recipe.subscriber_scripts or (recipe.check and not recipe.needs.listed):
+            self.notes.append(f"the copy of {recipe.name} runs no subscriber_scripts and no check")
         self.reference_workers = min(self.settings.copy_workers)
         self.description, self.parameters = recipe.description, dict(recipe.needs.parameters)
         # CREATE SUBSCRIPTION locks all the tables. On 15 each may keep an origin for a while.
@@ -106,11 +109,11 @@ class CopyTrial(Trial):
         ]
 
     def unsupported(self, label: str) -> str | None:
-        too_old = self.builds[label].major < self._recipe.needs.oldest_version
-        return self._recipe.too_old(label) if too_old else None
+        too_old = self.builds[label].major < self.recipe.needs.oldest_version
+        return self.recipe.too_old(label) if too_old else None
 
     def about(self) -> Record:
-        record, recipe = super().about(), self._recipe
+        record, recipe = super().about(), self.recipe
         record.sources = {} if recipe.needs.listed else {self.name: recipe.shown_files}
         return record
 
@@ -132,9 +135,8 @@ class CopyTrial(Trial):
         return Attribution(**cell, roles=roles, seconds=sample.seconds, worker_share=0)
 
     def _template(self, pair: Pair) -> Template:
-        recipe, stock = self._recipe, self.pool.stock(self._key)
-        count = self.settings.transactions or max(1, _ROWS // recipe.work)
-        key = pair.build.label, recipe.workload.load(count)
+        recipe, stock = self.recipe, self.pool.stock(self._key)
+        key = pair.build.label, self.load
         if key not in stock.templates:
             stock.templates[key] = Template(pair, recipe, key[1], copy=False)
         return stock.templates[key]
@@ -154,7 +156,7 @@ class CopyTrial(Trial):
             wanted = template.start.ending(source, template.publications)
         tables = rows.published(source, template.publications)
         if not (count := sum(digest.rows for digest in wanted.digests.values())):
-            raise WorkloadError(f"{self._recipe.source('load')}: it has no starting rows to copy")
+            raise WorkloadError(f"{self.recipe.source('load')}: it has no starting rows to copy")
         size = (
             float(source.value(_BYTES, [*map(list, zip(*(t.key for t in tables), strict=True))]))
             / 2**20

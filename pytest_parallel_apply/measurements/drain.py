@@ -14,6 +14,7 @@ from .base import Setup, Trial
 from .instructions import COUNTERS
 from .workload_trial import WorkloadTrial
 
+_MOST_THAT_MUST_GAIN = 8  # workers; more would need more CPUs
 _SHORTEST_SAMPLING = 0.45  # seconds; less gives too few samples to rank the states
 
 
@@ -44,6 +45,12 @@ class DrainTrial(WorkloadTrial):
         self.can_slice = turns.can_slice() and not (
             durable or goes_on or self.settings.durable or self.settings.whole_drains
         )
+        if (
+            (scaling := self.recipe.needs.scaling)
+            and workers > 1
+            and not self.settings.force_streaming
+        ):
+            self.usual_floor = round(min(workers, _MOST_THAT_MUST_GAIN) ** scaling, 2)
         self._counters: dict[str, Trial] = {}
 
     @classmethod

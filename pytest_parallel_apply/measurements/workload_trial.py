@@ -18,7 +18,6 @@ from ..workloads.recipe import Recipe
 from .base import GridCell, Setup, Trial
 from .supply import Supply
 
-_MOST_THAT_MUST_GAIN = 8  # workers; more would need more CPUs
 _ROWS_PER_SECOND = 300_000
 _BYTES_PER_CHANGE = 500  # the new row, its index entry and its WAL, on both nodes
 
@@ -48,8 +47,6 @@ class WorkloadTrial(Trial):
         self.supply = Supply(
             self, recipe, self.pipelined and bool(recipe.needs.pipelined) and not plain
         )
-        if recipe.needs.scaling and workers > 1:
-            self.usual_floor = round(min(workers, _MOST_THAT_MUST_GAIN) ** recipe.needs.scaling, 2)
         self.other_rates = [SUBSCRIBER_TPS] * bool(recipe.subscriber_scripts)
         self.parameters = dict(recipe.needs.parameters)
         self.description = recipe.description + self._in_force()

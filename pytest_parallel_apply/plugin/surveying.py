@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from ..measurements.base import Setup
-from ..record import Sample
+from ..record import Record, Sample
 from ..replication.pool import Pool
 from ..report import commands
 from ..session import blame
@@ -20,6 +20,8 @@ from ..workloads import catalog
 from ..workloads.base import Workload
 from .collection import BuiltInModule
 from .plan import Plan
+
+_PLACES = 4  # as in the test that follows the survey up
 
 
 def _parameters(item: pytest.Item, module: str) -> dict[str, object]:
@@ -103,7 +105,13 @@ class Surveying:
             survey = self._measured(context, setup, [workload], {})
         try:
             name = survey.planned[0] if len(survey.planned) == 1 else workload.name
-            return consult(context, survey, name, setup.variant)
+            return consult(
+                context,
+                survey,
+                name,
+                setup.variant,
+                context.built_in and self._plan.selection.survey_spares,
+            )
         except blame.Unsupported as reason:
             pytest.skip(str(reason))
 
@@ -114,6 +122,9 @@ class Surveying:
         if place > len(self._composed):
             pytest.skip("the survey points at no further composed workload")
         workload = self._composed[place - 1]
+        if place == _PLACES and (left := [each.name for each in self._composed[place:]]):
+            note = f"the survey also points at {', '.join(left)}, which only --pa-workloads times"
+            context.parts.append(lambda: Record(notes=[note]))
         named = f"--pa-workloads={workload.name}"
         context.rerun = commands.narrowed(context.rerun, named, "--pa-workers=0")
         return workload
@@ -132,6 +143,8 @@ class Surveying:
         given, settings = _parameters(item, "drain"), self._plan.settings
         workload, workers = given.get("workload"), given.get("workers")
         if not isinstance(workload, Workload) or not self._plan.selection.survey_spares:
+            return None
+        if settings.delay is not None:  # which the survey runs without
             return None
         cell, counted = f"{workload.name}-w{workers}", {m.name for m in FACTS.metrics}
         for option in THRESHOLDS:

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,11 +17,11 @@ from ..errors import UsageError
 from ..postgres import release, valgrind
 from ..record import write_atomically
 
-_CACHED = "functions-1"  # a new way of hashing needs a new name
+_CACHED = "functions-2"  # a new way of hashing needs a new name
 _HEAD = re.compile(r"^([0-9a-f]+) <(.+)>:$", re.MULTILINE)
 _PADDING = re.compile(r"^\t(?:data16 |cs )*(?:nop.*|int3|xchg +%ax,%ax)\n", re.MULTILINE)
-# What lies at an offset from a symbol is mostly a nameless constant, and that symbol a neighbour.
-_DATA = re.compile(r"-?0x[0-9a-f]+\(%rip\)(.*?) *# (?:<([\w@]+)(?:\.\d+)?>$)?.*", re.MULTILINE)
+_DATA = re.compile(r"-?0x[0-9a-f]+\(%rip\)(.*?) *# (?:<([^>+]+)(?:\+(0x\w+))?>)?.*")
+_OBJECT = re.compile(r"^\w+ .{6}O \S+\t(\w+) .* (\S+)$", re.MULTILINE)
 _CLONE = re.compile(r"\.(?:isra|constprop|part|lto_priv|llvm)\.\d+")
 _FIXED_ADDRESS = re.compile(r"0x[4-9a-f][0-9a-f]{5}\b|0x1[0-9a-f]{6}\b")
 # Where these are told __LINE__.
@@ -64,7 +65,7 @@ def functions(path: Path) -> list[Function]:
 def _disassembled(path: Path) -> str:
     if not (objdump := shutil.which("objdump")):
         raise UsageError("cannot be read without objdump, from binutils")
-    command = [objdump, "--disassemble", "--section=.text", "--no-show-raw-insn", str(path)]
+    command = [objdump, "--syms", "--disassemble", "--no-show-raw-insn", str(path)]
     answer = subprocess.run(command, capture_output=True, text=True, errors="replace", env={})
     if answer.returncode:
         raise UsageError(f"cannot be read: {answer.stderr.strip()}")
@@ -72,22 +73,33 @@ def _disassembled(path: Path) -> str:
 
 
 def _read(listing: str, movable: bool) -> list[Function]:
-    _, *parts = _HEAD.split(listing)
+    symbols, _, code = listing.partition("\nDisassembly of section .text:")
+    sizes = {name: int(size, 16) for size, name in _OBJECT.findall(symbols)}
+    _, *parts = _HEAD.split(code.partition("\nDisassembly of section ")[0])
     found = []
     for start, name, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         last = body.rstrip().rpartition("\n")[2].partition(":")[0].strip()
         end = int(last, 16) + 1 if re.fullmatch("[0-9a-f]+", last) else int(start, 16) + 1
-        digest = hashlib.blake2b(_placeless(body, movable).encode(), digest_size=8).hexdigest()
+        digest = hashlib.blake2b(
+            _placeless(body, movable, sizes).encode(), digest_size=8
+        ).hexdigest()
         found.append(Function(name, int(start, 16), end, digest))
     return found
 
 
-def _placeless(body: str, movable: bool) -> str:
+def _placeless(body: str, movable: bool, sizes: Mapping[str, int]) -> str:
     """Without all that changes when code only moves, in the file or in its source."""
+
+    def data(found: re.Match[str]) -> str:
+        """Beyond a symbol's end lies a nameless constant, and that symbol is only its neighbour."""
+        operands, symbol, offset = found[1], found[2] or "", found[3] or ""
+        inside = not offset or int(offset, 16) < sizes.get(symbol, 0)
+        name = symbol.partition(".")[0]
+        return (f"<{name}>{offset}" if inside else "") + operands
+
     body = re.sub(r"\n *[0-9a-f]+:", "\n", body)
     body = _CLONE.sub("", re.sub(r" [0-9a-f]+ <", " <", body))
-    body = _PADDING.sub("", _DATA.sub(r"\2\1", body.rstrip() + "\n"))
-    body = body.replace("__func__,", "<__func__>,")
+    body = _PADDING.sub("", _DATA.sub(data, body.rstrip() + "\n"))
     if not movable:
         body = _FIXED_ADDRESS.sub("", body)
     if not _REPORTS.search(body):

@@ -14,7 +14,9 @@ from whatthepatch.exceptions import WhatThePatchException
 from ..errors import UsageError
 
 _SUFFIXES = (".patch", ".diff")
-_MAIL_ENDS = re.compile(r"^-- \n(?=\d)", re.MULTILINE)  # git's signature, which looks like a change
+# To the library, git's signature and the next commit's message would look like changes.
+_BETWEEN_COMMITS = re.compile(r"^-- \n(?=\d)|^(?=(?:From|commit) [0-9a-f]{40})", re.MULTILINE)
+_ABOVE_THE_TREE = re.compile(r"^(?!src/|contrib/|doc/)(.*?/(?=(src|contrib|doc)/)|[ab]/)")
 
 
 @dataclass
@@ -100,11 +102,10 @@ def _listed(path: Path) -> list[Path]:
 
 def _diffs(path: Path) -> Iterator[tuple[str, str, Sequence[Any]]]:
     try:
-        text = _MAIL_ENDS.sub("", path.read_text(encoding="utf-8-sig", errors="replace"))
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
         # The library would also end a line at a form feed.
-        diffs = [
-            each for each in whatthepatch.parse_patch(text.rstrip("\n").split("\n")) if each.header
-        ]
+        commits = (each.rstrip("\n").split("\n") for each in _BETWEEN_COMMITS.split(text))
+        diffs = [d for lines in commits for d in whatthepatch.parse_patch(lines) if d.header]
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except WhatThePatchException as error:
@@ -112,7 +113,9 @@ def _diffs(path: Path) -> Iterator[tuple[str, str, Sequence[Any]]]:
     if text.strip() and not diffs and not re.search(r"(?m)^Subject: .*\b0+/\d+]", text):
         raise UsageError(f"{path} holds no patch; it must be plain text, in UTF-8")
     for diff in diffs:
-        old, new = (re.sub("^[ab]/", "", p) for p in (diff.header.old_path, diff.header.new_path))
+        old, new = (
+            _ABOVE_THE_TREE.sub("", p, 1) for p in (diff.header.old_path, diff.header.new_path)
+        )
         # Of a context diff, the library passes over what it does not expect.
         marked = len(re.findall(r"(?m)^[-+!] ", diff.text)) * ("\n***************" in diff.text)
         if marked > sum(not (change.old and change.new) for change in diff.changes or []):

@@ -97,7 +97,9 @@ def merged(records: Sequence[Record]) -> Record:
         raise RecordError("the records differ in --pa-against")
     if len({record.delay for record in records}) > 1:
         raise RecordError("the records differ in --pa-delay")
-    total.delay = first.delay
+    if len({record.measure_only for record in records}) > 1:
+        raise RecordError("the records differ in --pa-measure-only")
+    total.delay, total.measure_only = first.delay, first.measure_only
     forced: dict[str, bool] = {}
     for record in numbered(records):
         _check_builds(total, record)
@@ -112,7 +114,6 @@ def merged(records: Sequence[Record]) -> Record:
         total.planned = unique(total.planned + record.planned)
         if record.min_reach is not None:
             total.min_reach = max(total.min_reach or 0, record.min_reach)
-        total.measure_only |= record.measure_only
         total.strict |= record.strict
         total.require_parallel |= record.require_parallel
         total.force_streaming |= record.force_streaming

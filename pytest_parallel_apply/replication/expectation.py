@@ -47,7 +47,9 @@ class Start:
     statements: str = ""  # the workload's, as far as they are known
     check: str = ""  # a query on the subscriber, which must return no row at the end
     only_check: bool = False  # whether that takes the place of comparing the rows
-    may_miss: Sequence[str] = ()  # the schemas in which changes may find no row; "" is any
+    may_miss: Sequence[
+        str
+    ] = ()  # patterns for how the tables' names begin where rows may be missing
 
     @property
     def tables(self) -> int:

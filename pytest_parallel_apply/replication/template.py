@@ -70,7 +70,10 @@ class Template:
                     target, rows.shared(target, rows.published(source, self.publications))
                 )
                 start = replace(start, extra={table.key: held for table, held in own.items()})
-            may_miss = recipe.needs.may_miss or [""] * recipe.missing_rows
+            may_miss = [rf"{schema}\." for schema in recipe.needs.may_miss] + [
+                ""
+            ] * recipe.missing_rows
+            may_miss += [rf'[^"]*\.(?i:{table})"' for table in recipe.emptied_tables]
             written = bool(recipe.subscriber_scripts and copy)
             suspicion = start.suspicion or _WRITERS * (
                 written and not recipe.check and not recipe.needs.listed

@@ -39,7 +39,7 @@ def validate(
 def _lost_change(log: Log, may_miss: Sequence[str]) -> list[str]:
     if "" in may_miss:
         return []
-    elsewhere = rf'relation "(?!({"|".join(may_miss)})\.)[^\n]*' * bool(may_miss)
+    elsewhere = rf'relation "(?!({"|".join(may_miss)}))[^\n]*' * bool(may_miss)
     return log.first(re.compile(f"{elsewhere}{_LOST_CHANGE}".encode()))
 
 

@@ -16,4 +16,5 @@ def narrowed(command: str, *options: str) -> str:
 
 
 def surveying(command: str, workload: str) -> str:
-    return narrowed(command, "--pa-survey=only", f"--pa-workloads={workload}")
+    words = shlex.split(narrowed(command, "--pa-survey=only", f"--pa-workloads={workload}"))
+    return shlex.join(word for word in words if not word.startswith(("--pa-delay=", "--pa-copy")))

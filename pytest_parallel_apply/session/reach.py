@@ -5,6 +5,7 @@ from functools import partial
 
 from ..errors import Error
 from ..measurements.base import Trial
+from ..measurements.copy import CopyTrial
 from ..measurements.workload_trial import WorkloadTrial
 from ..postgres import valgrind
 from ..reach.changes import Changes
@@ -12,6 +13,7 @@ from ..record import Change, Record
 from ..replication.pool import Pool
 from ..settings.parsing import printable
 from ..survey import tracing
+from ..survey.life_cycle import LifeCycle
 from .context import Context
 
 
@@ -24,7 +26,7 @@ class Follower:
         self._done: set[tuple[str, str, bool]] = set()
 
     def follow(self, context: Context, trial: Trial) -> None:
-        key = trial.name, trial.setup.variant, bool(trial.workers)
+        key = trial.name, f"{trial.setup.variant} {type(trial) is CopyTrial}", bool(trial.workers)
         if key not in self._done and context.time_budget.allows(urgent=True):
             self._done.add(key)
             for changes in self._changes.values():
@@ -37,13 +39,15 @@ class Follower:
             given = pool, build, valgrind.find(pool.workspace.runner), changes
             if isinstance(trial, WorkloadTrial):
                 ran = tracing.of_workload(*given, trial.recipe, trial.workers)
+            elif isinstance(trial, CopyTrial):
+                ran = tracing.of_copy(*given, trial.recipe, trial.load)
             else:
-                ran = tracing.of_life_cycle(*given, only_copy=True)
+                return changes.after(LifeCycle.name, tracing.of_life_cycle(*given, only_copy=True))
         except Error as error:
             return unfollowed(changes.label, trial.name, error)
         finally:
             pool.close()
-        return changes.after(trial.name, ran)
+        return changes.after(trial.name, *ran)
 
 
 def unfollowed(label: str, workload: str, error: Error) -> Record:

@@ -20,6 +20,7 @@ from ..postgres.build import Build
 from ..reach.changes import Changes
 from ..record import Cause, Cell, Change, Gate, Record, Sample, unique
 from ..record.merging import absorb
+from ..replication.messages import normalised
 from ..replication.pool import Pool
 from ..report import commands, failures
 from ..settings.parsing import lookup, printable
@@ -201,9 +202,6 @@ class Survey:
         surveyor.take([(each, {how}) for each in streams])
         return self.findings(workload.name for workload in workloads)
 
-    def is_generated(self, name: str) -> bool:
-        return isinstance(self.recipes[name].workload, Composed) and not self._settings.workloads
-
     def with_derived(self, names: Iterable[str]) -> list[str]:
         return [each for name in names for each in (name, *self._derived.get(name, ()))]
 
@@ -214,15 +212,16 @@ class Survey:
             absorb(record, part)
         cleared, pointed = pointing.cleared(record)
         found: list[Workload] = []
-        for (first, *_), *_ in differences.told_once(
-            differences.by_cause(differences.of_record(record))
-        ):
+        every = differences.told_once(differences.by_cause(differences.of_record(record)))
+        for (first, *_), *_ in every:
             if workload := self._composed(first):
                 larger = [
                     shrinking.enlarged(workload, g.parameter) for g in growth.of(first, record)
                 ]
                 found += larger or [workload] * (workload.name in pointed)
-        spenders = (name for each in of_reach(record) for name in each.spenders)
+        told = {d.cell.workload for groups in every for group in groups for d in group}
+        # Where a workload has a finding, what that was shrunk to is timed in its place.
+        spenders = (name for each in of_reach(record) for name in each.spenders if name not in told)
         workloads = (self.recipes[name].workload for name in spenders)
         found += [each for each in workloads if isinstance(each, Composed)]
         return cleared, pointed, unique(found)
@@ -393,7 +392,9 @@ def _is_a_report(difference: Difference, found: Sequence[Difference]) -> bool:
     return alike <= _MOST_REPORTS and any(name.startswith("pgstat_") for name in leading)
 
 
-def consult(context: Context, survey: Survey, name: str, variant: str = "") -> list[Sample]:
+def consult(
+    context: Context, survey: Survey, name: str, variant: str = "", generated: bool = False
+) -> list[Sample]:
     """Bring one workload's findings to its test. Its leaks and messages are raised for later."""
     record = survey.findings(survey.with_derived([name]), context.test, variant)
     if context.built_in and (
@@ -411,14 +412,12 @@ def consult(context: Context, survey: Survey, name: str, variant: str = "") -> l
     )
     record.breaks = blame.breaks(cell, record.labels, broken, fault, record.samples)
     context.parts.append(lambda: record)
-    if fault == "workload" and context.built_in and survey.is_generated(name):
+    causes = {_cause(error) for error in broken.values()}
+    alike = fault == "workload" and len(broken) > 1 and len({*map(normalised, causes)}) == 1
+    if alike and generated and isinstance(survey.recipes[name].workload, Composed):
         # Nobody chose it, and the candidate is no worse: it has met a bug that all builds have.
-        logged = re.search(r"(ERROR|FATAL|PANIC): .*", text := str(next(iter(broken.values()))))
-        cause = printable(logged[0] if logged else text.partition("\n")[0])
-        record.gates, record.notes = (
-            [],
-            [f"every build breaks in {name}, so it says nothing: {cause}"],
-        )
+        record.gates = []
+        record.notes = [f"every build breaks in {name}, so it says nothing: {min(causes)}"]
         raise blame.Unsupported(record.notes[0])
     if fault and fault != "baseline":
         raise context.blame(blame.first_error(record.labels, broken, fault), fault)
@@ -426,6 +425,11 @@ def consult(context: Context, survey: Survey, name: str, variant: str = "") -> l
         lines = failures.messages(failed, context.earlier, context.findings())
         raise CheckFailed("\n".join([*lines, f"  rerun: {context.rerun}"]))
     return record.samples
+
+
+def _cause(error: Error) -> str:
+    logged = re.search(r"(ERROR|FATAL|PANIC): .*", str(error))
+    return printable(logged[0] if logged else str(error))
 
 
 def _lighten(record: Record) -> None:

@@ -189,7 +189,8 @@ class Surveyor:
                 r.name: max(sum(self._steps(stream, r)), sum(sizes.counted(r.work, 0, True)))
                 for r in stream.recipes
             }
-            self._templates[pair, stream] = Template(pair, *stream.schema_and_load(most))
+            made = self._templates[pair, stream] = Template(pair, *stream.schema_and_load(most))
+            made.start = replace(made.start, only_check=False)  # no local client writes here
         template, note = self._templates[pair, stream], partial(self._note, pair, stream)
         return template, record(template, stream.members, plan, self._settings.seed, note, purging)
 

@@ -2,11 +2,14 @@
 
 import math
 import re
+import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from ..errors import InvalidDrain
 from ..postgres import valgrind
 from ..postgres.build import Build
 from ..postgres.pair import Pair
@@ -15,12 +18,16 @@ from ..replication import backlog
 from ..replication.pool import Demands, Pool
 from ..replication.subscription import Subscription
 from ..replication.template import Template
+from ..replication.watchdog import Watchdog
 from ..workloads.recipe import Recipe
 from . import life_cycle, sizes
 
 _SLOWER = 10  # times, for whatever is waited for
 _FEWEST = 8  # transactions for each worker
 _REPLICATES = re.compile(r"WorkerMain|ApplyLauncherMain|exec_replication_command")
+_COPIED = """SELECT count(*) FILTER (WHERE srsubstate = 'r') >= least(8, count(*))
+             FROM pg_subscription_rel"""
+Ran = tuple[set[int], float]  # the changed places, and their share of the instructions
 Drive = Callable[[], None]
 
 
@@ -39,10 +46,35 @@ def of_life_cycle(
     return {number for profile in profiles for number in changes.ran(profile)}
 
 
+def of_copy(
+    pool: Pool, build: Build, program: Path, changes: Changes, recipe: Recipe, load: str
+) -> Ran:
+    def prepare(pair: Pair) -> Drive:
+        template = Template(pair, recipe, load, copy=False)
+        subscription = Subscription(pair, "trace", template.name)
+        later = {"copy_data": "true", "enabled": "false"}
+        subscription.create(template.name, template.publications, options=later)
+        subscription.enable_at_next_start()
+
+        def drive() -> None:
+            """Each table takes two processes, so a few tables have to stand for all."""
+            subscription.connect()
+            watchdog, began = Watchdog(pair, math.inf), time.monotonic()
+            while not subscription.target.value(_COPIED):
+                watchdog.look(waited := time.monotonic() - began)
+                if waited > _SLOWER * pool.settings.hang_time:
+                    raise InvalidDrain("the copy did not finish under Callgrind")
+                time.sleep(0.1)
+
+        return drive
+
+    demands = Demands(settings={"max_locks_per_transaction": "256"})
+    return _ran(_traced(pool, build, demands, program, changes, prepare), changes)
+
+
 def of_workload(
     pool: Pool, build: Build, program: Path, changes: Changes, recipe: Recipe, workers: int
-) -> set[int]:
-    """The changed places that ran in the walsender, the workers or the launcher."""
+) -> Ran:
     settings = pool.settings
     count = max(_FEWEST * workers, sum(sizes.counted(recipe.work, 0, False)))
 
@@ -62,8 +94,16 @@ def of_workload(
 
         return drive
 
-    profiles = _traced(pool, build, Demands(workers), program, changes, prepare)
-    return {n for each in profiles if _REPLICATES.search(each) for n in changes.ran(each)}
+    return _ran(_traced(pool, build, Demands(workers), program, changes, prepare), changes)
+
+
+def _ran(profiles: Iterator[str], changes: Changes) -> Ran:
+    """In the walsenders, the workers and the launcher."""
+    ran, total = Counter[int](), 1
+    for profile in filter(_REPLICATES.search, profiles):
+        ran += changes.ran(profile)
+        total += valgrind.functions(profile).total()
+    return set(ran), ran.total() / total
 
 
 def _traced(

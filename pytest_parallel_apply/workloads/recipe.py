@@ -12,7 +12,9 @@ from .base import Workload, own_method
 
 CLIENTS = 8
 _SUBSCRIBER_CLIENTS = 2
-_REMOVES = re.compile(r"\b(delete|truncate)\b", re.IGNORECASE)
+_REMOVES = re.compile(
+    r'\b(?:delete\s+from|truncate(?:\s+table)?)\s+(?:only\s+)?(?:\S+\.)?"?(\w+)', re.IGNORECASE
+)
 _SHOWN_CHARACTERS = 10_000
 _GIVEN = {"pa_first", "pa_clients", "pa_warm_up", "client_id", "default_seed", "random_seed"}
 _BRANCHES = re.compile(r"\b(if|case|client_id)\b", re.IGNORECASE)
@@ -43,10 +45,9 @@ class Recipe:
         local = chosen.subscriber_scripts.items()
         self.subscriber_scripts = {self.source(name): (every[name], n) for name, n in local}
         self.subscriber_clients = chosen.subscriber_clients or _SUBSCRIBER_CLIENTS
-        # Once the subscriber's clients remove rows, a change may rightly find none.
-        self.missing_rows |= any(
-            _REMOVES.search(_NOT_SQL.sub("", every[name])) for name, _ in local
-        )
+        # Where the subscriber's clients remove rows, a change may rightly find none.
+        code = _NOT_SQL.sub("", "\n".join(every[name] for name, _ in local))
+        self.emptied_tables = _REMOVES.findall(code)
         texts = {
             name: text for name, text in every.items() if name not in chosen.subscriber_scripts
         }

@@ -39,7 +39,7 @@ def git(tmp_path_factory):
         (tree / "src/a.c").unlink(missing_ok=True)
         (tree / "src" / name).write_text(text(lines))
         git("add", "-A")
-        git("commit", "-m", "A change\n\n- a list\n--- and a rule")
+        git("commit", "-m", "A change\n\n- a list\n  indented\n+ more\n--- and a rule")
     return git
 
 
@@ -50,6 +50,7 @@ WHOLE = {"src/b.c": {1: "top", 7: "one", 8: "2", 9: "three"}}
     "command",
     [
         ("diff", "HEAD~2"),
+        ("diff", "--src-prefix=/my/pg.orig/", "--dst-prefix=pg/", "HEAD~2"),
         ("diff", "--no-prefix", "-U0", "HEAD~2"),
         ("format-patch", "--stdout", "HEAD~2"),
         ("log", "-p", "--reverse", "HEAD~2.."),
@@ -60,6 +61,7 @@ def test_every_form_gives_the_same_lines(git, tmp_path, command, ending):
     (tmp_path / "p").write_bytes(git(*command).replace(b"\n", ending))
     files = patches.read([tmp_path / "p"])
     assert added(files) == WHOLE
+    assert files["src/b.c"].found_in(SECOND) == files["src/b.c"]
     assert {n: t for n, t in files["src/b.c"].removed.items() if t} == {35: ["line 31", "line 32"]}
 
 

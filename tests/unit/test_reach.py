@@ -112,6 +112,12 @@ def test_changed_functions_are_found_and_none_that_only_moved(build, flags):
     assert {target.place.function for target in changes.targets} == {"used", "unused"}
 
 
+def test_another_field_of_a_global_is_a_change(build):
+    source = OLD + "struct {long a, b, c;} pair;\nlong field(void) { return pair.FIELD; }\n"
+    changes = comparing.between("b", *(build(source.replace("FIELD", f)) for f in "bc"))
+    assert [target.place.function for target in changes.targets] == ["field"]
+
+
 def test_by_function(build):
     new = build(BOTH)
     record = after_a_run(comparing.between("b", build(OLD), new), new, min_reach=0.5)

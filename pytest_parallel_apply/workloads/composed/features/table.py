@@ -110,7 +110,7 @@ def tables(design: Design, size: int) -> None:
     "after changes to {} other tables and partitions",
     2000,
     10_000,
-    Growth(2000, 10_000),
+    Growth(2000, 4000),
     paired=False,
 )
 def crowded(design: Design, size: int) -> None:
