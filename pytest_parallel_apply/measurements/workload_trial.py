@@ -132,7 +132,8 @@ class WorkloadTrial(Trial):
                 doubtful.append(Arm(label, self.workers))
         method: Method = "sliced" if len(doubtful) > 1 else "whole"
         for sample in self.supply.drain(doubtful, method) if doubtful else []:
-            plain = not (sample.messages or sample.cut) and sample.idle_share <= MAX_IDLE_SHARE
+            idles = sample.idle_share > MAX_IDLE_SHARE and not self.recipe.needs.scaling
+            plain = not (sample.messages or sample.cut) and not idles
             unable = None if sample.workers_started else found[sample.build]
             found[sample.build] = unable and unable._replace(rate=sample.rate if plain else None)
         self._inabilities |= found

@@ -37,7 +37,7 @@ def opening(figures: Figures) -> list[str]:
     told += _unchanged(changes, figures, beside_costs=bool(asked or others))
     told += _crossovers(figures) + list(map(_calibration, record.calibrations)) + _oracle(figures)
     told = [*(told or ["Nothing was compared."]), *reach.sentences(record)]
-    failed = status.exit_status(record) == status.FAILED  # then its cause is the news
+    failed = record.breaks or status.exit_status(record) == status.FAILED  # then that is the news
     first, later = ([], reach.warnings(record)) if failed else (reach.warnings(record), [])
     first += limits.sustained(figures) if record.measure_only else []
     if record.measure_only and record.samples and told == ["Nothing was compared."]:

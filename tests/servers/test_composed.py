@@ -59,7 +59,7 @@ def test_a_trigger_that_misses_a_row_makes_wrong_rows(run, plant):
 @pytest.mark.usefixtures("no_valgrind")
 def test_a_finding_is_shrunk_and_told_once_with_its_command(run, plant):
     plant("RAISE WARNING 'planted'", lambda design: bool(design.row_filter))
-    names = "update+toast+row_filter+indexes+after_trigger,delete+toast+row_filter+after_trigger"
+    names = "update+row_filter+indexes+after_trigger,delete+row_filter+indexes+after_trigger"
     result = run(
         *BUILDS, "--pa-survey=only", f"--pa-workloads={names},wide+after_trigger", status=1
     )

@@ -17,6 +17,7 @@ LOCAL = """check = "SELECT id FROM t WHERE n < 1"
 PLANTED = "current_setting('plant.on', true) = 'yes'"
 
 
+@pytest.mark.soak
 @pytest.mark.alone
 def test_streamed_apply_that_waits_gains_from_a_releases_workers(run):
     result = run("--pa-bin=pg18", "--pa-workloads=waiting_streamed1", "--pa-workers=4", status=0)

@@ -150,7 +150,7 @@ def test_limits_follow_the_workers(run, pytester):
 def test_what_does_not_fit_the_time_budget_is_listed(run):
     result = run("--pa-bin=pg18", "--pa-time-budget=1ms", status=5)
     left_out = [test.test for test in result.record.tests if test.outcome == "not run"]
-    assert len(result.record.tests) == 20
+    assert len(result.record.tests) == 28
     assert "pa/test_oracle.py::test_oracle[crash]" in left_out
     assert "not run: the time budget ran out" in result.text
 

@@ -203,7 +203,7 @@ def test_the_suite_runs_beside_tests_that_are_not_about_it(collected, pytester):
     pytester.makepyfile(test_other="import a_module_that_is_missing  # pa_drain")
     pytester.makepyfile(**{"clone/pytest_parallel_apply/x": "", "clone/examples/test_x": OWN_TEST})
     ids = collected()
-    assert len(ids) == 20
+    assert len(ids) == 28
     assert {
         "pa/test_drain.py::test_drain[hot10-w4]",
         "pa/test_tablesync.py::test_tablesync[busy1000-w4]",
@@ -214,7 +214,7 @@ def test_the_suite_runs_beside_tests_that_are_not_about_it(collected, pytester):
 def test_own_tests_replace_the_suite_unless_it_is_asked_for(collected, pytester):
     pytester.makepyfile(test_own=OWN_TEST)
     assert collected() == ["test_own.py::test_mine"]
-    assert len(collected("--pa-suite")) == 21
+    assert len(collected("--pa-suite")) == 29
     wanted = "pa/test_drain.py::test_drain[indep-w2]"
     assert collected(wanted) == [wanted]
 

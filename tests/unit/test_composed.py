@@ -18,6 +18,7 @@ from pytest_parallel_apply.workloads.recipe import Recipe
 
 QUICK = PROFILES["quick"]
 NEWEST = max(feature.oldest_version for feature in FEATURES.values())
+DEFAULT_SET = covering.default_set(NEWEST)
 
 
 def possible(*names):
@@ -91,13 +92,13 @@ def test_a_name_stays_as_it_was_written_and_gets_what_it_needs():
 
 @given(st.data())
 def test_shrinking_ends_with_just_the_features_that_matter(data):
-    start = data.draw(st.sampled_from(covering.default_set(NEWEST))).parts
+    start = data.draw(st.sampled_from(DEFAULT_SET)).parts
     causes = data.draw(st.lists(st.sets(st.sampled_from(list(start))), min_size=1, max_size=2))
 
     def shows(parts):
         return any(cause <= parts.keys() for cause in causes)
 
-    alike = [w.parts for w in covering.default_set(NEWEST) if shows(w.parts)][:3]
+    alike = [w.parts for w in DEFAULT_SET if shows(w.parts)][:3]
     found = shrinking.fewest(start, alike, lambda every: list(map(shows, every)))
     assert shows(found)
     assert not naming.objection(found)

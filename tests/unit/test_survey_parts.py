@@ -73,7 +73,7 @@ def test_the_whole_catalog_takes_few_streams_and_each_workload_is_in_one():
     streams = stream.streams(recipes, lambda _: ["a"], QUICK, lanes=1)
     assert len(streams) == 5
     assert sorted(m.name for s in streams for m in s.members) == sorted(r.name for r in recipes)
-    assert max(len(s.recipes) for s in stream.streams(recipes, lambda _: ["a"], QUICK, 8)) == 5
+    assert max(len(s.recipes) for s in stream.streams(recipes, lambda _: ["a"], QUICK, 8)) == 6
 
 
 @pytest.mark.parametrize("work", [1, 100, 10**6])
