@@ -114,7 +114,8 @@ def _diffs(path: Path) -> Iterator[tuple[str, str, Sequence[Any]]]:
         raise UsageError(f"{path} holds no patch; it must be plain text, in UTF-8")
     for diff in diffs:
         old, new = (
-            _ABOVE_THE_TREE.sub("", p, 1) for p in (diff.header.old_path, diff.header.new_path)
+            _ABOVE_THE_TREE.sub("", p.strip(), 1)
+            for p in (diff.header.old_path, diff.header.new_path)
         )
         # Of a context diff, the library passes over what it does not expect.
         marked = len(re.findall(r"(?m)^[-+!] ", diff.text)) * ("\n***************" in diff.text)

@@ -82,6 +82,8 @@ def _steps(
         shlex.quote(f"-D{name}={value}") for name, value in variables.items() if f":{name}" in used
     ]
     pgbench += [shlex.quote(f"-f{name}@{weight}") for name, weight in weights.items()]
+    chosen = recipe.publisher_settings.items()
+    settings = [f'ALTER DATABASE :"DBNAME" SET {name} = {_literal(text)};' for name, text in chosen]
     lines = [
         "# PUB and SUB are connection strings for two empty databases, in two clusters.",
         "# The publisher needs wal_level = logical.",
@@ -91,12 +93,7 @@ def _steps(
         *[f"{pub}{count} -f load.sql", f"{sub}{count} -f load.sql"] * ("load.sql" in present),
         *[f"{sub} -f subscriber.sql"] * ("subscriber.sql" in present),
         *[f"{pub} -c 'CREATE PUBLICATION everything FOR ALL TABLES'"] * (not recipe.publications),
-        f"{pub} <<'END'",
-        *(
-            f'ALTER DATABASE :"DBNAME" SET {k} = {_literal(v)};'
-            for k, v in recipe.publisher_settings.items()
-        ),
-        "END",
+        *[f"{pub} <<'END'", *settings, "END"] * bool(settings),
         f"""{sub} -v pub="$PUB" <<'END'""",
         f"CREATE SUBSCRIPTION s CONNECTION :'pub' PUBLICATION {publications}",
         f"    WITH ({', '.join(f'{k} = {v}' for k, v in options.items())});",
