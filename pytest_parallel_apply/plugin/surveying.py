@@ -11,9 +11,10 @@ from ..record import Record, Sample
 from ..replication.pool import Pool
 from ..report import commands
 from ..session import blame
+from ..session.consulting import consult
 from ..session.context import Context
 from ..session.reach import Follower
-from ..session.survey import Survey, consult
+from ..session.survey import Survey
 from ..settings.parsing import THRESHOLDS
 from ..survey.facts import FACTS
 from ..workloads import catalog

@@ -1,6 +1,5 @@
-"""What `pa_survey` does: one measurement for many workloads, with its findings confirmed."""
+"""One measurement for many workloads, with its findings confirmed and shrunk."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -8,21 +7,18 @@ from typing import Literal
 
 from msgspec.structs import asdict, replace
 
-from ..errors import CheckFailed, Error, Fault, UsageError
+from ..errors import Error, Fault, UsageError
 from ..judging import differences, growth, pairing, pointing
 from ..judging.comparisons import Comparer, Comparison
 from ..judging.differences import Difference, Side, Symptom
 from ..judging.policy import judge_gate
 from ..judging.reach import of_record as of_reach
-from ..judging.status import fails
 from ..postgres import valgrind
 from ..postgres.build import Build
 from ..reach.changes import Changes
 from ..record import Cause, Cell, Change, Gate, Record, Sample, unique
 from ..record.merging import absorb
-from ..replication.messages import normalised
 from ..replication.pool import Pool
-from ..report import commands, failures
 from ..settings.parsing import lookup, printable
 from ..survey import stream, tracing
 from ..survey.facts import FACTS, Instrument, instrument_of
@@ -31,17 +27,13 @@ from ..survey.surveyor import Readings, Surveyor
 from ..workloads.base import Workload
 from ..workloads.composed.workload import Composed
 from ..workloads.recipe import Recipe
-from . import blame, reach, shrinking
+from . import blame, reach, shrinking, suspecting
 from .budget import TimeBudget
-from .context import Context, policy_of
+from .context import policy_of
+from .suspecting import Suspect
 
 _COUNTS = ("apply_instructions", "decode_instructions")
-_TRIES = 3  # of a difference that fails nothing, before the rest of its kind are let go
 _MOST_SHRUNK, _ANY_SHRUNK = 4, 2  # findings that fail a run; any
-_MOST_REPORTS = 8
-_UNFREED_MORE = 0.25  # blocks from malloc for each transaction
-_PEAK_MORE = 0.4  # MB
-Suspect = tuple[str, Instrument]  # a workload, and what is to measure it alone
 
 
 class Survey:
@@ -90,7 +82,11 @@ class Survey:
         streams = stream.streams(recipes, self._able, profile, surveyor.lanes)
         surveyor.take([(each, _instruments(each.recipes[0])) for each in streams])
         tries: dict[object, int] = {}
-        while budget.allows(urgent=True) and (suspects := self._suspects(tries)):
+        while budget.allows(urgent=True) and (
+            suspects := suspecting.choose(
+                self.findings(self.planned), self.recipes, self._alone, tries
+            )
+        ):
             self._alone |= suspects
             jobs = []
             for name in sorted({name for name, _ in suspects}):
@@ -226,55 +222,6 @@ class Survey:
         found += [each for each in workloads if isinstance(each, Composed)]
         return cleared, pointed, unique(found)
 
-    def _suspects(self, tries: dict[object, int]) -> set[Suspect]:
-        """Of each kind of difference that nothing confirmed explains, the largest."""
-        record = self.findings(self.planned)
-        found = differences.of_record(record)
-        explained = {id(each) for group in differences.by_cause(found) for each in group}
-        open_: list[tuple[object, bool, Suspect]] = [
-            (d.topic, d.is_fault, (d.cell.workload, instrument_of(d.metric)))
-            for d in found
-            if id(d) not in explained and (d.is_fault or not _is_a_report(d, found))
-        ]
-        failed = {(g.build, g.metric) for g in record.gates if g.verdict == "fail"}
-        doubted = (g for g in record.gates if g.ratio and g.verdict == "inconclusive")
-        open_ += [
-            ((g.build, g.metric), True, (g.workload, instrument_of(g.metric)))
-            for g in sorted(doubted, key=lambda g: g.ratio or 0)
-            if (g.build, g.metric) not in failed
-        ]
-        settled = {d.metric for d in found if d.confirmed and d.is_fault}
-        open_ += [
-            (m, False, (n, Instrument.NATIVE)) for m, n in self._hints(record) if m not in settled
-        ]
-        chosen: dict[object, Suspect] = {}
-        for topic, grave, suspect in open_:
-            tired = not grave and tries.get(topic, 0) >= _TRIES
-            if suspect not in self._alone and topic not in chosen and not tired:
-                chosen[topic], tries[topic] = suspect, tries.get(topic, 0) + 1
-        return set(chosen.values())
-
-    def _hints(self, record: Record) -> list[tuple[str, str]]:
-        """Metrics and workloads in which only longer steps would show a leak or a peak."""
-        values = {
-            (s.workload, s.build, metric): value
-            for s in record.samples
-            for metric, value in s.values.items()
-        }
-        hints: list[tuple[float, str, str]] = []
-        for (name, build, metric), value in values.items():
-            role, _, what = metric.partition("_")
-            against = record.reference(build)
-            other = values.get((name, against or "", metric), 0 if not record.baseline else value)
-            gap = abs(value - other) if against else value - other
-            if what == "leak" and value and not self.recipes[name].needs.exact_rows:
-                hints.append((0, f"{name} grows", name))  # its caches may only be filling
-            elif what == "unfreed" and gap >= _UNFREED_MORE:
-                hints.append((self.recipes[name].work - gap / 1e6, f"{role}_leak", name))
-            elif what == "rise" and against and gap >= max(_PEAK_MORE, min(value, other)):
-                hints.append((-gap, f"{role}_memory", name))
-        return [(metric, name) for _, metric, name in sorted(hints)]
-
     def findings(self, names: Iterable[str], test: str = "", variant: str = "") -> Record:
         record = Record(
             builds=[build.facts() for build in self._builds],
@@ -383,59 +330,3 @@ class Survey:
 
 def _instruments(recipe: Recipe) -> set[Instrument]:
     return set(Instrument) if recipe.needs.countable else {Instrument.NATIVE}
-
-
-def _is_a_report(difference: Difference, found: Sequence[Difference]) -> bool:
-    """Once a second a process reports its statistics, in whichever step it then is."""
-    alike = sum(each.topic == difference.topic for each in found)
-    leading = (name for name, _ in difference.causes[:1])
-    return alike <= _MOST_REPORTS and any(name.startswith("pgstat_") for name in leading)
-
-
-def consult(
-    context: Context, survey: Survey, name: str, variant: str = "", generated: bool = False
-) -> list[Sample]:
-    """Bring one workload's findings to its test. Its leaks and messages are raised for later."""
-    record = survey.findings(survey.with_derived([name]), context.test, variant)
-    if context.built_in and (
-        least := [s.workload for s in record.samples if s.derived == "shrunk"]
-    ):
-        context.rerun = commands.surveying(context.rerun, least[0])
-    if not record.samples and not record.gates and not survey.broken(name):
-        raise blame.Unsupported(survey.recipes[name].too_old(record.labels[0]))
-    _lighten(record)
-    for part in survey.reach_of(survey.with_derived([name])):
-        absorb(record, part)
-    broken, fault = survey.broken(name), survey.fault(name)
-    cell = Cell(
-        build=record.labels[0], workload=name, workers=0, test=context.test, family="survey"
-    )
-    record.breaks = blame.breaks(cell, record.labels, broken, fault, record.samples)
-    context.parts.append(lambda: record)
-    causes = {_cause(error) for error in broken.values()}
-    alike = fault == "workload" and len(broken) > 1 and len({*map(normalised, causes)}) == 1
-    if alike and generated and isinstance(survey.recipes[name].workload, Composed):
-        # Nobody chose it, and the candidate is no worse: it has met a bug that all builds have.
-        record.gates = []
-        record.notes = [f"every build breaks in {name}, so it says nothing: {min(causes)}"]
-        raise blame.Unsupported(record.notes[0])
-    if fault and fault != "baseline":
-        raise context.blame(blame.first_error(record.labels, broken, fault), fault)
-    if failed := [gate for gate in record.gates if fails(gate, context.policy.strict)]:
-        lines = failures.messages(failed, context.earlier, context.findings())
-        raise CheckFailed("\n".join([*lines, f"  rerun: {context.rerun}"]))
-    return record.samples
-
-
-def _cause(error: Error) -> str:
-    logged = re.search(r"(ERROR|FATAL|PANIC): .*", str(error))
-    return printable(logged[0] if logged else str(error))
-
-
-def _lighten(record: Record) -> None:
-    """Counts by function are most of a record, and say nothing where the builds do not differ."""
-    differing = {d.metric for d in differences.of_record(record)}
-    differing |= {gate.metric for gate in record.gates if gate.verdict != "pass"}
-    for sample in record.samples:
-        if not differing & sample.values.keys():
-            sample.functions, sample.syscalls = {}, {}
