@@ -44,14 +44,14 @@ def _ceilings(figures: Figures) -> Iterator[list[str]]:
             own = _costs(figures.samples(row, arm))
             every = (figures.samples(row, Arm(b, 0)) for b in (arm.build, *figures.labels))
             serial = next((samples for samples in every if _costs(samples)), None)
-            if "leader" not in own or not serial:
+            if not (serial and any(s.workers_started for s in figures.samples(row, arm))):
                 continue
             time = _serial_time(serial)
             measured = median(sample.rate for sample in figures.samples(row, arm)) * time / 1e6
             limits = {"walsender": time / max(1e-9, _costs(serial)["walsender"])}
-            leader = time / max(1e-9, own["leader"])
+            leader = time / max(1e-9, own.get("leader", 0))
             # Sharing a CPU inflates the leader's time, most of all where it has little to do.
-            if cpus >= arm.workers + 2 or leader > max(1, measured):
+            if "leader" in own and (cpus >= arm.workers + 2 or leader > max(1, measured)):
                 limits["leader"] = leader
             role = min(limits, key=limits.__getitem__)
             yield [row.title(arm.workers), arm.build, numbers.ratio(limits[role]), role]
@@ -87,6 +87,11 @@ def _copied(figures: Figures, row: Row, build: str) -> str:
 def _sustained(figures: Figures, row: Row, build: str) -> str:
     arms = (Arm(build, workers) for workers in figures.workers(row))
     rates = {arm: figures.value(row, arm) or 0 for arm in arms if _costs(figures.samples(row, arm))}
+    rates = {
+        a: r
+        for a, r in rates.items()
+        if not a.workers or any(map(engaged, figures.samples(row, a)))
+    }
     if not rates:
         return ""
     best = max(rates, key=rates.__getitem__)

@@ -268,6 +268,7 @@ def test_a_new_measurement_takes_one_file(play, pytester, capsys):
     assert (main(["judge", "out"]), main(["judge", "out", "--tolerance=40%"])) == (1, 0)
 
 
+@pytest.mark.soak
 def test_a_measurement_registers_itself(pytester, pg18):
     """One new file, in a copy of the package that `python -m pytest` finds first."""
     package = pytester.path / "pytest_parallel_apply"

@@ -18,6 +18,7 @@ def test_every_shape_drains_and_leaves_the_right_rows(run):
     assert not record.notes
 
 
+@pytest.mark.soak
 @pytest.mark.alone
 def test_a_fix_between_releases_is_found_and_a_shape_that_is_too_new_is_skipped(run):
     options = ["--pa-workloads=identity_full_btree20000,generated", "--pa-workers=0"]

@@ -113,6 +113,7 @@ def test_the_oracle_live_load_and_the_life_cycle(run, pytester):
     assert [test.outcome for test in tests] == ["passed"] * 3
 
 
+@pytest.mark.soak
 def test_a_written_workload_runs_again_and_by_hand(run, pytester, pg18):
     names = ["key_change+subscriber_partitioned+conflict+before_trigger", "bulk_delete3000"]
     for name in names:

@@ -27,7 +27,6 @@ def test_streamed_apply_that_waits_gains_from_a_releases_workers(run):
     assert re.search(r"waiting_streamed1-w4 +pg18 +[\d.,]+x +(walsender|leader)", result.text)
 
 
-@pytest.mark.alone
 def test_a_build_that_slows_the_subscribers_own_clients_fails(run, folder):
     slow = f"SELECT pg_sleep(0.01) WHERE {PLANTED};\nUPDATE t SET n = n + 1 WHERE id = 1;"
     local = folder(local_sql=slow, workload_toml=LOCAL)
@@ -39,6 +38,14 @@ def test_a_build_that_slows_the_subscribers_own_clients_fails(run, folder):
 
 
 def test_conflicts_are_counted_and_local_clients_are_answered_for(run, folder):
+    conflicting = folder(
+        "conflicting",
+        load_sql="INSERT INTO t SELECT generate_series(1, 9000), 1",
+        subscriber_sql="UPDATE t SET n = 1",
+        add_pgbench="\\set id random(1, 9000)\nUPDATE t SET n = 2 WHERE id = :id;",
+        local_sql="SELECT 1;",
+        workload_toml=LOCAL,
+    )
     cases = {
         "dies": {"local_sql": "SELECT 1 / (:client_id);", "workload_toml": LOCAL},
         "checked": {
@@ -56,13 +63,15 @@ def test_conflicts_are_counted_and_local_clients_are_answered_for(run, folder):
     }
     folders = [folder(name, **files) for name, files in cases.items()]
     options = [*ONCE, "--pa-transactions=2000", "--pa-set=sub.track_commit_timestamp=on"]
-    result = run("--pa-bin=pg18", "--pa-workloads=local_writers", *folders, *options, status=1)
-    (sample,) = result.record.samples
-    assert sample.values["subscriber_tps"] > 0
+    result = run(
+        "--pa-bin=pg18", "--pa-workloads=local_writers", conflicting, *folders, *options, status=1
+    )
+    built_in, sample = result.record.samples
+    assert built_in.values["subscriber_tps"] > 0
     assert list(sample.conflicts) == ["update_origin_differs"]
     assert not sample.messages
     words = ("local.sql: .*division by zero", "check returns rows", "a change was lost")
-    for test, expected in zip(result.record.tests[1:], words, strict=True):
+    for test, expected in zip(result.record.tests[2:], words, strict=True):
         assert re.search(expected, test.message, re.DOTALL)
 
 

@@ -136,7 +136,7 @@ def spiky(rng, true):
     )
 
 
-@pytest.mark.parametrize("gates", [1, 20])
+@pytest.mark.parametrize("gates", [1, pytest.param(20, marks=pytest.mark.soak)])
 def test_false_failures_stay_within_the_budget_at_the_threshold(gates):
     """The worst healthy case: the true ratio is the threshold itself."""
     rng, trials, budget = random.Random(gates), 4000, 0.05 / gates

@@ -10,7 +10,10 @@ _ROWS = 100
 
 class LocalWriters(Shape):
     """Each transaction updates one of 100 rows, while N clients of the subscriber update a column
-    of its own in the same rows."""
+    of its own in 100 others.
+
+    In the same rows they would meet a bug of every release, which now and then loses a change.
+    """
 
     _stem, _usual_size, _feature = "local_writers", 2, "load on the subscriber"
     _largest_size = MAX_CLIENTS
@@ -23,14 +26,17 @@ class LocalWriters(Shape):
         return "CREATE TABLE pages (id int PRIMARY KEY, version bigint NOT NULL)"
 
     def load(self, transactions: int) -> str:
-        return f"INSERT INTO pages SELECT generate_series(1, {_ROWS}), 0"
+        return f"INSERT INTO pages SELECT generate_series(1, {2 * _ROWS}), 0"
 
     def subscriber(self) -> str:
         return "ALTER TABLE pages ADD visits bigint NOT NULL DEFAULT 0"
 
     def scripts(self) -> Mapping[str, str]:
-        update = f"\\set id random(1, {_ROWS})\nUPDATE pages SET {{0}} = {{0}} + 1 WHERE id = :id;"
-        return {"edit": update.format("version"), "visit": update.format("visits")}
+        update = "\\set id random({1}, {2})\nUPDATE pages SET {0} = {0} + 1 WHERE id = :id;"
+        return {
+            "edit": update.format("version", 1, _ROWS),
+            "visit": update.format("visits", _ROWS + 1, 2 * _ROWS),
+        }
 
     def workload_options(self) -> Mapping[str, object]:
         return {"subscriber_scripts": {"visit": 1}, "subscriber_clients": self.size}
