@@ -1,7 +1,7 @@
 """What the measurements of a workload's transactions share: drains, counts and live load."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from ..errors import UsageError
 from ..judging.comparisons import Inability
@@ -13,6 +13,7 @@ from ..replication.local_load import SUBSCRIBER_TPS
 from ..replication.pool import Demands
 from ..settings.model import MAX_WORKERS, Settings
 from ..settings.parsing import bounded
+from ..workloads import export
 from ..workloads.base import Workload
 from ..workloads.recipe import Recipe
 from .base import GridCell, Setup, Trial
@@ -91,12 +92,17 @@ class WorkloadTrial(Trial):
         ]
         return f" It runs with {', '.join(found)}." if found else ""
 
+    @cached_property
+    def _attachments(self) -> dict[str, dict[str, str]]:
+        return export.attachments(self.recipe)
+
     def about(self) -> Record:
         record, recipe = super().about(), self.recipe
         if self.supply.used_pipelines:
             record.workloads[self.name] += " Its writes were sent in pipelines."
         record.fingerprints = {self.name: {self.setup.variant: recipe.fingerprint}}
         record.sources = {} if recipe.needs.listed else {self.name: recipe.shown_files}
+        record.attachments = self._attachments
         return record
 
     def unsupported(self, label: str) -> str | None:

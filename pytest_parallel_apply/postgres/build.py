@@ -201,6 +201,8 @@ class Build:
             optimised=self.subscriber.optimised,
             publisher_version=self.publisher.version,
             binary=self.subscriber.checksum,
+            bindir=printable(str(self.subscriber.bindir))
+            * (self.publisher.bindir == self.subscriber.bindir),
         )
 
 

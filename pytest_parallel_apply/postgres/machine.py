@@ -5,6 +5,7 @@ import math
 import os
 import platform
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -77,6 +78,24 @@ def describe(cpus: Sequence[int], storage: str) -> Machine:
         memory_bytes=total_memory(),
         storage=storage,
     )
+
+
+class OtherWork:
+    """The CPU time of all but this process and its descendants, from its creation on."""
+
+    def __init__(self) -> None:
+        self._began, self._before = time.monotonic(), self._seconds()
+
+    def _seconds(self) -> float:
+        own, used = psutil.Process(), 0.0
+        for process in (own, *own.children(recursive=True)):
+            with suppress(psutil.Error):
+                used += sum(process.cpu_times()[:4])  # with the children that it has reaped
+        times = psutil.cpu_times()
+        return float(times.user + times.nice + times.system + getattr(times, "steal", 0) - used)
+
+    def cpus(self) -> float:
+        return round(max(0, self._seconds() - self._before) / (time.monotonic() - self._began), 2)
 
 
 @contextmanager

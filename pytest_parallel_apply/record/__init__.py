@@ -1,4 +1,4 @@
-"""The record of a run, which is `results.json`. docs/results.md describes each key."""
+"""The record of a run, which is `results.json`. docs/results.md describes it."""
 
 from .causes import BLOCKING, INAPPLICABLE, Cause, State
 from .files import MAX_BYTES, dumps, load, loads, write_atomically

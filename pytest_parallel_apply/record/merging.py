@@ -35,6 +35,7 @@ def absorb(total: Record, part: Record) -> None:
     total.builds = list(builds.values())
     total.workloads |= part.workloads
     total.sources |= part.sources
+    total.attachments |= part.attachments
     total.measurements |= part.measurements
     for name, variants in part.fingerprints.items():
         total.fingerprints[name] = total.fingerprints.get(name, {}) | variants
@@ -79,6 +80,7 @@ def kept_apart(total: Record, part: Record) -> Record:
         breaks=moved(part.breaks),
         workloads={titles.get(name, name): text for name, text in part.workloads.items()},
         sources={titles.get(name, name): files for name, files in part.sources.items()},
+        attachments={titles.get(name, name): files for name, files in part.attachments.items()},
         fingerprints={
             name: {renamed.get((name, variant), variant): mark for variant, mark in marks.items()}
             for name, marks in part.fingerprints.items()

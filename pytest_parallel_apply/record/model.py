@@ -109,6 +109,7 @@ class Sample(Cell, kw_only=True):
     unconfirmed: bool = False  # whether it is only from the survey's first pass
     conflicts: dict[str, int] = {}  # by kind, beside the subscriber's own clients
     delay: float | None = None  # the round trip that the relay gave, in ms
+    other_cpus: float | None = None  # how many CPUs other work kept busy during its round
     derived: Literal["", "shrunk", "smaller"] = ""  # how its workload comes from its test's
 
     @property
@@ -279,6 +280,7 @@ class BuildFacts(Struct, kw_only=True):
     subscriber_settings: dict[str, str] = {}
     subscription: dict[str, str] = {}
     binary: str = ""
+    bindir: str = ""  # if both nodes are from one
 
 
 class Outcome(Struct):
@@ -321,6 +323,7 @@ class Record(Struct, kw_only=True):
     against: Literal["first", "previous"] = "first"
     measurements: dict[str, MeasurementFacts] = {}
     sources: dict[str, dict[str, str]] = {}
+    attachments: dict[str, dict[str, str]] = {}  # by workload, files that run it without us
     fingerprints: dict[str, dict[str, str]] = {}
     runs: dict[str, float] = {}
     unused_thresholds: list[str] = []

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -14,27 +14,42 @@ C = TypeVar("C", bound=Cell)
 _Part = tuple[str, str, str]
 
 
+class _Run(NamedTuple):
+    """What one run measured of one workload."""
+
+    starts: frozenset[tuple[float, float]]  # and seconds, which tell it from any other run
+    tests: frozenset[str]
+    builds: frozenset[str]
+
+    def goes_with(self, other: "_Run", compared: bool) -> bool:
+        """Whether one run could have measured both."""
+        if self.builds == other.builds:
+            return not self.tests & other.tests
+        return not compared and not self.builds & other.builds
+
+
 def _part(cell: Cell) -> _Part:
-    return cell.test, cell.family, cell.variant
+    return cell.family, cell.workload, cell.variant
 
 
 def numbered(records: Sequence[Record]) -> list[Record]:
-    """A later run of the same cells on the same builds gets a variant such as `2nd`."""
-    runs: dict[object, list[object]] = defaultdict(list)
+    """A workload that was run again, or beside other builds, gets a variant such as `2nd`."""
+    known: dict[_Part, list[list[_Run]]] = defaultdict(list)
+    compared = any(record.baseline for record in records)
     found = []
     for record in records:
         parts: dict[_Part, list[Sample]] = defaultdict(list)
         for sample in record.samples:
             parts[_part(sample)].append(sample)
         variants = {}
-        for (test, family, variant), samples in parts.items():
+        for (family, workload, variant), samples in parts.items():
             plain = _NUMBER.sub("", variant)
-            known = runs[test, family, plain, frozenset((s.id, s.build) for s in samples)]
-            if (first := (samples[0].started, samples[0].seconds)) not in known:
-                known.append(first)
-            number = known.index(first) + 1
+            tests, builds = zip(*((s.test, s.build) for s in samples), strict=True)
+            starts = frozenset((s.started, s.seconds) for s in samples)
+            run = _Run(starts, frozenset(tests), frozenset(builds))
+            number = _place(run, known[family, workload, plain], compared) + 1
             tag = _ordinal(number) * (number > 1)
-            variants[test, family, variant] = ", ".join(filter(None, [plain, tag]))
+            variants[family, workload, variant] = ", ".join(filter(None, [plain, tag]))
         found.append(
             replace(
                 record,
@@ -45,6 +60,16 @@ def numbered(records: Sequence[Record]) -> list[Record]:
             )
         )
     return found
+
+
+def _place(run: _Run, places: list[list[_Run]], compared: bool) -> int:
+    """Where it is already, in whole or in part; or else the first that it goes with."""
+    same = [n for n, runs in enumerate(places) if any(run.starts & r.starts for r in runs)]
+    free = [n for n, runs in enumerate(places) if all(run.goes_with(r, compared) for r in runs)]
+    number = [*same, *free, len(places)][0]
+    places += [[]] * (number == len(places))
+    places[number].append(run)
+    return number
 
 
 def _ordinal(number: int) -> str:

@@ -13,6 +13,12 @@ from .template import Template
 from .warming import warm_up
 
 _COLD_SECONDS = 0.012  # what the first transaction of a session takes more than later ones
+_ROWS_SENT = """
+    SELECT count(*) FROM pg_logical_slot_peek_binary_changes(
+        %s, '0/0'::pg_lsn + %s::numeric, NULL, VARIADIC ARRAY['publication_names',
+            (SELECT string_agg(quote_ident(name), ',') FROM unnest(%s::text[]) name)] || %s::text[])
+    WHERE get_byte(data, 0) IN (ascii('I'), ascii('U'), ascii('D'))
+"""
 
 
 class Backlog:
@@ -56,6 +62,13 @@ class Backlog:
     def expect(self, start: Start) -> None:
         with self.pair.doing("reading the publisher's rows"), validity.on_users_tables("compared"):
             self.wanted = start.ending(self.source, self.publications)
+
+    def rows_of_the_warm_up(self) -> int:
+        """It may differ from the transactions that are timed."""
+        origin = self.pair.subscription.get("origin")
+        options = ["proto_version", "1", *["origin", origin] * bool(origin)]
+        values = [self.database, self.ready, list(self.publications), options]
+        return int(self.source.value(_ROWS_SENT, values))
 
     def drop_slot(self) -> None:
         self.pair.publisher.admin.execute(

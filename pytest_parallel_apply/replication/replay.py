@@ -176,8 +176,9 @@ class Replay:
             subscription.stop(self._patience)
             self._hold.close()
             if not (self.cut or self._local) and not backlog.rows_per_transaction:
-                changed = subscription.target.value(_ROWS_CHANGED, [markers.OWN_NAME])
-                backlog.rows_per_transaction = float(changed or 0) / (len(commits.times) - 3)
+                changed = int(subscription.target.value(_ROWS_CHANGED, [markers.OWN_NAME]) or 0)
+                timed = max(0, changed - backlog.rows_of_the_warm_up())
+                backlog.rows_per_transaction = timed / backlog.transactions
             sample.rows_per_transaction = round(backlog.rows_per_transaction, 3)
             if keep_database:
                 subscription.target.close()

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 
 from ..record import Break, Cause, Outcome, Record, unique
-from . import numbers, reasons
+from . import numbers, reasons, wording
+from .finding import Finding, Gravity
 
-_MOST_SENTENCES = 3
 _CRASH = re.compile(r"(?:LOG:  )(.*?)(?: \(PID \d+\))( was terminated by signal.*)|(TRAP: .*)")
 
 
@@ -26,7 +26,7 @@ def by_cause(record: Record) -> list[list[Outcome]]:
     groups: dict[str, list[Outcome]] = defaultdict(list)
     for test in record.tests:
         if test.outcome == "error":
-            groups[gist(test.message)].append(test)
+            groups[re.sub(r"\d+", "", gist(test.message))].append(test)
     return sorted(groups.values(), key=lambda tests: not _CRASH.search(tests[0].message))
 
 
@@ -51,23 +51,48 @@ def of_the_baseline(record: Record) -> list[Break]:
 
 def _mended(broken: Break) -> str:
     cause = f"the baseline {broken.build} is at fault: {gist(broken.message)}"
+    where = wording.place(broken.workload, broken.workers)
     if not broken.mended_by:
-        return f"{broken.title} is undecided: {cause}"
+        return f"{where} is undecided: {cause}"
     mend = "mend" if len(broken.mended_by) > 1 else "mends"
     return (
-        f"{numbers.listed(broken.mended_by)} {mend} a failure of {broken.build} in {broken.title}, "
+        f"{numbers.listed(broken.mended_by)} {mend} a failure of {broken.build} in {where}, "
         f"so their speed there is undecided; {cause}"
     )
 
 
-def sentences(record: Record) -> list[str]:
-    found = [f"{names(tests, 3)} broke: {gist(tests[0].message)}" for tests in by_cause(record)]
-    found += [
+def _broke(tests: list[Outcome], record: Record) -> Finding:
+    ids = {test.test for test in tests}
+    gates = [gate for gate in record.gates if gate.test in ids and gate.blocked]
+    gates.sort(key=lambda gate: (gate.obstacle != Cause.BUILD_BROKE, len(gate.workload)))
+    places = unique(wording.place(gate.workload, gate.workers) for gate in gates)
+    if not gates:
+        text = f"{names(tests, 3)} broke: {gist(tests[0].message)}"
+        return Finding(text, Gravity.BREAK, fails=True, subject="errors")
+    cell = gates[0]
+    what = gist(next(test.message for test in tests if test.test == cell.test))
+    text = f"In {places[0]}, {what}"
+    if cell.obstacle == Cause.BUILD_BROKE and cell.against_build not in ("", cell.detail):
+        what = what.partition(" at fault: ")[2].removeprefix("replication failed: ") or what
+        text = f"{cell.detail} fails in {places[0]}, and {cell.against_build} does not: {what}"
+    text += f" The same happens in {numbers.counted(len(places) - 1, 'more test')}." * (
+        len(places) > 1
+    )
+    return Finding(
+        text, Gravity.BREAK, fails=True, subject="errors", cell=cell, against=cell.reference
+    )
+
+
+def findings(record: Record) -> list[Finding]:
+    found = [_broke(tests, record) for tests in by_cause(record)]
+    texts = [
         f"{run.build} fails the correctness check {run.scenario}: {gist(reasons.of_oracle(run))}"
         for run in record.oracles
         if run.verdict == "fail"
     ]
-    found += unique(map(_mended, of_the_baseline(record)))
-    if (more := len(found) - _MOST_SENTENCES) > 0:
-        found[_MOST_SENTENCES:] = [f"{numbers.counted(more, 'more thing')} went wrong too."]
-    return found
+    found += [Finding(t, Gravity.BREAK, fails=True, subject="correctness") for t in texts]
+    causes = {gist(broken.message): broken for broken in reversed(of_the_baseline(record))}
+    return found + [
+        Finding(_mended(broken), Gravity.BREAK, fails=True, subject="errors")
+        for broken in reversed(causes.values())
+    ]

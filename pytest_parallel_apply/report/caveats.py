@@ -1,32 +1,34 @@
 """What a reader must know before trusting the tables."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from statistics import median, stdev
 
-from ..judging import answers
-from ..judging.differences import Side
+from ..judging import answers, status
 from ..judging.signtest import GROSS_FACTOR, GROSS_ROUNDS, Rule, can_fail
 from ..record import Cause, Outcome, Record, unique
-from . import differences, numbers, reasons
+from . import conditions, differences, numbers, reasons, wording
 from .reasons import NOT_ENGAGED
 
+_BUSY = 0.25  # CPUs
 _NOISY = {"sliced": 0.06, "whole": 0.2}  # standard deviations of the log ratio
 
 
-def too_few_rounds(rounds: int) -> str:
+def too_few_rounds(rounds: int, for_outsiders: bool = False) -> str:
     gross = f" unless it misses by more than {GROSS_FACTOR:g}x" * (rounds >= GROSS_ROUNDS)
+    if for_outsiders:
+        return f"each test was timed only {numbers.counted(rounds, 'time')}, too few to be sure"
     return (
         f"with {numbers.counted(rounds, 'round')} no timed gate can fail{gross}; allow more rounds"
     )
 
 
-def toothless(record: Record) -> list[str]:
+def toothless(record: Record, for_outsiders: bool) -> list[str]:
     timed = [gate for gate in record.gates if gate.rounds and gate.threshold and not gate.agreement]
     rules = {Rule(gate.fail_budget, gate.max_rounds) for gate in timed}
     if not rules or any(map(can_fail, rules)):
         return []
-    return [f"Warning: {too_few_rounds(max(rule.max_rounds for rule in rules))}."]
+    return [f"Warning: {too_few_rounds(max(rule.max_rounds for rule in rules), for_outsiders)}."]
 
 
 def crowding(record: Record, workers: int) -> str:
@@ -44,26 +46,28 @@ def _noise(record: Record) -> list[str]:
         )
         deviations = [stdev(math.log(r.ratio) for r in rs) for rs in series if len(rs) >= 5]
         if deviations and (typical := median(deviations)) > limit:
-            return [
-                f"the run was noisy: a cell's ratio varied by {typical:.0%} from round to round"
-            ]
+            return [f"the run was noisy: a test's ratio varied by {typical:.0%} between repeats"]
     return []
 
 
-def _undecided(record: Record) -> list[str]:
+def _undecided(record: Record, brief: bool) -> list[str]:
     grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
     several = len(record.builds) > 2
+    surveyed = any(facts.screening for facts in record.measurements.values())
     failed = {(g.family, g.build, g.metric) for g in record.gates if g.verdict == "fail"}
     for gate in record.gates:
         facts = record.facts(gate.family)
         if facts.screening and gate.rounds and (gate.family, gate.build, gate.metric) in failed:
             continue  # it is told with the one that failed
-        where = f"{gate.title} on {gate.build}" if several else gate.title
+        if gate.obstacle == Cause.BUILD_BROKE and brief:
+            continue  # its test's error is a finding
+        where = wording.short(gate.title) + f" on {gate.build}" * several
         if gate.kind == "cost" or facts.title != "apply":
             where = f"{gate.metric if gate.kind == 'cost' else facts.title} in {where}"
         answer = answers.of_gate(gate, strict=False)
         if gate.verdict == "skipped" and answer.excused:
-            grouped["skipped", reasons.in_brief(gate)].append(where)
+            if not (brief and surveyed):
+                grouped["skipped", reasons.in_brief(gate)].append(where)
         elif gate.verdict in ("skipped", "inconclusive"):
             blocks = ", so the run cannot pass" * (not answer.excused)
             text = f"{reasons.in_brief(gate)}{blocks}; {reasons.next_step(gate)}"
@@ -78,7 +82,7 @@ def _undecided(record: Record) -> list[str]:
     for (verdict, reason), cells in grouped.items():
         cells = unique(cells)
         many = verdict == "skipped" and len(cells) > 3
-        what = numbers.counted(len(cells), "cell") if many else numbers.listed(cells)
+        what = numbers.counted(len(cells), "cell") if many else numbers.listed(cells, 3)
         lines.append(f"{what} {verdict}: {reason}")
     return lines
 
@@ -102,40 +106,65 @@ def _missing(record: Record) -> list[str]:
     return [f"results of {numbers.listed(tests)} are missing from this file"] if tests else []
 
 
-def caveats(record: Record) -> list[str]:
+def _conditions(record: Record) -> list[str]:
+    """Those that change what the figures mean."""
     notes = []
     if record.state != "finished":
         notes.append("the run did not finish; these are the results up to then")
     notes += build_warnings(record) + _noise(record)
-    notes += _thresholds(record) + _missing(record)
-    notes += [text.rstrip(".") for text in differences.sentences(record, Side.SHARED)]
-    if spared := sum(test.cause == Cause.CLEARED for test in record.tests):
-        notes.append(
-            f"{numbers.counted(spared, 'cell')} not timed, since the counts cleared them; counts "
-            "do not see cache misses or contention, and --pa-survey=off times every cell"
-        )
+    if (load := conditions.other_work(record) or 0) >= _BUSY:
+        notes.append(f"other work kept {load:.1f} CPUs busy during the timing")
     parallel = [
         s.workers
         for s in record.samples
         if s.workers and s.worker_share and "ms" not in s.parameters
     ]
-    if crowded := crowding(record, max(parallel, default=0)):
-        like_for_like = record.gates and not any(g.by_floor and g.ratio for g in record.gates)
-        notes.append(crowded + "; speedups would be higher with more" * (not like_for_like))
+    like_for_like = record.gates and not any(g.by_floor and g.ratio for g in record.gates)
+    if (crowded := crowding(record, max(parallel, default=0))) and not like_for_like:
+        notes.append(f"{crowded}; speedups would be higher with more")
     if record.delay is not None:
         given = [sample.delay for sample in record.samples if sample.delay]
         measured = f"; it gave {median(given):.3g} ms" if given else ""
         notes.append(f"a relay put a round trip of {record.delay:g} ms between the nodes{measured}")
+    if record.force_streaming:
+        notes.append("streaming was forced in the parallel runs, and not in the serial ones")
+    if len(record.machines) > 1:
+        notes.append("rates may mix machines; each ratio comes from one")
+    return notes
+
+
+def for_outsiders(record: Record) -> list[str]:
+    """As sentences that need no word of ours."""
+    notes = _conditions(record) + _missing(record)
+    for reason, count in Counter(t.message for t in record.tests if t.outcome == "not run").items():
+        notes.append(f"{numbers.counted(count, 'test')} not run: {reason}")
+    lost: dict[str, list[str]] = defaultdict(list)
+    for gate in record.gates:
+        unmeasured = not gate.ratio and gate.obstacle in (Cause.UNMEASURABLE, Cause.UNSUPPORTED)
+        if unmeasured and not answers.of_gate(gate, strict=False).excused:
+            lost[reasons.in_brief(gate)].append(wording.place(gate.workload, gate.workers))
+    notes += [f"not compared in {numbers.listed(unique(v), 2)}: {k}" for k, v in lost.items()]
+    if record.samples and status.exit_status(record) == status.UNDECIDED:
+        notes.append("as a whole, the run is inconclusive")
+    return [f"{note[0].upper()}{note[1:]}." for note in notes]
+
+
+def caveats(record: Record, brief: bool = False) -> list[str]:
+    """`brief` leaves out what holds of every survey, and what the findings have said."""
+    notes = _conditions(record) + _thresholds(record) + _missing(record)
+    notes += differences.shared(record, brief)
+    if spared := sum(test.cause == Cause.CLEARED for test in record.tests):
+        notes.append(
+            f"{numbers.counted(spared, 'test')} cleared by counts and not timed"
+            + ("" if brief else "; counts do not see cache misses or contention")
+            + "; --pa-survey=off times all"
+        )
     if any(s.worker_share and "ms" in s.parameters for s in record.samples):
         notes.append(
             "in the waiting workloads, a trigger that sleeps stands for a read from a disk"
         )
-    if record.force_streaming:
-        notes.append("streaming was forced in the parallel runs, and not in the serial ones")
-    if any(sample.cut for sample in record.samples):
+    if any(sample.cut for sample in record.samples) and not brief:
         notes.append("* cut short as too slow; the figure comes from the part that was done")
-    if len(record.machines) > 1:
-        notes.append("rates may mix machines; each ratio comes from one")
     grouped: dict[str, list[str]] = defaultdict(list)
     remarks: dict[str, list[str]] = defaultdict(list)
     for sample in record.samples:
@@ -154,8 +183,11 @@ def caveats(record: Record) -> list[str]:
     for test in record.tests:
         if test.outcome == "not run":
             grouped[f"not run: {test.message}"].append(test.test.rpartition("::")[2])
-    notes += [f"{what} ({numbers.listed(unique(cells), 12)})" for what, cells in grouped.items()]
-    notes += _undecided(record)
+    notes += [
+        f"{what} ({numbers.listed(unique(cells), 3 if brief else 12)})"
+        for what, cells in grouped.items()
+    ]
+    notes += _undecided(record, brief)
     return unique(notes + [n for found in record.attributions for n in found.notes] + record.notes)
 
 

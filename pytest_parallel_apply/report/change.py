@@ -4,12 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..judging.signtest import GROSS_FACTOR
 from ..record import Arm, Cell, Gate, Metric, Round
 
-_NOTABLE = 1.03  # a timed difference is named once its whole interval is beyond this
+_NOTABLE = 1.03  # the least timed difference that is named
 _NOTABLE_UNASKED = 1.08
 _NOTABLE_UNSURE = 1.1
 _SURE_ROUNDS = 5
+_CHANCE = 0.025
 
 
 class Row(NamedTuple):
@@ -41,6 +43,7 @@ class Change:
     high: float | None = None
     rounds: tuple[Round, ...] = ()
     gate: Gate | None = None
+    among: int = 1  # the run's timed comparisons, of which some stand out by chance
 
     @property
     def title(self) -> str:
@@ -60,21 +63,38 @@ class Change:
         """Whether it stands out from the noise."""
         if self.gate and self.gate.verdict == "fail" and self.gate.kind != "gain":
             return self.size > math.log(_NOTABLE) or self.gate.engaged
-        if self._tied:
+        lone = len(self.rounds) < 2 and not self.metric.agreement
+        if self.is_tied or (lone and self.size < math.log(GROSS_FACTOR)):
             return False
         low, high = self.low or self.ratio, self.high or self.ratio
         few = len(self.rounds) < _SURE_ROUNDS
         bar = 1 + self.metric.agreement if self.metric.agreement else 1.5 if few else _NOTABLE
         if not self.gate and not self.metric.agreement:  # there are many, and nobody asked
             bar = max(bar, _NOTABLE_UNASKED)
-        return low > bar or high < 1 / bar
+        beyond = self.size > math.log(bar) and (low > 1 or high < 1)
+        return low > bar or high < 1 / bar or (beyond and self._chance * self.among < _CHANCE)
+
+    @property
+    def _chance(self) -> float:
+        """That equal builds would put so many rounds on this side."""
+        count = len(self.rounds)
+        agreeing = sum((r.ratio > 1) == (self.ratio > 1) for r in self.rounds)
+        return sum(math.comb(count, n) for n in range(agreeing, count + 1)) / 2.0**count
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it is meant to show parallel apply, but the workers were mostly idle."""
+        flawed = self.gate is not None and not self.gate.engaged and not self.gate.shortfall
+        return flawed and self.arm.workers > 0
 
     @property
     def is_quiet(self) -> bool:
-        """Whether it passed, and may be called no change. A large but unsure ratio may not."""
+        """Whether it passed with nothing to say. A large but unsure ratio has something."""
         passed = self.gate is not None and self.gate.verdict == "pass"
-        return passed and not self.is_real and (self._tied or self.size < math.log(_NOTABLE_UNSURE))
+        leans = (self.high or 1) < 1 and self.size > math.log(_NOTABLE)
+        small = self.size < math.log(_NOTABLE_UNSURE) and not leans
+        return passed and not self.is_real and (self.is_tied or small)
 
     @property
-    def _tied(self) -> bool:
+    def is_tied(self) -> bool:
         return 2 * sum(r.within_noise for r in self.rounds) > len(self.rounds)

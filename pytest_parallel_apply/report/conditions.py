@@ -1,11 +1,11 @@
 """How the figures were obtained: what a reader of a benchmark would otherwise have to ask."""
 
 from collections import defaultdict
+from statistics import fmean
 
-from ..judging.differences import Side
 from ..record import BuildFacts, Record, unique
 from ..record.merging import FITTED
-from . import differences, numbers, wording
+from . import numbers, wording
 from .figures import Figures
 
 _ABILITIES = {
@@ -15,8 +15,7 @@ _ABILITIES = {
     None: "",
 }
 
-
-_HOUSEKEEPING = (
+HOUSEKEEPING = (
     *FITTED,
     "checkpoint_timeout",
     "max_prepared_transactions",
@@ -26,69 +25,100 @@ _HOUSEKEEPING = (
     "wal_sender_timeout",
 )
 _MOST_LIMITS = 5
-_MOST_WORKLOADS = 8  # in a mail; of more, those that changed are described
+UNREMARKABLE = {"data_checksums": "off", "jit": "off"}
 
 
-def sections(figures: Figures, brief: bool = False) -> dict[str, list[str]]:
-    """`brief` leaves out settings that only make room, and the catalog's unchanged workloads."""
+def sections(figures: Figures) -> dict[str, list[str]]:
     record = figures.record
     found = {
         "Machine": _machines(record),
         "Builds": _builds(record),
-        "Settings that differ from the defaults": _settings(record, brief),
-        "Workloads": _workloads(figures, brief),
+        "Settings": _settings(record, brief=False),
+        "Workloads": _workloads(figures),
         "Method": _method(figures),
     }
     return {title: texts for title, texts in found.items() if texts}
 
 
+def in_brief(figures: Figures, with_ratios: bool) -> list[str]:
+    """Less the settings that only make room, and the options that the builds share."""
+    record = figures.record
+    found = {
+        "Machine": " ".join(_machines(record)),
+        "Builds": " ".join(_builds(record, brief=True)),
+        "Settings": "; ".join(_settings(record, brief=True)),
+        "Method": _method_in_brief(figures, with_ratios),
+    }
+    return [f"{title}: {text}" for title, text in found.items() if text]
+
+
+def other_work(record: Record) -> float | None:
+    """How many CPUs it kept busy while we timed."""
+    known = [sample for sample in record.samples if sample.other_cpus is not None]
+    loads = [sample.other_cpus or 0 for sample in known]
+    return fmean(loads, [sample.seconds for sample in known]) if known else None
+
+
 def _machines(record: Record) -> list[str]:
+    load = other_work(record)
     return [
         (f"{m.name}: " if len(record.machines) > 1 else "")
-        + f"{m.processor}, {numbers.counted(m.cpus, 'CPU')}, {m.memory_bytes / 2**30:.0f} GB of "
-        f"memory, {m.system}. Both nodes on this host, over Unix sockets, data on {m.storage}."
+        + f"{m.processor}, {numbers.counted(m.cpus, 'CPU')}, {m.memory_bytes / 2**30:.0f} GB, "
+        f"{m.system}; both nodes on it, data on {m.storage}."
         for m in record.machines
-    ]
+    ] + ([] if load is None else [f"Other work took {load:.1f} CPUs."])
 
 
-def _builds(record: Record) -> list[str]:
+def _builds(record: Record, brief: bool = False) -> list[str]:
     labels: dict[str, list[str]] = defaultdict(list)
+    every = list(map(_flags, record.builds))
+    alike = len({build.version for build in record.builds}) == 1
+    shared = {flag for flags in every for flag in flags if all(flag in each for each in every)}
     for build in record.builds:
-        labels[_build(build)].append(build.label)
-    return [f"{', '.join(names)}: {text}" for text, names in labels.items()]
+        flags = _flags(build)
+        if brief:  # between versions, libraries are the least that differs
+            flags = [f for f in flags if not f.startswith("--with") or (alike and f not in shared)]
+        labels[_build(build, flags, brief)].append(build.label)
+    return [f"{' and '.join(names)}: {text}" for text, names in labels.items()]
 
 
-def _build(build: BuildFacts) -> str:
+def _flags(build: BuildFacts) -> list[str]:
+    """Search paths and tool names say nothing about speed, and a packager's fill a screen."""
+    return unique(
+        flag
+        for word in build.configure.replace("'", " ").split()
+        for flag in [word.removeprefix("CFLAGS=")]
+        if flag.startswith(("--enable", "--disable", "--with", "-O", "-march")) and "/" not in flag
+        if flag not in ("--enable-depend", "--enable-thread-safety")
+    )
+
+
+def _build(build: BuildFacts, flags: list[str], brief: bool) -> str:
     parts = [f"PostgreSQL {build.version}"]
     if build.commit:
         parts.append(f"commit {build.commit}")
     if build.publisher_version not in ("", build.version):
         parts.append(f"publisher {build.publisher_version}")
-    parts.append(f"assertions {'on' if build.assertions else 'off'}")
-    # Search paths and tool names say nothing about speed, and a packager's fill a screen.
-    flags = [
-        flag
-        for word in build.configure.replace("'", " ").split()
-        for flag in [word.removeprefix("CFLAGS=")]
-        if flag.startswith(("--enable", "--disable", "--with", "-O", "-march")) and "/" not in flag
-    ]
-    if build.configure:
-        parts.append(f"configured with {' '.join(unique(flags)) or 'the defaults'}")
-    return f"{', '.join(parts)}. {_ABILITIES[build.parallel]}".strip()
+    parts += [f"assertions {'on' if build.assertions else 'off'}", *[" ".join(flags)] * bool(flags)]
+    return f"{', '.join(parts)}. {_ABILITIES[build.parallel] * (not brief)}".strip()
 
 
 def _settings(record: Record, brief: bool) -> list[str]:
+    durable = {"fsync": "on"}  # the default, but readers ask
     each = {
         build.label: {
-            *(("publisher", item) for item in build.publisher_settings.items()),
-            *(("subscriber", item) for item in build.subscriber_settings.items()),
+            *(("publisher", item) for item in (durable | build.publisher_settings).items()),
+            *(("subscriber", item) for item in (durable | build.subscriber_settings).items()),
             *(("subscription", item) for item in build.subscription.items()),
         }
         for build in record.builds
         if build.subscription
     }
     common = set.intersection(*each.values()) if each else set()
-    plain = {item for item in common if item[1][0] in _HOUSEKEEPING} if brief else set()
+    usual = [*UNREMARKABLE.items(), ("synchronous_commit", "off")]
+    plain = {i for i in common if brief and (i[1][0] in HOUSEKEEPING or i[1] in usual)}
+    if brief:
+        each = {k: {i for i in own if i[1][0] not in FITTED} for k, own in each.items()}
     groups = {"": common - plain} | {f"{label}, ": own - common for label, own in each.items()}
     lines = []
     for prefix, found in groups.items():
@@ -99,31 +129,20 @@ def _settings(record: Record, brief: bool) -> list[str]:
         both = places["publisher"] & places["subscriber"]
         places = {"both nodes": both} | {place: items - both for place, items in places.items()}
         lines += [
-            f"{prefix}{place}: {', '.join(f'{name}={value}' for name, value in sorted(items))}"
+            f"{prefix}{place}: " * bool(prefix or not brief or place in ("publisher", "subscriber"))
+            + ", ".join(f"{name}={value}" for name, value in sorted(items))
             for place, items in places.items()
             if items
         ]
     return lines
 
 
-def _workloads(figures: Figures, brief: bool) -> list[str]:
-    record = figures.record
+def _workloads(figures: Figures) -> list[str]:
     sizes: dict[str, list[int]] = defaultdict(list)
     for row in figures.rows("drain"):
         sizes[row.workload] += filter(None, [figures.backlog(row)])
-    names = list(record.workloads)
-    if brief and len(names) > _MOST_WORKLOADS:
-        gated = [cost for cost in figures.costs if cost.gate]
-        changed = [c.row.workload for c in (*gated, *figures.changes, *figures.costs) if c.is_real]
-        broken = [gate.workload for gate in record.gates if gate.blocked]
-        broken += [g[0].cell.workload for side in Side for g in differences.groups(record, side)]
-        chosen = unique(broken)[:_MOST_WORKLOADS] + unique(changed)[:_MOST_WORKLOADS]
-        names = [name for name in chosen if name in record.workloads]
-        names = unique([*names, *(name for name in record.sources if name in record.workloads)])
-    lines = [f"{name}: {record.workloads[name]}{_backlog(unique(sizes[name]))}" for name in names]
-    if len(names) < len(record.workloads):
-        lines.append("`pytest-parallel-apply workloads` describes the other workloads.")
-    return lines
+    every = figures.record.workloads.items()
+    return [f"{name}: {text}{_backlog(unique(sizes[name]))}" for name, text in every]
 
 
 def _backlog(sizes: list[int]) -> str:
@@ -142,18 +161,49 @@ def _limits(record: Record) -> str:
     return f" To pass: {'; '.join(bars)}." if 0 < len(bars) <= _MOST_LIMITS else ""
 
 
+def _rounds(record: Record) -> str:
+    counts = sorted(len(gate.ratios) for gate in record.gates if gate.ratios and not gate.agreement)
+    return " to ".join(map(str, unique(counts[:1] + counts[-1:])))
+
+
+def _derived(record: Record) -> str:
+    derived = any(sample.values for sample in record.samples)
+    return " The second figure is the first times that ratio." * derived
+
+
+def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
+    record, told = figures.record, []
+    if any(sample.family == "drain" for sample in record.samples):
+        told.append("I timed the subscriber as it applied transactions committed beforehand.")
+    told += [
+        figures.facts[family].method
+        for family in figures.families
+        if family != "drain" and not figures.was_surveyed
+    ]
+    if rounds := _rounds(record):
+        few = " (under 6 runs, their range)" * (int(rounds.split()[0]) < 6)
+        derived = _derived(record) * with_ratios
+        told.append(f"A ratio is the median of {rounds} paired runs, with a 90% interval{few}.")
+        told[-1] += derived
+    if any(s.workers and figures.facts[s.family].parallel_apply for s in record.samples):
+        told.append("Workers are max_parallel_apply_workers_per_subscription." * with_ratios)
+    if figures.was_surveyed:
+        told.append("Valgrind counted the instructions." * (not record.uncounted))
+        told.append("Each count that differs was confirmed by a second run." * with_ratios)
+    return " ".join(filter(None, told))
+
+
 def _method(figures: Figures) -> list[str]:
     record = figures.record
     done = {sample.family for sample in record.samples}
     screening = [family for family, facts in figures.facts.items() if facts.screening]
     texts = [figures.facts[f].method for f in (*screening, *figures.families) if f in done]
-    if counts := [len(gate.ratios) for gate in record.gates if gate.ratios and not gate.agreement]:
-        rounds = " to ".join(map(str, unique([min(counts), max(counts)])))
+    if rounds := _rounds(record):
         sliced = " Builds take turns in time slices, so that they meet the same noise."
         texts.append(
             f"A ratio is the median of {rounds} rounds, judged by a sequential sign test; its "
-            "interval is 90%, or below 6 rounds the range. The figure that is compared is the "
-            "other's median times that ratio."
+            "interval is 90%, or below 6 rounds the range."
+            + _derived(record)
             + sliced * any(gate.method == "sliced" for gate in record.gates)
             + _limits(record)
         )

@@ -2,79 +2,46 @@
 
 from collections import defaultdict
 
-from ..record import Attribution, Role, unique
-from . import findings, numbers, tables, wording
-from .change import Change, Row
+from ..record import Arm, Attribution, Role, unique
+from . import numbers, tables, wording
+from .change import Row
 from .figures import Figures
+from .finding import Finding
 from .table import Table
 
-_MOST_BRIEF_ROWS = 10
 _FUNCTIONS = 12
-
-
-def differences(figures: Figures, brief: bool = False) -> list[Table]:
-    """Costs that were gated, counted or differ. A lone build's counts are shown too."""
-    groups: dict[tuple[str, str, bool], list[Change]] = defaultdict(list)
-    for change in figures.costs:
-        if (
-            not brief
-            or change.is_real
-            or change.metric.agreement
-            or _undecided_or_few(change, figures)
-        ):
-            groups[change.arm.build, findings.reference(change, figures), bool(change.gate)].append(
-                change
-            )
-    found = [_difference(figures, changes, brief) for changes in groups.values()]
-    if len(figures.labels) == 1:
-        found += [every(figures, f) for f in figures.families if not figures.facts[f].main]
-    return found
-
-
-def _undecided_or_few(change: Change, figures: Figures) -> bool:
-    return bool(
-        change.gate and (change.gate.verdict != "pass" or len(figures.costs) <= _MOST_BRIEF_ROWS)
-    )
-
-
-def _difference(figures: Figures, changes: list[Change], brief: bool) -> Table:
-    first, note = changes[0], ""
-    if brief and len(changes) > _MOST_BRIEF_ROWS:
-        changes = sorted(changes, key=lambda c: not (c.gate and c.gate.verdict != "pass"))
-        note = f"Left out: {len(changes) - _MOST_BRIEF_ROWS} more."
-        changes = changes[:_MOST_BRIEF_ROWS]
-    rows = []
-    for c in changes:
-        other, own = (tables.figure(figures, c.row, arm, c.metric) for arm in (c.against, c.arm))
-        change = "" if "0" in (other, own) else numbers.change(c.factor)
-        verdict = wording.verdict(c.gate) if c.gate else ""
-        rows.append([c.title, c.metric.name, other, own, c.metric.unit, change, verdict])
-    header = ["cell", "cost", first.against.build, first.arm.build, "unit", "change", "verdict"]
-    title = f"{first.arm.build} against {findings.reference(first, figures)}: costs"
-    title += " with a limit" * bool(first.gate)
-    return Table(title, header, rows, keys=2, spare=("change",), note=note).without(set())
-
-
-def every(figures: Figures, family: str) -> Table:
-    facts = figures.facts[family]
-    metrics = [m for m in facts.metrics if m.name not in (facts.main, *facts.beside)]
-    return tables.of_metrics(figures, family, metrics, f"Every cost of {facts.title}").without(
-        set()
-    )
+_MOST_WITH_FUNCTIONS = 12  # findings
 
 
 def all_costs(figures: Figures) -> list[Table]:
-    return [table for family in figures.families if (table := every(figures, family)).rows]
-
-
-def functions(figures: Figures, most: int = _FUNCTIONS) -> list[Table]:
     found = []
-    for c in figures.costs:
-        if c.is_real and (changed := figures.functions(c)[:most]):
-            rows = [[name, f"{a:,.0f}", f"{b:,.0f}", f"{b - a:+,.0f}"] for name, a, b in changed]
-            title = f"{c.title}: {c.metric.title} per transaction, by function"
-            found.append(Table(title, ["function", c.against.build, c.arm.build, "change"], rows))
-    return found
+    for family in figures.families:
+        facts = figures.facts[family]
+        metrics = [m for m in facts.metrics if m.name not in (facts.main, *facts.beside)]
+        arms = [Arm(b, w) for b in figures.labels for w in figures.workers(*figures.rows(family))]
+        cells = [(row, arm) for row in figures.rows(family) for arm in arms]
+        metrics = [m for m in metrics if any(figures.value(*cell, m) for cell in cells)]
+        found.append(tables.of_metrics(figures, family, metrics, f"Every cost of {facts.title}"))
+    return [table.without() for table in found if table.rows]
+
+
+def changed_functions(findings: list[Finding]) -> dict[str, list[tuple[str, float]]]:
+    """By a title for each finding that has any."""
+    found = {
+        f"{each.cell.build}: {each.subject} in {wording.short(each.cell.workload)}": sorted(
+            each.functions[:_FUNCTIONS], key=lambda item: -item[1]
+        )
+        for each in findings
+        if each.cell and each.functions
+    }
+    return dict([*found.items()][:_MOST_WITH_FUNCTIONS])
+
+
+def functions(findings: list[Finding]) -> list[Table]:
+    return [
+        Table(title, ["function", "per transaction"], [[f, f"{n:+,.0f}"] for f, n in changes])
+        for title, changes in changed_functions(findings).items()
+    ]
 
 
 def attributions(figures: Figures) -> list[Table]:

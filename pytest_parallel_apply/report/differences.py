@@ -1,9 +1,16 @@
 """What the survey and the logs showed, in words. Findings with one cause are told once."""
 
+import math
+from collections import Counter
+from dataclasses import replace
+
 from ..judging import differences, growth
 from ..judging.differences import Difference, Side, Symptom
-from ..record import MALLOC, Record, Sample, unique
-from . import commands, numbers
+from ..record import MALLOC, Arm, Record, Sample, unique
+from . import numbers, timed, wording
+from .change import Row
+from .figures import Figures
+from .finding import Finding, Gravity, Line
 from .table import Table
 
 _WHO = {"apply": "apply worker", "decode": "walsender"}
@@ -19,8 +26,13 @@ _OTHERS = {
     Symptom.SLEEP: "time asleep",
 }
 _BY_SQL = "life_cycle"  # its leaks are those of a session that decodes again and again
-_MOST_FUNCTIONS = 4
-_LONGEST_NAME = 40
+_MOST_FUNCTIONS = 3
+_GRAVITIES = {
+    Symptom.MESSAGE: Gravity.MESSAGE,
+    Symptom.LEAK: Gravity.LEAK,
+    Symptom.MEMORY: Gravity.MEMORY,
+    Symptom.INSTRUCTIONS: Gravity.INSTRUCTIONS,
+}
 
 
 def groups(record: Record, side: Side) -> list[list[Difference]]:
@@ -29,36 +41,81 @@ def groups(record: Record, side: Side) -> list[list[Difference]]:
     return sorted(found, key=lambda group: list(Symptom).index(group[0].symptom))
 
 
-def sentences(record: Record, side: Side) -> list[str]:
-    every = groups(record, side)
-    if side != Side.SHARED:
-        found = differences.told_once(every)
-        return [sentence(group, record) + _companions(more) for group, *more in found]
-    leaks = [group for group in every if group[0].symptom == Symptom.LEAK]
-    told = [
-        sentence(sorted(g, key=lambda d: len(_name(d))), record)
-        for g in every
-        if g not in leaks[1:]
-    ]
-    if names := [f'"{name}"' for name in unique(group[0].name for group in leaks[1:])]:
-        told.append(f"Both builds also keep memory in {numbers.listed(names)}, in some workloads.")
-    return told
+def findings(figures: Figures) -> list[Finding]:
+    every = (groups(figures.record, side) for side in (Side.WORSE, Side.BETTER))
+    return [_told(g, more, figures) for each in every for g, *more in differences.told_once(each)]
 
 
-def sentence(group: list[Difference], record: Record) -> str:
+def _told(group: list[Difference], companions: list[list[Difference]], figures: Figures) -> Finding:
+    first, record = group[0], figures.record
+    row, arm = Row.of(first.cell), first.cell.arm
+    metric = record.facts(row.family).metric(first.metric)
+    # A row for a mix of many features would tell a reader nothing more.
+    others = [d for d in group[1:] if not _is_smaller(d) and d.cell.workload.count("+") < 3]
+    lines = [_line(d, figures) for d in (first, *others)]
+    drain = row._replace(family="drain")
+    if drain in figures.rows("drain") and (speed := figures.change(drain, arm)):
+        lines.insert(1, timed.line(speed, figures))
+    gate = metric and next(iter(figures.gates(row, arm, metric)), None)
+    counted = first.symptom == Symptom.INSTRUCTIONS
+    change = figures.of_gate(gate) if gate and counted else None
+    within = first.side == Side.WORSE and gate and gate.verdict == "pass" and counted
+    return Finding(
+        sentence(group, record, timed.allowed(change) if change and within else "")
+        + _companions(companions),
+        Gravity.MEMORY if first.name == MALLOC else _GRAVITIES.get(first.symptom, Gravity.COST),
+        worse=first.side == Side.WORSE,
+        fails=first.is_fault or any("FAIL" in line.verdict for line in lines[:1]),
+        size=math.log(first.size),
+        subject=metric.title if metric else "log messages",
+        cell=first.cell,
+        against=Arm(first.against, arm.workers) if first.against else None,
+        lines=lines,
+        functions=[(f, new - old) for f, old, new in figures.functions(change)] if change else [],
+        describes=first.is_shrunk,
+    )
+
+
+def _line(d: Difference, figures: Figures) -> Line:
+    row, arm = Row.of(d.cell), d.cell.arm
+    metric = figures.record.facts(row.family).metric(d.metric)
+    gate = metric and next(iter(figures.gates(row, arm, metric)), None)
+    change = figures.of_gate(gate) if gate and not d.name else None
+    verdict = "FAIL" * (d.is_fault and d.confirmed)
+    if change:
+        found = timed.line(change, figures)
+        return replace(found, side=d.side, verdict=verdict or found.verdict)
+    measure = wording.in_full(f"{metric.title}, {metric.unit}") if metric else ""
+    before, after = numbers.figure(d.before), numbers.figure(d.after)
+    if d.message:
+        measure, before, after = "times that it is logged", f"{d.before:,.0f}", f"{d.after:,.0f}"
+    ratios = (d.after / d.before if d.before and d.after else None), None, None
+    cells = row, arm.workers, before * bool(d.against), after, ratios
+    return Line(measure, d.against, arm.build, *cells, verdict=verdict, side=d.side)
+
+
+def shared(record: Record, brief: bool = False) -> list[str]:
+    """What every build does, and no patch is to blame for."""
+    every = groups(record, Side.SHARED)
+    if brief and len(every) > 1:
+        kinds = Counter("message" if group[0].message else "leak" for group in every)
+        counts = numbers.listed([numbers.counted(n, kind) for kind, n in kinds.items()])
+        return [f"the builds have {counts} in common, which the HTML report lists"]
+    return [sentence(sorted(g, key=lambda d: len(_name(d))), record).rstrip(".") for g in every]
+
+
+def sentence(group: list[Difference], record: Record, allowed: str = "") -> str:
     first = group[0]
-    told = [f"{'Good news: ' * (first.side == Side.BETTER)}{_finding(first)}."]
+    told = [f"{_finding(first, allowed)}."]
     if first.is_shrunk and (what := record.workloads.get(first.cell.workload)):
-        told.append(f"That is: {what[0].lower() + what[1:] if what[1].islower() else what}")
+        what = what[0].lower() + what[1:] if what[1].islower() else what
+        told.append(f"That workload is {what}")
     for each in growth.of(first, record):
         shares = [f"{r - 1:+.1%} at {n:,}" for r, n in zip(each.ratios, each.sizes, strict=True)]
         told.append(f"The gap grows with the number in {each.parameter}: {', '.join(shares)}.")
-    others = unique(_name(d) for d in group if _name(d) != _name(first) and not _is_smaller(d))
+    others = {d.cell.workload for d in group if not _is_smaller(d)} - {first.cell.workload}
     if others:
-        short = [name for name in others if len(name) <= _LONGEST_NAME][:2]
-        rest = len(others) - len(short)
-        more = [f"{rest} more" if short else numbers.counted(rest, "other workload")] * bool(rest)
-        told.append(f"The same shows in {numbers.listed(short + more)}.")
+        told.append(f"The same shows in {numbers.counted(len(others), 'more workload')}.")
     return " ".join(told)
 
 
@@ -72,29 +129,19 @@ def _companions(groups: list[list[Difference]]) -> str:
         return _WHAT.get(kind) or _WHAT.get(d.metric) or _OTHERS[d.symptom]
 
     names = unique(what(group[0]) for group in groups)
-    return f" Where those features meet, the builds also differ in {numbers.listed(names)}." * bool(
-        names
-    )
+    return f" In such workloads the builds also differ in {numbers.listed(names)}." * bool(names)
 
 
 def _is_smaller(difference: Difference) -> bool:
     return isinstance(difference.cell, Sample) and difference.cell.derived == "smaller"
 
 
-def commands_for(record: Record) -> list[str]:
-    """For each shrunk finding, the command that shows it again."""
-    told = differences.told_once([*groups(record, Side.WORSE), *groups(record, Side.BETTER)])
-    every = (group[0] for group, *_ in told)
-    names = unique(first.cell.workload for first in every if first.is_shrunk)
-    return [commands.surveying(command, name) for command in record.commands[:1] for name in names]
-
-
 def _name(difference: Difference) -> str:
     cell = difference.cell
-    return cell.workload if cell.family in ("survey", "oracle") else cell.title
+    return wording.place(cell.workload, cell.workers * (cell.family != "oracle"))
 
 
-def _finding(d: Difference) -> str:
+def _finding(d: Difference, allowed: str) -> str:
     build, where, (role, _, what) = d.cell.build, _name(d), d.metric.partition("_")
     who = f"{build}'s {_WHO.get(role, 'replication')}"
     if d.message:
@@ -109,10 +156,10 @@ def _finding(d: Difference) -> str:
     if d.symptom == Symptom.SLEEP:
         return f"{build} sleeps {after} ms a transaction in {where}, against {d.against}'s {before}"
     causes = numbers.listed([name for name, _ in d.causes[:_MOST_FUNCTIONS]])
-    mostly = f", most of the difference in {causes}" * bool(causes)
+    mostly = f"; most of the difference is in {causes}" * bool(causes)
     if d.symptom == Symptom.INSTRUCTIONS:
         share = f"{abs(d.after / d.before - 1):.1%} {'more' if d.after > d.before else 'fewer'}"
-        return f"{who} runs {share} instructions than {d.against}'s in {where}{mostly}"
+        return f"{who} runs {share} instructions than {d.against}'s in {where}{allowed}{mostly}"
     subject = f"{who} makes" if what == "syscalls" else f"{build} has"
     return (
         f"{subject} {after} {_WHAT.get(what) or _WHAT[d.metric]} a transaction in {where}, against "
@@ -145,55 +192,6 @@ def _leaked(d: Difference, role: str) -> str:
     return f"{build}'s {role} leaks {after} bytes a transaction {place} in {where}{unlike}"
 
 
-def coverage(record: Record) -> list[str]:
-    """What the survey ruled out, in one line for all its workloads."""
-    screened = (s for s in record.samples if record.facts(s.family).screening)
-    surveyed = {s.workload for s in screened if s.derived != "smaller"}
-    if not surveyed:
-        return []
-    found = differences.by_cause(differences.of_record(record))
-    quiet = surveyed - {d.cell.workload for group in found for d in group if d.side != Side.SHARED}
-    count = numbers.counted(len(surveyed), "workload")
-    count = count if quiet == surveyed else f"the other {len(quiet)} of {count}"
-    what = "no leak and no warning"
-    if record.baseline:
-        what = "no new leak or log message"
-        what += ", and no change of 1% in instructions" * (not record.uncounted)
-    told = [f"In {count}, the survey found {what}."] * bool(quiet)
-    if record.uncounted:
-        timed = any(not record.facts(gate.family).screening for gate in record.gates)
-        so = "so speed rests on timing alone" if timed else "so speed was not compared"
-        cause = record.uncounted.partition("\n")[0].rstrip(":")
-        told.append(f"Instructions were not counted{f', {so}' * bool(record.baseline)}: {cause}.")
-    return told
-
-
-def tables(record: Record, brief: bool = False) -> list[Table]:
-    """Each count that differs, with the functions of the first."""
-    found = []
-    for group in (*groups(record, Side.WORSE), *groups(record, Side.BETTER)):
-        first = group[0]
-        if first.symptom != Symptom.INSTRUCTIONS:
-            continue
-        role = _WHO[first.metric.partition("_")[0]]
-        title = f"{first.cell.build} against {first.against}: the {role}'s instructions"
-        shown = group
-        if brief:
-            shown = [first, *(d for d in group[1:] if len(_name(d)) <= _LONGEST_NAME)][:3]
-        rows = [
-            [_name(d), f"{d.before:,.0f}", f"{d.after:,.0f}", numbers.change(d.after / d.before)]
-            for d in shown
-        ]
-        rows += [
-            [f"in {name}()", "", "", f"{n:+,.0f}"]
-            for name, n in first.causes[: 4 if brief else None]
-        ]
-        note = f"The functions are those of {_name(first)}." * bool(first.causes)
-        header = ["workload", first.against, first.cell.build, "change"]
-        found.append(Table(f"{title} per transaction", header, rows, note=note))
-    return found[: 2 if brief else None]
-
-
 def every_count(record: Record) -> list[Table]:
     rows: dict[tuple[str, str], dict[str, float]] = {}
     families = [facts for facts in record.measurements.values() if facts.screening]
@@ -209,7 +207,7 @@ def every_count(record: Record) -> list[Table]:
                 for key, values in rows.items()
             ],
             keys=2,
-        ).without(set())
+        ).without()
         for facts in families
         if rows
     ]

@@ -2,6 +2,7 @@
 
 An arm that is compared with another gets that arm's figure times their ratio. The ratio comes from
 rounds in which the two met the same noise, which makes it far surer than either one's own median.
+The first release showed each arm's own median, and its records still do.
 """
 
 import re
@@ -52,6 +53,7 @@ class Figures:
         self.facts: dict[str, MeasurementFacts] = {
             row.family: record.facts(row.family) for row in self._workers
         }
+        self._timed = max(1, sum(bool(g.ratio and not g.agreement) for g in record.gates))
         self._parameters = {
             Row.of(cell): cell.parameters or parameters_of(cell.workload)
             for cell in (*record.gates, *record.samples)
@@ -66,6 +68,13 @@ class Figures:
     def k(self, row: Row) -> int | None:
         """Its place on the axis of rows per transaction, if it has one."""
         return None if row.variant else self._parameters[row].get("K")
+
+    def place(self, row: Row) -> int:
+        return self._rows.index(row) if row in self._rows else len(self._rows)
+
+    @property
+    def was_surveyed(self) -> bool:
+        return any(facts.screening for facts in self.facts.values())
 
     @property
     def families(self) -> list[str]:
@@ -94,7 +103,9 @@ class Figures:
         return self._gates.get((row, arm, metric.name), [])
 
     def was_cut(self, row: Row, arm: Arm) -> bool:
-        return any(sample.cut for sample in self.samples(row, arm))
+        """Whether its figure comes from runs that were cut short."""
+        samples = self._counting(row, arm, self.metric(row))
+        return 2 * sum(sample.cut for sample in samples) > len(samples)
 
     def backlog(self, row: Row) -> int:
         arms = (Arm(build, workers) for build in self.labels for workers in self._workers[row])
@@ -102,18 +113,21 @@ class Figures:
             (s.backlog or s.transactions for a in arms for s in self.samples(row, a)), default=0
         )
 
-    def _measured(self, row: Row, arm: Arm, metric: Metric) -> float | None:
+    def _counting(self, row: Row, arm: Arm, metric: Metric) -> list[Sample]:
         """Of the first test that ran the arm, so that no later test changes a message's figure."""
         samples = [s for s in self.samples(row, arm) if s.value(metric.name) is not None]
         samples = [s for s in samples if not s.discounted]
         whole = [s for s in samples if s.method == "whole"] or samples  # slices bias rates
-        values = [s.value(metric.name) or 0.0 for s in whole if s.test == whole[0].test]
-        return median(values) if values else None
+        return [s for s in whole if s.test == whole[0].test or not s.values]
+
+    def is_derived(self, row: Row, arm: Arm) -> bool:
+        return any(sample.values for sample in self.samples(row, arm))
 
     def value(self, row: Row, arm: Arm, metric: Metric | None = None) -> float | None:
         metric = metric or self.metric(row)
-        own, change = self._measured(row, arm, metric), self.change(row, arm, metric)
-        if not change or own == 0:
+        values = [s.value(metric.name) or 0.0 for s in self._counting(row, arm, metric)]
+        own, change = median(values) if values else None, self.change(row, arm, metric)
+        if not change or own == 0 or not self.is_derived(row, arm):
             return own
         other = self.value(row, change.against, metric)
         return other * change.factor if other else own
@@ -133,7 +147,7 @@ class Figures:
         if not gate.ratio or gate.reference == gate.arm:
             return None
         row = Row.of(gate)
-        figures = gate.ratio, gate.low, gate.high, tuple(gate.rounds), gate
+        figures = gate.ratio, gate.low, gate.high, tuple(gate.rounds), gate, self._timed
         return Change(row, self.metric(row, gate.metric), gate.arm, gate.reference, *figures)
 
     def change(self, row: Row, arm: Arm, metric: Metric | None = None) -> Change | None:
@@ -157,7 +171,7 @@ class Figures:
         if not rounds:
             return None
         ratio, low, high = estimate([r.ratio for r in rounds], 30)
-        return Change(row, metric, arm, against, ratio, low, high, rounds)
+        return Change(row, metric, arm, against, ratio, low, high, rounds, among=10 * self._timed)
 
     def between(self, row: Row, arm: Arm, against: Arm) -> Change | None:
         """What the two arms' figures give, for arms that were not compared directly."""
@@ -173,8 +187,9 @@ class Figures:
                 spread[1] *= ends[1] if up else 1 / ends[0]
                 rounds = min(rounds or list(found.rounds), list(found.rounds), key=len)
         tie = abs(values[0] - values[1]) < metric.noise
-        alike = (Round(ratio, within_noise=tie),) * max(1, len(rounds))
-        return Change(row, metric, arm, against, ratio, ratio * spread[0], ratio * spread[1], alike)
+        alike = (Round(1, within_noise=tie),) * max(1, len(rounds))
+        ends = ratio * spread[0], ratio * spread[1]
+        return Change(row, metric, arm, against, ratio, *ends, alike, among=2 ** len(alike))
 
     def speedup(self, row: Row, arm: Arm) -> Change | None:
         """A gate's ratio or, where there is none, the ratio of the figures."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..errors import RecordError
 from ..record import Record, dumps, load, write_atomically
-from . import exports, html, mail, markdown, reasons
+from . import exports, findings, html, mail, markdown, reasons, repeating
 
 _REPORTS = {
     "mail.txt": mail.render,
@@ -25,6 +25,10 @@ def write_reports(record: Record, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, render in _REPORTS.items():
         write_atomically(folder / name, render(record).encode())
+    if found := repeating.attachment(findings.summarised(record)):
+        (folder / found.folder).mkdir(parents=True, exist_ok=True)
+        for name, text in found.files.items():
+            write_atomically(folder / found.folder / name, text.encode())
 
 
 def remove_reports(folder: Path) -> None:

@@ -1,243 +1,145 @@
-"""The sentences that every report opens with: what changed, by how much, and why."""
+"""The one ranked list of findings, and the summary that every report draws from it."""
 
-from collections import defaultdict
-from itertools import pairwise
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
-from ..judging import answers, status
-from ..judging.differences import Side
-from ..record import RUNNING, Arm, Attribution, Calibration, unique
-from . import breakage, caveats, differences, limits, numbers, reach, wording
-from .change import Change
+from ..judging import status
+from ..record import Record, unique
+from . import breakage, caveats, differences, limits, numbers, reach, ruled_out, timed, wording
 from .figures import Figures
+from .finding import Finding, Gravity, Line
 
-_CELLS = 3  # in one sentence
-_MOST_SENTENCES = 8
-_MOST_OF_COSTS = 2  # sentences on costs that nobody asked about
+_FEW = 12  # comparisons; a run with no more than that shows them all
+_LINES_EACH = 2
 
 
-def opening(figures: Figures) -> list[str]:
-    """Changes come first, the largest first."""
+def ranked(figures: Figures) -> list[Finding]:
+    """What got worse and then what got better. Each subject is heard once before any twice."""
     record = figures.record
-    changes = [c for c in figures.changes if not c.gate or c.gate.kind != "gain"]
-    real = [change for change in (*changes, *_against_previous(figures)) if change.is_real]
-    costs = [c for c in figures.costs if c.is_real and (c.gate or c.metric.name != "log_messages")]
-    # A cost that only goes along with a change of speed is that change's cause, and no news.
-    moved = {(c.row, c.arm) for c in real}
-    news = {_topic(c) for c in costs if (c.row, c.arm) not in moved}
-    asked = [c for c in costs if c.gate or c.metric.agreement]
-    others = [c for c in costs if not (c.gate or c.metric.agreement) and _topic(c) in news]
-    told = _sentences(real, figures) + _sentences(asked, figures)
-    told += _sentences(others, figures)[:_MOST_OF_COSTS]
-    if len(told) > _MOST_SENTENCES:
-        told[_MOST_SENTENCES - 1 :] = ["The tables have further, smaller changes."]
-    worse = differences.sentences(record, Side.WORSE)[:_MOST_SENTENCES]
-    told = breakage.sentences(record) + worse + told + _other_verdicts(figures)
-    told += differences.sentences(record, Side.BETTER)[:_MOST_SENTENCES]
-    told += differences.coverage(record)
-    told += _unchanged(changes, figures, beside_costs=bool(asked or others))
-    told += _crossovers(figures) + list(map(_calibration, record.calibrations)) + _oracle(figures)
-    told = [*(told or ["Nothing was compared."]), *reach.sentences(record)]
-    failed = record.breaks or status.exit_status(record) == status.FAILED  # then that is the news
-    first, later = ([], reach.warnings(record)) if failed else (reach.warnings(record), [])
-    first += limits.sustained(figures) if record.measure_only else []
-    if record.measure_only and record.samples and told == ["Nothing was compared."]:
-        told = [] if first else ["The figures are in the tables; nothing was gated."]
-    return first + caveats.toothless(record) + told + later
+    counted = differences.findings(figures)
+    told = {(each.subject, each.worse) for each in counted}
+    measured = [f for f in timed.findings(figures) if f.fails or (f.subject, f.worse) not in told]
+    found = [*breakage.findings(record), *counted, *measured]
+    found.sort(key=lambda f: (not f.worse, not f.fails, f.gravity, -f.size))
+    heard: Counter[object] = Counter()
+    places: list[tuple[bool, bool, bool, int]] = []
+    for each in found:
+        heard[topic := (each.subject, each.worse, each.cell and each.cell.build)] += 1
+        again = heard[topic] > 1 and each.gravity > Gravity.SPEED
+        places.append((not each.worse, again, not each.fails, len(places)))
+    return [found[place[-1]] for place in sorted(places)]
 
 
-def _against_previous(figures: Figures) -> list[Change]:
-    """With three or more builds, what each has brought, even where it was gated otherwise."""
-    earlier = {later: before for before, later in pairwise(figures.labels)}
-    found = {}
-    for change in figures.changes:
-        before = Arm(earlier.get(change.arm.build, ""), change.arm.workers)
-        if change.against.build not in (before.build, change.arm.build):
-            found[change.row, change.arm] = figures.between(change.row, change.arm, before)
-    return list(filter(None, found.values()))
+@dataclass(frozen=True)
+class Summary:
+    """The answers, in the order in which a reader asks."""
 
+    figures: Figures
+    headline: str
+    first: list[str]  # what the reader must know before any finding
+    worse: list[Finding]
+    better: list[Finding]
+    ruled_out: list[str]
+    not_run: list[str]
+    left_out: tuple[Finding, ...] = ()
+    most_lines: int | None = None
 
-def _topic(change: Change) -> tuple[object, ...]:
-    """What the changes of one sentence share."""
-    arm, against = change.arm, change.against
-    serial = against.workers != arm.workers
-    return change.row.family, change.metric, arm.build, against.build, serial, change.ratio > 1
+    @property
+    def findings(self) -> list[Finding]:
+        return self.worse + self.better
 
-
-def _sentences(changes: list[Change], figures: Figures) -> list[str]:
-    groups: dict[tuple[object, ...], list[Change]] = defaultdict(list)
-    for change in sorted(changes, key=lambda change: -change.size):
-        groups[_topic(change)].append(change)
-    told = []
-    for group in groups.values():
-        cause = _cause(group[0], figures)
-        if cause and len(group) > 1:
-            cause = f"in the first, {cause}"
-        told.append(f"{_sentence(group, figures)} {cause[:1].upper()}{cause[1:]}".strip())
-    return told
-
-
-def reference(change: Change, figures: Figures) -> str:
-    """What a change is measured against, as a reader would say it."""
-    against = change.against
-    if against.workers == change.arm.workers:
-        return against.build
-    whose = "its own" if against.build == change.arm.build else f"{against.build}'s"
-    if figures.facts[change.row.family].parallel_apply:
-        return f"{whose} serial apply"
-    return f"{whose} run with {numbers.arm(against.workers)}"
-
-
-def _sentence(group: list[Change], figures: Figures) -> str:
-    first, shown = group[0], group[:_CELLS]
-    facts, metric, build = figures.facts[first.row.family], first.metric, first.arm.build
-    other = reference(first, figures)
-    more = [numbers.counted(len(group) - len(shown), "more cell")] * (len(group) > len(shown))
-    if metric.better == "higher" and metric.name == facts.main:
-        rest = [f"{numbers.ratio(c.ratio)} in {c.title}" for c in shown[1:]]
-        amount = numbers.ratio(first.ratio)
-        verb = f"is {amount} as fast as" if first.ratio > 1 else f"runs at {amount} of"
-        lead = "" if facts.title == "apply" else f"In {facts.title}, "
-        more = [f"{'faster' if first.ratio > 1 else 'slower'} in {text}" for text in more]
-        return (
-            f"{lead}{build} {verb} {numbers.listed([f'{other} in {first.title}', *rest, *more])}."
+    def shortened(self, most: int) -> "Summary":
+        """With about that many findings. The others are only named."""
+        better = self.better[: max(1, most - len(self.worse), most // 3)]
+        worse = self.worse[: max(1, most - len(better))]
+        left_out = (*self.worse[len(worse) :], *self.better[len(better) :])
+        return replace(
+            self, worse=worse, better=better, left_out=left_out, most_lines=_LINES_EACH * most
         )
-    parts = [f"{_amounts(c, figures)} in {c.title}" for c in shown[:2]]
-    more = [numbers.counted(len(group) - 2, "more cell")] * (len(group) > 2)
-    side = "higher" if first.factor > 1 else "lower"
-    amounts = numbers.listed([*parts, *more])
-    return f"{build} has {side} {metric.title} than {other}: {amounts}."
 
-
-def _amounts(change: Change, figures: Figures) -> str:
-    if change.metric.agreement:
-        return numbers.change(change.factor)
-    own, other = (figures.value(change.row, a, change.metric) for a in (change.arm, change.against))
-    return f"{numbers.figure(own)} against {numbers.figure(other)} {change.metric.unit}"
-
-
-def _cause(change: Change, figures: Figures) -> str:
-    """Of the largest change in a sentence, where we know it."""
-    if names := [
-        name for name, old, new in figures.functions(change) if (new > old) == (change.ratio < 1)
-    ]:
-        return f"the largest changes are in {numbers.listed(names[:3])}."
-    if change.metric != figures.metric(change.row):
-        return ""
-    if shortfall := next(
-        (s.shortfall for s in figures.samples(change.row, change.arm) if s.shortfall), ""
-    ):
-        return f"{shortfall}."
-    found = figures.attribution(change.row, change.arm)
-    theirs = _sleep(figures.attribution(change.row, change.against))
-    for name, share in _sleep(found).items():
-        if change.ratio < 1 and share >= 0.2:
-            return f"its {name} slept {share:.0%} of the time."
-        if change.ratio > 1 and theirs.get(name, 0) >= share + 0.1:
-            return f"its {name} slept {share:.0%} of the time, against {theirs[name]:.0%}."
-    # The cost that grew by the most time explains a drain that was running all along.
-    suspects = []
-    for name, who in (("apply_cpu", "its apply"), ("decode_cpu", "its walsender")):
-        metric = figures.facts[change.row.family].metric(name)
-        values = [
-            metric and figures.value(change.row, a, metric) for a in (change.arm, change.against)
-        ]
-        if isinstance(own := values[0], float) and isinstance(other := values[1], float) and other:
-            along = (own / other - 1) / (1 / change.ratio - 1) if change.ratio != 1 else 0
-            suspects += [(abs(own - other), who, own / other)] * (along > 0.4)
-    if suspects:
-        _, who, factor = max(suspects)
-        return f"{who} takes {numbers.ratio(factor)} the CPU per transaction."
-    leader = found.roles[0] if found and found.roles and change.ratio < 1 else None
-    state = next(iter(leader.states), RUNNING) if leader else RUNNING
-    if leader and state != RUNNING:
-        return f"its {leader.name} spent {leader.states[state]:.0%} of the time in {state}."
-    return ""
-
-
-def _sleep(found: Attribution | None) -> dict[str, float]:
-    """By role, the share of the time in a sleep that nothing could wake it from."""
-    roles = found.roles if found else []
-    return {r.name: sum(r.states.get(state, 0) for state in wording.SLEEPS) for r in roles}
-
-
-def _other_verdicts(figures: Figures) -> list[str]:
-    """Gains that were asked for, and failures that are no change of speed."""
-    record, found = figures.record, []
-    for gate in record.gates:
-        change = figures.of_gate(gate)
-        failed = gate.verdict == "fail" and not (change and change.is_real)
-        failed &= gate.kind == "cost" or not record.facts(gate.family).screening
-        if failed or (gate.kind == "gain" and change):
-            found.append(
-                f"{wording.verdict(gate).capitalize()}: {wording.statement(gate, record)}."
+    def told(self, worse: bool) -> list[str]:
+        texts = [each.text for each in (self.worse if worse else self.better)]
+        if rest := [each for each in self.left_out if each.worse == worse]:
+            failing = f", of which {sum(f.fails for f in rest)} fail" * any(f.fails for f in rest)
+            subjects = numbers.listed(unique(each.subject for each in rest), 4)
+            texts.append(
+                f"{'Worse' if worse else 'Better'} in {numbers.counted(len(rest), 'more way')}"
+                f"{failing}: {subjects}."
             )
-    found += [
-        f"Fail: parallel workers did not do the work in {sample.title} on {sample.build}."
-        for sample in answers.failed_arms(record)
-    ]
-    return found[:3] + [f"The tables have {len(found) - 3} more."] * (len(found) > 3)
+        return texts
+
+    @property
+    def sections(self) -> dict[str, list[str]]:
+        found = {
+            "What got worse": self.told(True),
+            "What got better": self.told(False),
+            "What was ruled out": self.ruled_out,
+            "What of the change ran": self.not_run,
+        }
+        return {title: texts for title, texts in found.items() if texts}
+
+    @property
+    def paragraphs(self) -> list[str]:
+        told = [*self.first, *(text for texts in self.sections.values() for text in texts)]
+        return told or ["Nothing was compared."]
+
+    @property
+    def every_line(self) -> list[Line]:
+        """The best line of each finding comes first, then the second of each, and so on."""
+        figures = self.figures
+        turns = [(n, line) for each in self.findings for n, line in enumerate(each.lines)]
+        lines = [line for _, line in sorted(turns, key=lambda turn: turn[0])]
+        changes = [*figures.changes, *(c for c in figures.costs if c.gate or c.metric.agreement)]
+        if len(changes) <= _FEW or not figures.was_surveyed:
+            lines += (timed.line(change, figures) for change in changes)
+        return unique(lines)
+
+    @property
+    def lines(self) -> list[Line]:
+        return self.every_line[: self.most_lines]
 
 
-def _unchanged(changes: list[Change], figures: Figures, beside_costs: bool) -> list[str]:
-    def name(change: Change) -> str:
-        title = figures.facts[change.row.family].title
-        return change.title if title == "apply" else f"{title} in {change.title}"
-
-    moved = {name(change) for change in changes if change.is_real}
-    unsure = unique(
-        name(c) for c in changes if not c.is_quiet and not (c.gate and c.gate.verdict == "skipped")
+def summarised(record: Record, for_outsiders: bool = False) -> Summary:
+    """`for_outsiders` leaves out what only our options or our lists of workloads would explain."""
+    figures = Figures(record)
+    found = ranked(figures)
+    failed = record.breaks or status.exit_status(record) == status.FAILED  # then that is the news
+    warnings = reach.warnings(record)
+    first = [] if failed else list(warnings)
+    first += limits.sustained(figures) if record.measure_only else []
+    first += caveats.toothless(record, for_outsiders)
+    others = ruled_out.sentences(figures)
+    if record.measure_only and record.samples and not (first or found or others):
+        first = ["The figures are in the tables; none was held to a limit."]
+    return Summary(
+        figures,
+        wording.headline(record, _passed(found, record)),
+        first,
+        [each for each in found if each.worse],
+        [each for each in found if not each.worse],
+        others,
+        reach.sentences(record, for_outsiders) + warnings * bool(failed),
     )
-    left_out = moved | set(unsure)
-    same = unique(name(change) for change in changes if name(change) not in left_out)
-    unsure = [title for title in unsure if title not in moved]
-    change = "change of speed" if beside_costs else "change"
-    what = change if len(figures.labels) > 1 else "difference from serial apply"
-    parts = []
-    for words, cells in ((f"no {what} in", same), ("no clear result in", unsure)):
-        if cells:
-            few = len(cells) <= 3
-            parts.append(
-                f"{words} {numbers.listed(cells) if few else numbers.counted(len(cells), 'cell')}"
-            )
-    text = "; ".join(parts)
-    return [f"{text[0].upper()}{text[1:]}."] if text else []
 
 
-def _crossovers(figures: Figures) -> list[str]:
-    groups: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for build in figures.labels:
-        for workers in figures.workers(*figures.rows("drain")):
-            if found := figures.crossover(build, workers):
-                loses, wins = found
-                where = f"overtakes serial between K={loses} and K={wins}"
-                if not wins:
-                    where = f"does not overtake serial up to K={loses}"
-                elif not loses:
-                    where = f"is ahead of serial from K={wins}, the smallest tried"
-                groups[build, where].append(workers)
-    return [
-        f"{build} at {numbers.listed([*map(str, counts[:-1]), numbers.arm(counts[-1])])}: parallel "
-        f"apply {where}."
-        for (build, where), counts in groups.items()
-    ]
+def _passed(found: Iterable[Finding], record: Record) -> str:
+    """The word for a run that is green."""
+    worse = [each for each in found if each.worse and record.baseline]
+    if slower := [each for each in worse if each.gravity == Gravity.SPEED]:
+        in_parallel = all(f.cell and f.against and f.against[1] != f.cell.workers for f in slower)
+        if any(each.fails for each in slower):
+            return "Slower, as was expected"
+        return "Slower, but above the floor" if in_parallel else "Slower, within the tolerance"
+    if any(each.gravity == Gravity.INSTRUCTIONS for each in worse):
+        return "More instructions, within the tolerance"
+    return f"Passed, but worse in {worse[0].subject}" if worse else "Passed"
 
 
-def _oracle(figures: Figures) -> list[str]:
-    runs, tests = figures.record.oracles, figures.record.tests
-    broke = any(t.outcome == "error" and t.test.startswith("pa/test_oracle.py") for t in tests)
-    if not runs or broke or any(run.verdict != "pass" for run in runs):
-        return []
-    scenarios = numbers.counted(len({run.scenario for run in runs}), "correctness check")
-    return [f"Parallel apply kept the rows and the commit order in {scenarios}."]
-
-
-def _calibration(found: Calibration) -> str:
-    resolves = "no regression can be resolved; give it more time"
-    if found.resolution:
-        beyond = f"{found.resolution:.1%} beyond the tolerance"
-        resolves = f"a regression {beyond} fails a lone gate 9 times in 10"
-    return (
-        f"{found.title}, {found.build} against itself: in {numbers.duration(found.seconds)} "
-        f"({found.rounds} {found.method} rounds, standard deviation of the log ratio "
-        f"{found.deviation:.3f}), {resolves}."
-    )
+def fitted(summary: Summary, render: Callable[[Summary], list[str]], most: int) -> list[str]:
+    """The longest form that has at most that many lines, or else the shortest."""
+    lines = render(summary)
+    for count in range(min(most // _LINES_EACH, 12), 2, -1):
+        if len(lines) > most:
+            lines = render(summary.shortened(count))
+    return lines

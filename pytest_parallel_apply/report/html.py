@@ -1,5 +1,7 @@
 """`report.html`: one file that loads nothing."""
 
+import math
+
 import jinja2
 
 from ..judging.status import exit_status
@@ -14,10 +16,21 @@ from . import (
     findings,
     numbers,
     reach,
+    repeating,
+    survey_map,
     tables,
     wording,
 )
-from .figures import Figures, severity
+from .figures import severity
+
+_MOST_FINDINGS = 8  # that are seen at once
+_WIDEST_RATIO = 4  # that a bar can show
+
+
+def _position(ratio: float) -> float:
+    """As a percentage. The scale is finest around 1, where a few percent matter."""
+    share = min(1, abs(math.log(ratio, _WIDEST_RATIO))) ** 0.5
+    return round(50 + math.copysign(48 * share, ratio - 1), 1)
 
 
 def render(record: Record) -> str:
@@ -28,25 +41,27 @@ def render(record: Record) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    figures = Figures(record)
+    whole = findings.summarised(record)
+    summary, figures = whole.shortened(_MOST_FINDINGS), whole.figures
     return environment.get_template("report.html").render(
         record=record,
         labels=figures.labels,
         status=exit_status(record),
-        headline=wording.headline(record),
-        opening=findings.opening(figures),
-        again=differences.commands_for(record),
+        summary=summary,
+        again=repeating.with_pytest(summary),
+        attachment=repeating.attachment(summary),
+        brief=tables.in_brief(summary),
+        lines=tables.in_order(summary.lines, figures) if tables.is_compared(summary) else [],
+        position=_position,
+        maps=survey_map.maps(record),
+        legend=survey_map.LEGEND,
+        functions=cost_tables.changed_functions(whole.findings),
         places=reach.tables(record),
         hunks=reach.hunks(record),
         problems=failures.problems(figures),
         caveats=caveats.caveats(record),
-        overview=charts.overview(figures),
-        side_by_side=tables.side_by_side(figures),
         results=tables.results(figures),
-        costs=cost_tables.differences(figures),
         all_costs=cost_tables.all_costs(figures),
-        functions=cost_tables.functions(figures),
-        counts=differences.tables(record),
         every_count=differences.every_count(record),
         attributions=cost_tables.attributions(figures),
         courses=charts.courses(figures),
@@ -57,7 +72,6 @@ def render(record: Record) -> str:
             if gate.ratios and not record.facts(gate.family).screening
         ],
         conditions=conditions.sections(figures),
-        box=charts,
         numbers=numbers,
         wording=wording,
     )

@@ -1,116 +1,84 @@
-"""`mail.txt`: plain ASCII in 72 columns, for pgsql-hackers."""
+"""`mail.txt`: for a reader on pgsql-hackers who does not have this plugin."""
 
-import shlex
-import textwrap
 import unicodedata
-from dataclasses import replace
+from functools import partial
+from importlib.metadata import metadata
 
-from ..record import Record
-from . import (
-    caveats,
-    conditions,
-    cost_tables,
-    differences,
-    failures,
-    findings,
-    plain,
-    tables,
-    wording,
-)
-from .figures import Figures
+from ..record import Record, unique
+from . import caveats, conditions, findings, numbers, plain, repeating, shell, tables, wording
+from .findings import Summary
 from .table import Table
 
-WIDTH = 72
+WIDTH, MOST_LINES = 72, 60
+_TOOL = "pytest-parallel-apply"
 
 
 def render(record: Record) -> str:
-    figures = Figures(record)
-    opening = [*findings.opening(figures), f"{wording.headline(record)}."]
-    lines = [line for text in opening for line in plain.paragraph(_ascii(text), WIDTH)]
-
-    def section(title: str, body: list[str]) -> None:
-        if body:
-            lines.extend(["", *filter(None, [title]), *"\n".join(body).rstrip().split("\n")])
-
-    def bullets(texts: list[str]) -> list[str]:
-        return plain.bullets(list(map(_ascii, texts)), WIDTH)
-
-    shown = tables.results(figures, brief=True) + cost_tables.differences(figures, brief=True)
-    shown += differences.tables(record, brief=True)
-    section("", _tables(shown + cost_tables.functions(figures, 8)[:4]))
-    section("Errors:", bullets(failures.errors(record)))
-    section("Notes:", bullets(caveats.caveats(record)))
-    every = conditions.sections(figures, brief=True).values()
-    section("Conditions:", bullets([text for texts in every for text in texts]))
-    for workload, files in record.sources.items():
-        for name, text in files.items():
-            heading = "\n".join(plain.paragraph(_ascii(f"{workload}, {name}:"), WIDTH))
-            section(heading, _verbatim(_ascii(text)))
-    repeating = [*differences.commands_for(record), *record.commands]
-    section("To repeat:", [line for command in repeating for line in _command(command)])
-    return "\n".join(lines) + "\n"
+    summary = findings.summarised(record, for_outsiders=True)
+    notes = caveats.for_outsiders(record)
+    return "\n".join(findings.fitted(summary, partial(_lines, notes), MOST_LINES)) + "\n"
 
 
-def _verbatim(text: str) -> list[str]:
-    """Long lines are broken, and nothing else is touched."""
-    size = WIDTH - 2
+def _lines(notes: list[str], summary: Summary) -> list[str]:
+    figures = summary.figures
+    good = [f"{'Good news: ' * (not n)}{text}" for n, text in enumerate(summary.told(False))]
+    sections = [
+        _paragraphs([*summary.first, *summary.told(True)]),
+        _paragraphs(good),
+        _paragraphs([" ".join([*summary.ruled_out, *summary.not_run, *notes])]),
+    ]
+    if not any(sections):
+        sections = [_paragraphs(summary.paragraphs)]
+    sections += [_table(table) for table in tables.in_brief(summary, verdicts=False)]
+    sections.append(_paragraphs(_workloads(summary), "  "))
+    sections.append(_paragraphs(conditions.in_brief(figures, bool(summary.lines)), "  "))
+    sections.append(_how_to_repeat(summary))
+    return [line for section in sections if section for line in ("", *section)][1:]
+
+
+def _paragraphs(texts: list[str], rest: str = "") -> list[str]:
+    return [line for text in texts for line in plain.paragraph(_ascii(text), WIDTH, rest=rest)]
+
+
+def _table(table: Table) -> list[str]:
+    header, *rows = [list(map(_ascii, row)) for row in (table.header, *table.rows)]
+    return plain.table(Table(_ascii(table.title), header, rows, table.keys, table.note), WIDTH)[:-1]
+
+
+def _workloads(summary: Summary) -> list[str]:
+    """What each name stands for, unless a finding has said it or the name does."""
+    figures, cells = summary.figures, [(f.cell, f.describes) for f in summary.findings if f.cell]
+    names = [cell.workload for cell, _ in cells] + [line.row.workload for line in summary.lines]
+    if not figures.was_surveyed and not summary.lines:
+        names += [row.workload for family in figures.families for row in figures.rows(family)]
+    said = {cell.workload for cell, describes in cells if describes}
     return [
-        f"  {piece}".rstrip()
-        for line in text.expandtabs(4).splitlines()
-        for piece in textwrap.wrap(line, size, drop_whitespace=False, break_on_hyphens=False)
-        or [""]
+        f"{wording.short(name)}: {text}"
+        for name in unique(names)
+        if name not in said and (text := figures.record.workloads.get(name))
     ]
 
 
-def _tables(every: list[Table]) -> list[str]:
-    lines = []
-    for table in every:
-        header, *rows = [list(map(_ascii, row)) for row in (table.header, *table.rows)]
-        lines += plain.table(
-            replace(table, title=_ascii(table.title), header=header, rows=rows), WIDTH
-        )
+def _how_to_repeat(summary: Summary) -> list[str]:
+    lines, record = [], summary.figures.record
+    if found := repeating.attachment(summary):
+        text = f"{wording.short(found.workload)} is attached: {numbers.listed([*found.files], 9)}."
+        text += " To repeat it, with the paths of your builds:" * bool(found.commands)
+        lines += _paragraphs([text]) + _commands(found.commands)
+    if record.commands:
+        about = metadata(_TOOL)
+        links = [each.rpartition(" ")[2] for each in about.get_all("Project-URL") or ()]
+        tool = " ".join([_TOOL, about["Version"], *(f"({link})" for link in links[:1])])
+        lines += _paragraphs([f"The whole run, with the pytest plugin {tool}:"])
+        lines += _commands(record.commands)
     return lines
+
+
+def _commands(commands: list[str]) -> list[str]:
+    return [line for command in commands for line in shell.folded(command, WIDTH, "    ")]
 
 
 def _ascii(text: str) -> str:
     """Accents are dropped; what has no plain form is escaped."""
     bare = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return bare.encode("ascii", "backslashreplace").decode()
-
-
-def _command(command: str) -> list[str]:
-    """Folded so that a shell still reads the same words."""
-    try:
-        words = shlex.split(command)
-    except ValueError:
-        return plain.paragraph(_ascii(command), WIDTH)
-    lines = [""]
-    for word in words:
-        first, *rest = _pieces(word)
-        if lines[-1] and len(lines[-1]) + len(first) + 3 > WIDTH:
-            lines[-1] += " \\"
-            lines.append(" ")
-        lines[-1] += f" {first}" if lines[-1] else first
-        for piece in rest:
-            lines[-1] += "\\"
-            lines.append(piece)
-    return lines
-
-
-def _pieces(word: str) -> list[str]:
-    """A word as quoted pieces that each fit a line, and that join up to it."""
-    pieces = [""]
-    for character in word:
-        if len(_quoted(pieces[-1] + character)) > WIDTH - 4:
-            pieces.append("")
-        pieces[-1] += character
-    return list(map(_quoted, pieces))
-
-
-def _quoted(text: str) -> str:
-    if text.isascii() and text.isprintable():
-        return shlex.quote(text)
-    plain_bytes = set(range(32, 127)) - set(b"'\\")
-    return (
-        "$'" + "".join(chr(b) if b in plain_bytes else f"\\x{b:02x}" for b in text.encode()) + "'"
-    )

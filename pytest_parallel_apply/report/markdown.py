@@ -3,32 +3,27 @@
 import re
 
 from ..record import Record
-from . import (
-    caveats,
-    conditions,
-    cost_tables,
-    differences,
-    failures,
-    findings,
-    reach,
-    tables,
-    wording,
-)
-from .figures import Figures
+from . import caveats, conditions, cost_tables, failures, findings, reach, repeating, tables
 from .table import Table
+
+_MOST_FINDINGS = 12
 
 
 def render(record: Record) -> str:
-    figures = Figures(record)
-    blocks = ["## Logical replication", _list(findings.opening(figures))]
-    blocks.append(f"**{_text(wording.headline(record))}**")
-    blocks += map(_code, differences.commands_for(record))
+    whole = findings.summarised(record)
+    summary, figures = whole.shortened(_MOST_FINDINGS), whole.figures
+    blocks = [f"## Logical replication: {_text(summary.headline)}", _list(summary.first)]
+    for title, texts in summary.sections.items():
+        blocks += [f"**{title}**", _list(texts)]
+    blocks += map(_table, tables.in_brief(summary))
+    if again := repeating.with_pytest(summary):
+        blocks += ["**To see it again**", _code("\n".join(again))]
+    blocks.append(_list(caveats.caveats(record, brief=True)))
+    details = [_list([each.text for each in summary.left_out])]
     if problems := failures.problems(figures):
-        blocks.append(_code("\n\n".join(problems)))
-    shown = tables.results(figures) + cost_tables.differences(figures)
-    blocks += map(_table, shown + differences.tables(record) + cost_tables.functions(figures))
-    blocks.append(_list(caveats.caveats(record)))
-    details = list(map(_table, cost_tables.attributions(figures) + cost_tables.all_costs(figures)))
+        details.append(_code("\n\n".join(problems)))
+    details += map(_table, tables.results(figures) + cost_tables.functions(summary.findings))
+    details += map(_table, cost_tables.attributions(figures) + cost_tables.all_costs(figures))
     details += map(_table, reach.tables(record))
     details += [
         f"**{name}**\n\n{_list(texts)}" for name, texts in conditions.sections(figures).items()
@@ -39,7 +34,7 @@ def render(record: Record) -> str:
         for name, text in files.items()
     ]
     details += map(_code, record.commands)
-    if details:
+    if any(details):
         blocks += ["<details><summary>Details</summary>", *details, "</details>"]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -62,10 +57,13 @@ def _list(texts: list[str]) -> str:
 
 
 def _table(table: Table) -> str:
+    def cells(row: list[str]) -> list[str]:
+        if len(row) < len(table.header):
+            return [f"*{_text(row[0])}*"]
+        return ["**FAIL**" if cell == "FAIL" else _text(cell) for cell in row]
+
     rule = ["--:" if numeric else ":--" for numeric in table.numeric]
-    header, *body = [
-        ["**FAIL**" if cell == "FAIL" else _text(cell) for cell in row]
-        for row in (table.header, *table.rows)
-    ]
-    rows = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
-    return f"### {_text(table.title)}\n\n{rows}"
+    every = (cells(table.header), rule, *map(cells, table.rows))
+    rows = "\n".join(f"| {' | '.join(row)} |" for row in every)
+    title = f"### {_text(table.title)}" * bool(table.title)
+    return "\n\n".join(filter(None, [title, rows, _text(table.note)]))

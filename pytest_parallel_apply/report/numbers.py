@@ -4,15 +4,15 @@ import math
 from collections.abc import Sequence
 
 
-def ratio(value: float) -> str:
+def ratio(value: float, digits: int = 2) -> str:
     if value >= 10:
         return f"{figure(value)}x"
-    digits = 2 if value >= 0.1 or value <= 0 else 1 - math.floor(math.log10(value))
+    digits = digits if value >= 0.1 or value <= 0 else 1 - math.floor(math.log10(value))
     return f"{value:.{digits}f}x"
 
 
-def interval(low: float | None, high: float | None) -> str:
-    return f"{ratio(low)[:-1]}-{ratio(high)[:-1]}" if low and high else ""
+def interval(low: float | None, high: float | None, digits: int = 2) -> str:
+    return f"{ratio(low, digits)[:-1]}-{ratio(high, digits)[:-1]}" if low and high else ""
 
 
 def figure(value: float | None, digits: int = 3) -> str:

@@ -27,37 +27,44 @@ def bullets(texts: list[str], width: int) -> list[str]:
 
 
 def table(of: Table, width: int) -> list[str]:
-    """A table that is too wide loses its spare columns, and is then shown in parts."""
-    for count in range(len(of.spare) + 1):
-        narrower = of.without(set(of.spare[:count])) if count else of
-        every = [
-            [_clipped(c, width * 3 // 7) for c in row] for row in (narrower.header, *narrower.rows)
-        ]
-        widths = [max(map(len, column)) for column in zip(*every, strict=True)]
-        if sum(widths) + _GAP * (len(widths) - 1) <= width:
-            break
-    of = narrower
-    keys = list(range(of.keys))
+    """One that is too wide is shown in parts. A name too long for its column gets its own line."""
+    header = [_clipped(text, width // 5) for text in of.header]
+    body = [[_clipped(text, width * 3 // 4) for text in row] for row in of.body]
+    widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
+    indent = " " * _GAP * (len(body) < len(of.rows))
+    room = width - len(indent) - sum(size + _GAP for size in widths[1:])
+    widths[0] = min(widths[0], max(room, len(header[0])))
+    keys, numeric = list(range(of.keys)), of.numeric
 
     def fits(columns: list[int]) -> bool:
-        return sum(widths[c] + _GAP for c in keys + columns) - _GAP <= width
+        return sum(widths[c] + _GAP for c in keys + columns) - _GAP <= width - len(indent)
+
+    def laid_out(row: list[str], shown: list[int], lead: str) -> list[str]:
+        apart = len(row[0]) > widths[0]
+        texts = [_clipped(row[c], widths[c]) * (not apart or c > 0) for c in shown]
+        padded = (
+            text.rjust(widths[c]) if numeric[c] else text.ljust(widths[c])
+            for text, c in zip(texts, shown, strict=True)
+        )
+        return [lead + row[0]] * apart + [(lead + (" " * _GAP).join(padded)).rstrip()]
 
     parts: list[list[int]] = [[]]
     for column in range(of.keys, len(widths)):
         if parts[-1] and not fits([*parts[-1], column]):
             parts.append([])
         parts[-1].append(column)
-    lines, numeric = paragraph(of.title, width), of.numeric
+    lines = paragraph(of.title, width)
     for part in parts:
-        shown = keys + part
         while not fits(part):
-            widths[max(shown, key=lambda column: widths[column])] -= 1
-        for row in (every[0], ["-" * size for size in widths], *every[1:]):
-            cells = [(_clipped(row[c], widths[c]), widths[c], numeric[c]) for c in shown]
-            padded = [
-                text.rjust(size) if right else text.ljust(size) for text, size, right in cells
-            ]
-            lines.append((" " * _GAP).join(padded).rstrip())
+            widths[max(keys + part, key=lambda column: widths[column])] -= 1
+        lines += laid_out(header, keys + part, indent)
+        lines += laid_out(["-" * size for size in widths], keys + part, indent) * (not indent)
+        rows = iter(body)
+        for row in of.rows:
+            whole = len(row) == len(header)
+            lines += (
+                laid_out(next(rows), keys + part, indent) if whole else paragraph(row[0], width)
+            )
         lines.append("")
     lines[-1:-1] = paragraph(of.note, width)
     return lines

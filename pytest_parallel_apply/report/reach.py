@@ -8,10 +8,10 @@ from typing import NamedTuple
 from ..judging import reach
 from ..judging.reach import Reach
 from ..record import Place, Record
-from . import numbers
+from . import numbers, wording
 from .table import Table
 
-_MOST_NAMED = 6
+_MOST_NAMED = 4
 
 
 def warnings(record: Record) -> list[str]:
@@ -39,22 +39,23 @@ def _differ_in_settings(record: Record, *labels: str | None) -> bool:
     )
 
 
-def sentences(record: Record) -> list[str]:
-    told = [text for each in reach.of_record(record) if (text := _told(each))]
-    if record.min_reach is not None and reach.falls_short(record):
+def sentences(record: Record, for_outsiders: bool = False) -> list[str]:
+    told = [text for each in reach.of_record(record) if (text := _told(each, for_outsiders))]
+    if record.min_reach is not None and reach.falls_short(record) and not for_outsiders:
         told.append(
             f"--pa-min-reach is not met: it asks for {100 * record.min_reach:g}% of the change."
         )
     return told
 
 
-def _told(each: Reach) -> str:
+def _told(each: Reach, for_outsiders: bool) -> str:
     change, build = each.change, each.label
     if change.same:
         return ""
     if not each.is_known:
         why = change.unknown or "no workload was followed to its end"
-        return f"How much of {build}'s change ran is unknown: {why}."
+        why = "" if for_outsiders and "--pa-" in why else f": {why}"
+        return f"How much of {build}'s change ran is unknown{why}."
     unit = "changed line" if each.by_line else "changed function"
     told = [f"The patch of {build} could not be followed: {change.patch_unused}."] * bool(
         change.patch_unused
@@ -70,8 +71,8 @@ def _told(each: Reach) -> str:
         told.append(
             f"Nor did {numbers.counted(reach.size(apart), 'line')} that only raise an error."
         )
-    if each.spenders:
-        told.append(f"It is run most by {numbers.listed(each.spenders)}.")
+    if each.spenders and not for_outsiders:
+        told.append(f"It is run most by {numbers.listed([*map(wording.short, each.spenders)])}.")
     return " ".join(told)
 
 
@@ -104,7 +105,7 @@ def tables(record: Record) -> list[Table]:
                 for p in sorted(each.places, key=lambda place: bool(place.workloads))
             ],
             keys=4,
-        ).without(set())
+        ).without()
         for each in reach.of_record(record)
         if each.is_known
     ]
@@ -113,7 +114,7 @@ def tables(record: Record) -> list[Table]:
 def _runners(place: Place) -> str:
     if not place.workloads:
         return "nothing" + "; it only raises an error" * place.only_raises
-    return numbers.listed(sorted(place.workloads, key=len), 3 if place.workloads[3:] else 4)
+    return numbers.listed([*map(wording.short, sorted(place.workloads, key=len))], 3)
 
 
 class Row(NamedTuple):

@@ -1,30 +1,48 @@
 """The tables of results."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
-from ..record import Arm, Metric
-from . import findings, limits, numbers, wording
-from .change import Change, Row
+from ..record import Arm, Metric, unique
+from . import limits, numbers, timed, wording
+from .change import Row
 from .figures import Figures
+from .finding import Line
+from .findings import Summary
 from .table import Table
 
-_MOST_UNCHANGED = 12  # rows; a brief table folds more than that into a line
+
+def is_compared(summary: Summary) -> bool:
+    """Whether the table of findings has the figures that a reader wants first."""
+    return bool(summary.lines) and bool(summary.figures.record.gates or summary.findings)
 
 
-def results(figures: Figures, brief: bool = False) -> list[Table]:
-    """`brief` is for the terminal and the mail."""
-    tables = _comparisons(figures, brief)
-    for family in figures.families:
-        tables += [_of_one_build(figures, family, build) for build in figures.labels]
-        tables.append(_beside(figures, family))
-    tables += [_seconds(figures, r) for r in figures.rows("drain") if r.workload.startswith("tpcb")]
-    tables += [
-        _local(figures),
-        *limits.ceilings(figures),
-        _sync_grid(figures),
-        _oracles(figures, brief),
-    ]
-    return [table.without(set()) for table in tables if table.rows]
+def in_brief(summary: Summary, verdicts: bool = True) -> list[Table]:
+    """The table of findings. Where nothing was compared, the figures are the result."""
+    figures = summary.figures
+    found = [compared(summary.lines, figures, verdicts)] if is_compared(summary) else []
+    if found and (more := len(summary.every_line) - len(summary.lines)):
+        note = f"{found[0].note} Left out: {numbers.counted(more, 'more row')}.".strip()
+        found = [replace(found[0], note=note)]
+    if not figures.was_surveyed:
+        found += _uncompared(figures, summary.every_line if found else [])
+        if len(figures.families) == 1 or not figures.record.baseline:
+            found += _of_the_mails(figures)
+        found += [_beside(figures, family) for family in figures.families if verdicts]
+    return _tidied(found)
+
+
+def results(figures: Figures) -> list[Table]:
+    changes = [*figures.changes, *figures.costs]
+    lines = [timed.line(change, figures) for change in changes]
+    found = [compared(lines, figures, rows_too=True), *_uncompared(figures, lines)]
+    found += [_beside(figures, family) for family in figures.families]
+    found += [*_of_the_mails(figures), *of_local_clients(figures), *limits.ceilings(figures)]
+    return _tidied([*found, _oracles(figures)])
+
+
+def _tidied(tables: list[Table]) -> list[Table]:
+    return [table.without() for table in tables if table.rows]
 
 
 def figure(figures: Figures, row: Row, arm: Arm, metric: Metric | None = None) -> str:
@@ -33,83 +51,89 @@ def figure(figures: Figures, row: Row, arm: Arm, metric: Metric | None = None) -
     return text + "*" * bool(text and figures.was_cut(row, arm))
 
 
-def _comparisons(figures: Figures, brief: bool) -> list[Table]:
-    groups: dict[tuple[object, ...], list[Change]] = defaultdict(list)
-    for c in figures.changes:
-        if c.arm.build != c.against.build:
-            gain = bool(c.gate and c.gate.kind == "gain")
-            groups[c.row.family, c.arm.build, findings.reference(c, figures), gain].append(c)
-    return [_comparison(figures, changes, brief) for changes in groups.values()]
+def _group(line: Line) -> tuple[str, str, str]:
+    return line.measure, line.against, line.build
 
 
-def _comparison(figures: Figures, changes: list[Change], brief: bool) -> Table:
-    first, note = changes[0], ""
-    quiet = [c for c in changes if c.is_quiet]
-    if brief and len(quiet) > _MOST_UNCHANGED:
-        low, high = (numbers.ratio(pick(c.ratio for c in quiet)) for pick in (min, max))
-        note = f"{len(quiet)} more cells passed with no change, from {low} to {high}."
-        folded = set(map(id, quiet))
-        changes = [change for change in changes if id(change) not in folded]
-    rows = []
-    for c in changes:
-        own = figures.change(c.row, c.arm) == c
-        per_second = numbers.figure(figures.rows_per_second(c.row, c.arm))
-        rates = [figure(figures, c.row, c.against), figure(figures, c.row, c.arm), per_second]
-        verdict = wording.verdict(c.gate) if c.gate else ""
-        interval = numbers.interval(c.low, c.high) if len(c.rounds) > 1 else ""
+def in_order(lines: list[Line], figures: Figures) -> list[Line]:
+    """Those of one measure together, and among them a sweep in the order of its sizes."""
+    groups = unique(map(_group, lines))
+    return sorted(lines, key=lambda n: (groups.index(_group(n)), figures.place(n.row), n.workers))
+
+
+def compared(
+    lines: list[Line], figures: Figures, verdicts: bool = True, rows_too: bool = False
+) -> Table:
+    pairs = unique((line.against, line.build) for line in lines)
+    names = list(pairs[0]) if len(pairs) == 1 else ["before", "after"]
+    if all(against == build for against, build in pairs):
+        names = ["serial", "parallel"]
+    rows: list[list[str]] = []
+    group = None
+    for line in in_order(lines, figures):
+        if group != (group := _group(line)):
+            whose = line.build + f" against {line.against}" * (", against " not in line.measure)
+            rows.append([f"{f'{whose}: ' * (len(pairs) > 1)}{line.measure}:"])
+        ratio, low, high = line.ratios
+        each = "transactions/s" in line.measure and rows_too
+        rate = figures.rows_per_second(line.row, Arm(line.build, line.workers)) if each else None
         rows.append(
-            [c.title, *(rates if own else [""] * 3), numbers.ratio(c.ratio), interval, verdict]
-        )
-    facts, metric = figures.facts[first.row.family], first.metric
-    what = facts.title if metric.name == "rate" else metric.title
-    asked = ", for the gain asked" * bool(first.gate and first.gate.kind == "gain")
-    title = f"{first.arm.build} against {findings.reference(first, figures)}{asked}: "
-    title += f"{facts.title} " * (facts.title not in what) + f"{what}, {metric.unit}"
-    title += " (a ratio above 1 is better)" * (metric.better == "lower")
-    header = [
-        "cell",
-        first.against.build,
-        first.arm.build,
-        "rows/s",
-        "ratio",
-        "interval",
-        "verdict",
-    ]
-    return Table(title, header, rows, spare=("rows/s", "interval"), note=note)
-
-
-def _of_one_build(figures: Figures, family: str, build: str) -> Table:
-    """Its figures and speedups. In a comparison, only what the comparison's tables do not hold."""
-    facts, rows = figures.facts[family], []
-    alone = not figures.record.baseline or not figures.record.gates
-    for row in figures.rows(family) if facts.main else []:
-        for workers in figures.workers(row):
-            arm = Arm(build, workers)
-            gates = figures.gates(row, arm, figures.metric(row))
-            gate = next((g for g in gates if g.kind == "speedup" and g.verdict != "skipped"), None)
-            in_the_grid = not facts.parallel_apply and family == "tablesync"
-            if not (gate or (alone and not in_the_grid) or any(g.blocked for g in gates)):
-                continue
-            found = figures.speedup(row, arm)
-            # In a comparison the rate follows from the baseline's, and not from this ratio.
-            shown = alone or not found
-            cells = [
-                figure(figures, row, arm) if shown else "",
-                numbers.figure(figures.rows_per_second(row, arm)) if shown else "",
-                numbers.ratio(found.ratio) if found else "",
-                numbers.interval(found.low, found.high) if found else "",
-                numbers.ratio(gate.threshold)[:-1] if gate and gate.ratio else "",
-                wording.verdict(gate) if gate else "",
+            [
+                wording.short(line.row.title()),
+                str(line.workers) * any(other.workers for other in lines),
+                line.before,
+                line.after,
+                numbers.figure(rate),
+                numbers.ratio(ratio, line.digits) if ratio else "",
+                numbers.interval(low, high, line.digits),
+                line.verdict * verdicts,
             ]
-            rows += [[row.title(), str(workers or "serial"), *cells]] * any(cells)
-    metric = facts.metric(facts.main)
-    over = "serial apply" if facts.parallel_apply else "the fewest workers"
-    what = metric.title if metric and metric.name != "rate" else facts.title
-    title = f"{build}: " + f"{facts.title} " * (facts.title not in what) + what
-    title += f", and the speedup over {over}" * any(row[4] for row in rows)
-    unit = metric.unit if metric else ""
-    header = ["workload", "workers", unit, "rows/s", "speedup", "interval", "floor", "verdict"]
-    return Table(title, header, rows, keys=2, spare=("interval", "rows/s"))
+        )
+    header = ["workload", "workers", *names, "rows/s", "ratio", "interval", "verdict"]
+    return Table("", header, rows, note=_note(lines))
+
+
+def _note(lines: list[Line]) -> str:
+    cut = any("*" in line.before + line.after for line in lines)
+    return "* So slow that it was stopped; the figure is of the part it did." * cut
+
+
+def _uncompared(figures: Figures, lines: list[Line]) -> list[Table]:
+    """The arms that `lines` do not hold: those with a speedup, and then the others."""
+    shown = {(line.row, Arm(line.build, line.workers)) for line in lines}
+    shown |= {(line.row, Arm(line.against, w)) for line in lines for w in (0, line.workers)}
+    speedups, rows = [], defaultdict(list)
+    for family in (family for family in figures.families if figures.facts[family].main):
+        for row in figures.rows(family):
+            arms = [Arm(build, w) for w in figures.workers(row) for build in figures.labels]
+            every = [arm for arm in arms if figures.value(row, arm)]
+            arms = [arm for arm in every if (row, arm) not in shown]
+            own = arms if len(figures.labels) == 1 else every * (not figures.record.gates)
+            found = [change for arm in own if (change := figures.speedup(row, arm))]
+            speedups += [timed.line(change, figures) for change in found if family != "tablesync"]
+            for arm in arms:
+                if family != "tablesync" and not any(arm in (c.arm, c.against) for c in found):
+                    each = numbers.figure(figures.rows_per_second(row, arm))
+                    cells = [row.title(), str(arm.workers), figure(figures, row, arm), each]
+                    rows[family, arm.build].append(cells)
+    tables = [compared(speedups, figures, rows_too=True)]
+    for (family, build), body in rows.items():
+        facts, metric = figures.facts[family], figures.metric(figures.rows(family)[0])
+        what = facts.title + f" {metric.title}" * (metric.title not in ("rate", facts.title))
+        header = ["workload", "workers", wording.in_full(metric.unit), "rows/s"]
+        tables.append(Table(f"{build}: {what}", header, body, keys=2))
+    lone = [f for f in figures.families if len(figures.labels) == 1 and not figures.facts[f].main]
+    return tables + [
+        of_metrics(figures, family, [*figures.facts[family].metrics], figures.facts[family].title)
+        for family in lone
+    ]
+
+
+def _of_the_mails(figures: Figures) -> list[Table]:
+    """The grids that readers of pgsql-hackers know."""
+    rows = figures.rows("drain")
+    known = all(row.workload.startswith("tpcb") for row in rows)
+    return [*(_seconds(figures, row) for row in rows if known), _sync_grid(figures)]
 
 
 def _beside(figures: Figures, family: str) -> Table:
@@ -124,23 +148,10 @@ def of_metrics(figures: Figures, family: str, metrics: list[Metric], title: str)
         for workers in figures.workers(row):
             for build in figures.labels:
                 cells = [figure(figures, row, Arm(build, workers), metric) for metric in metrics]
-                rows += [[row.title(workers), build, *cells]] * any(cells)
+                filled = 2 * sum(map(bool, cells)) >= len(cells) > 0
+                rows += [[row.title(workers), build, *cells]] * filled
     header = ["cell", "build", *(f"{metric.title}, {metric.unit}" for metric in metrics)]
     return Table(f"{title[0].upper()}{title[1:]}", header, rows, keys=2)
-
-
-def side_by_side(figures: Figures) -> list[Table]:
-    tables = []
-    for family in figures.families if len(figures.labels) > 1 else []:
-        facts, rows = figures.facts[family], []
-        for row in figures.rows(family):
-            for workers in figures.workers(row):
-                cells = [figure(figures, row, Arm(build, workers)) for build in figures.labels]
-                rows += [[row.title(workers), *cells]] * any(cells)
-        if rows and (metric := facts.metric(facts.main)):
-            title = f"{facts.title.capitalize()}: {metric.title}, {metric.unit}"
-            tables.append(Table(title, ["cell", *figures.labels], rows))
-    return tables
 
 
 def _seconds(figures: Figures, row: Row) -> Table:
@@ -160,7 +171,7 @@ def _seconds(figures: Figures, row: Row) -> Table:
     return Table(title, ["workers", *figures.labels], rows if len(rows) > 1 else [])
 
 
-def _local(figures: Figures) -> Table:
+def of_local_clients(figures: Figures) -> list[Table]:
     """The conflicts are those of all its rounds."""
     rows = []
     for row in (row for family in figures.families for row in figures.rows(family)):
@@ -170,7 +181,8 @@ def _local(figures: Figures) -> Table:
             if rate := figure(figures, row, arm, figures.metric(row, "subscriber_tps")):
                 title = row.title(arm.workers) + f" ({row.family})" * (row.family != "drain")
                 rows.append([title, arm.build, rate, counts or "none logged"])
-    return Table("The subscriber's own clients", ["cell", "build", "txn/s", "conflicts"], rows, 2)
+    header = ["cell", "build", "txn/s", "conflicts"]
+    return [Table("The subscriber's own clients", header, rows, 2)] * bool(rows)
 
 
 def _sync_grid(figures: Figures) -> Table:
@@ -188,8 +200,8 @@ def _sync_grid(figures: Figures) -> Table:
                 else ""
                 for rate, w in zip(rates, counts, strict=True)
             ]
-            rows.append([row.title(), build, *cells])
-            if build != figures.labels[0]:
+            rows += [[row.title(), build, *cells]] * any(cells)
+            if build != figures.labels[0] and any(rates):
                 pairs = zip(first, rates, strict=True)
                 gains = [f"{round(100 * (1 - a / b))}%" if a and b else "" for a, b in pairs]
                 rows.append([row.title(), "improvement", *gains])
@@ -197,7 +209,7 @@ def _sync_grid(figures: Figures) -> Table:
     return Table("Table sync: milliseconds until every table is ready", header, rows, 2)
 
 
-def _oracles(figures: Figures, brief: bool) -> Table:
+def _oracles(figures: Figures) -> Table:
     runs = figures.record.oracles
     rows = [
         [
@@ -210,7 +222,6 @@ def _oracles(figures: Figures, brief: bool) -> Table:
             "FAIL" if run.verdict == "fail" else run.verdict,
         ]
         for run in runs
-        if not brief or run.verdict == "fail"
     ]
     header = ["scenario", "build", "txns", "live checks", "crashes", "streaming", "verdict"]
     return Table("Correctness: serial and parallel apply against the publisher", header, rows, 2)

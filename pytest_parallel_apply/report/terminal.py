@@ -1,19 +1,31 @@
 """The closing summary in the terminal."""
 
+from functools import partial
+
 from ..record import Record
-from . import caveats, cost_tables, differences, findings, plain, tables, wording
-from .figures import Figures
+from . import caveats, cost_tables, findings, limits, plain, repeating, tables
+from .findings import Summary
+
+MOST_LINES = 38  # pytest adds a heading, and we the folder of the reports
 
 
 def render(record: Record, width: int = 100, explain: bool = False) -> str:
     """With `explain`, the attribution tables too. Failure messages carry their main finding."""
-    figures = Figures(record)
-    lines = [line for text in findings.opening(figures) for line in plain.paragraph(text, width)]
-    lines += [f"To see it again: {command}" for command in differences.commands_for(record)]
-    shown = tables.results(figures, brief=True) + cost_tables.differences(figures, brief=True)
-    shown += differences.tables(record, brief=True)
-    shown += cost_tables.functions(figures, 5)[:4]
-    shown += cost_tables.attributions(figures) if explain else []
+    summary = findings.summarised(record)
+    notes = plain.bullets(caveats.caveats(record, brief=True), width)
+    lines = findings.fitted(summary, partial(_lines, notes, width), MOST_LINES)
+    explained = cost_tables.attributions(summary.figures) if explain else []
+    return "\n".join([*(text for t in explained for text in plain.table(t, width)), *lines]) + "\n"
+
+
+def _lines(notes: list[str], width: int, summary: Summary) -> list[str]:
+    figures = summary.figures
+    good = [f"Good news: {text}" for text in summary.told(False)]
+    told = [*summary.first, *summary.told(True), *good, *summary.ruled_out, *summary.not_run]
+    lines = [line for text in told or summary.paragraphs for line in plain.paragraph(text, width)]
+    lines += [f"To see it again: {command}" for command in repeating.with_pytest(summary)]
+    shown = tables.in_brief(summary)
+    if not figures.was_surveyed:
+        shown += [*tables.of_local_clients(figures), *limits.ceilings(figures)]
     lines += ["", *(line for table in shown for line in plain.table(table, width))]
-    lines += plain.bullets(caveats.caveats(record), width)
-    return "\n".join([*lines, wording.headline(record)]) + "\n"
+    return [*lines, *notes, summary.headline]

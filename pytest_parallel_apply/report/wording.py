@@ -7,6 +7,7 @@ from ..record import ASLEEP, Gate, Record, Role
 from . import numbers, reasons
 
 SLEEPS = (ASLEEP, "Timeout/PgSleep")  # nothing wakes a process from these
+_LONGEST_NAME = 44
 
 
 def verdict(gate: Gate) -> str:
@@ -63,9 +64,25 @@ def states(role: Role) -> str:
     return ", ".join(f"{role.states[s]:.0%} {s}" for s in shown if role.states[s] >= 0.02)
 
 
-def headline(record: Record) -> str:
-    """The exit status in a word, and what was counted."""
-    word = {0: "Passed", 1: "Failed", 2: "Incomplete", 5: "Nothing was decided"}
+def short(name: str) -> str:
+    """Of a workload with many features, the first few."""
+    parts = name.split("+")
+    while len(name) > _LONGEST_NAME and len(parts) > 3:
+        name = "+".join([*(parts := parts[:-1]), "..."])
+    return name
+
+
+def place(workload: str, workers: int) -> str:
+    return short(workload) + f" with {numbers.arm(workers)}" * bool(workers)
+
+
+def in_full(measure: str) -> str:
+    return measure.replace("txn/s", "transactions/s").replace("txn", "transaction")
+
+
+def headline(record: Record, passed: str) -> str:
+    """The exit status in a few words, and what was counted. `passed` is for a plain pass."""
+    word = {0: passed, 1: "Failed", 2: "Incomplete", 5: "Nothing was decided"}
     verdicts = Counter(gate.verdict for gate in record.gates)
     oracles = Counter(run.verdict for run in record.oracles)
     doubts = [g for g in record.gates if not answers.of_gate(g, strict=False).is_green]
@@ -80,16 +97,18 @@ def headline(record: Record) -> str:
     ):
         word[5] = "Undecided"
     outcomes = Counter(test.outcome for test in record.tests)
-    if record.unused_thresholds:
-        word[0] = "Passed, but a threshold reached no gate"
+    buts = []
+    if any(each.is_known and not each.ran for each in reach.of_record(record)):
+        buts.append(", but none of the changed code ran")
     if outcomes["not run"] or any(
         g.verdict == "inconclusive" and not g.ratio for g in record.gates
     ):
-        word[0] = "Passed in part: not everything was measured"
+        buts.append(" in part: not everything was measured")
+    buts += [", but a threshold reached no gate"] * bool(record.unused_thresholds)
+    if buts:
+        word[0] = f"{passed}. " * (passed != "Passed") + f"Passed{buts[0]}"
     if record.measure_only:
-        word[0], word[5] = word[0].replace("Passed", "Measured"), "Not everything was measured"
-    if any(each.is_known and not each.ran for each in reach.of_record(record)):
-        word[0] = "Passed, but none of the changed code ran"
+        word[0], word[5] = "".join(["Measured", *buts[:1]]), "Not everything was measured"
     parts = [
         f"{name}: {', '.join(f'{n} {v}' for v, n in sorted(counts.items()))}"
         for name, counts in (("gates", verdicts), ("oracle", oracles))

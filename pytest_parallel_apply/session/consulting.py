@@ -10,6 +10,7 @@ from ..record.merging import absorb
 from ..replication.messages import normalised
 from ..report import commands, failures
 from ..settings.parsing import printable
+from ..workloads import export
 from ..workloads.composed.workload import Composed
 from . import blame
 from .context import Context
@@ -36,6 +37,9 @@ def consult(
     )
     record.breaks = blame.breaks(cell, record.labels, broken, fault, record.samples)
     context.parts.append(lambda: record)
+    differing = [d.cell.workload for d in differences.of_record(record) if d.confirmed]
+    for each in {*differing, *[name] * bool(broken)}:
+        record.attachments |= export.attachments(survey.recipes[each])
     causes = {_cause(error) for error in broken.values()}
     alike = fault == "workload" and len(broken) > 1 and len({*map(normalised, causes)}) == 1
     if alike and generated and isinstance(survey.recipes[name].workload, Composed):

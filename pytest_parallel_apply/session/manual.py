@@ -36,7 +36,7 @@ class ManualPair:
         self._pool = context.pool
         self._build = build
         self._backlog: Backlog | None = None
-        self._drains = 0
+        self._backlogs = self._drains = 0
         self._marked = False
         self._record = Record()
         context.parts.append(lambda: self._record)
@@ -97,6 +97,7 @@ class ManualPair:
             if backlog.source.value(_CHANGES_SENT, changes) <= 3:  # the markers
                 raise UsageError("the backlog holds no replicated change")
             self._backlog = backlog
+            self._backlogs += 1
         finally:
             if not self._backlog:
                 backlog.drop_slot()
@@ -125,7 +126,8 @@ class ManualPair:
             sample,
             round=self._drains,
             machine=self._pool.machine.name,
-            variant=self._context.test.rpartition("::")[2],
+            variant=self._context.test.rpartition("::")[2]
+            + f", backlog {self._backlogs}" * (self._backlogs > 1),
         )
         self._record.samples.append(sample)
         self._record.measurements = {"drain": DrainTrial.facts}

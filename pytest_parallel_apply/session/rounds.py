@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ..errors import Error, Fault, UsageError
 from ..judging import pairing
 from ..measurements.base import Trial
+from ..postgres.machine import OtherWork
 from ..record import Arm, Attribution, Gate, Method, Metric, Record, Round, Sample, unique
 from ..report.reasons import NO_TIME
 from . import blame
@@ -82,10 +83,13 @@ class Rounds:
         order = sorted(set(arms))
         self._random.shuffle(order)
         trial.pool.say(f"round {number}")
+        other_work = OtherWork()
         if taken := self.attempt(lambda: trial.run_round(order, method, number)):
             self._count = number
-            machine = trial.pool.machine.name
-            self.samples += [replace(s, round=number, machine=machine) for s in taken]
+            machine, load = trial.pool.machine.name, other_work.cpus()
+            self.samples += [
+                replace(s, round=number, machine=machine, other_cpus=load) for s in taken
+            ]
 
     def of(self, arm: Arm, method: Method | None = "whole") -> list[Sample]:
         return [s for s in self.samples if s.arm == arm and method in (None, s.method)]

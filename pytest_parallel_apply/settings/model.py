@@ -1,4 +1,4 @@
-"""What the user asked for, read once into one typed object. docs/options.md has the meanings."""
+"""What the user asked for, read once into one typed object. docs/reference.md has the meanings."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -155,13 +155,12 @@ class Stream:
         return Recipe(together, self.profile), together.load(0)
 
     def split(self, culprit: str | None) -> list["Stream"]:
-        """After it broke: the culprit apart from the others, or else its halves."""
-        recipes, half = self.recipes, len(self.recipes) // 2
-        parts = [recipes[:half], recipes[half:]]
+        """After it broke: the culprit and what lies on either side, or else its halves."""
+        recipes, names = self.recipes, [recipe.name for recipe in self.recipes]
+        parts = [recipes[: len(names) // 2], recipes[len(names) // 2 :]]
         if culprit:
-            parts = [
-                tuple(r for r in recipes if (r.name == culprit) == apart) for apart in (True, False)
-            ]
+            place = names.index(culprit)
+            parts = [recipes[:place], recipes[place : place + 1], recipes[place + 1 :]]
         return [replace(self, recipes=part) for part in parts if part]
 
 

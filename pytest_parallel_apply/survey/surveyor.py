@@ -103,13 +103,18 @@ class Surveyor:
                 waiting += self._replace(turn, error, wanted)
         for instrument in (Instrument.DECODE, Instrument.APPLY):
             while self._program and not self.uncounted:
-                streams = [stream for stream in wanted if instrument in wanted[stream]]
+                streams = [s for s in wanted if instrument in wanted[s] and not self._is_lost(s)]
                 try:
                     self._count(streams, instrument, self._program)
                     break
                 except Error as error:
                     self._replace(streams, error, wanted)
         self._keep_unexplained_breaks()
+
+    def _is_lost(self, stream: Stream) -> bool:
+        """Whether it has broken every candidate, so that no count of it would be compared."""
+        broken = self.readings[stream.recipes[0].name].broken
+        return bool(broken) and stream.labels == (next(iter(self._builds)),)
 
     def _keep_unexplained_breaks(self) -> None:
         """A break is not undone because the parts of its stream got through."""

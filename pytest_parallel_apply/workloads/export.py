@@ -1,17 +1,22 @@
 """A workload as a folder of plain files, which we can run again, and others can follow."""
 
 import shlex
+import textwrap
 from pathlib import Path
 
+import jinja2
 import tomli_w
 
 from ..errors import UsageError
-from .folder import COUNT_VARIABLE
+from ..settings.parsing import printable
 from .recipe import Recipe
 from .tidy import tidy
 
-_ROWS = 200_000  # in the backlog that the instructions make
+SCRIPT = "repro.sh"
+USUAL_SETTINGS = {"autovacuum": "off", "fsync": "off", "shared_buffers": "256MB"}  # of SCRIPT
+_ROWS = 200_000  # in the backlog that SCRIPT makes
 _FEWEST = 8
+_MOST_CHARACTERS = 100_000  # in a record
 
 
 def files(recipe: Recipe) -> dict[str, str]:
@@ -33,10 +38,13 @@ def files(recipe: Recipe) -> dict[str, str]:
         "subscriber.sql": workload.subscriber(),
     }
     found = {
-        name: tidy(text, is_sql=name in sql)
+        name: tidy(text, is_sql=name in sql) if not recipe.needs.home else text
         for name, text in (sql | scripts).items()
         if text.strip()
     }
+    included = recipe.needs.included
+    named = "".join(t for n, t in (sql | dict(included)).items() if n != "workload.toml")
+    found |= {name: text for name, text in included.items() if Path(name).name in named}
     protocols = (o.partition("=")[2] for o in recipe.pgbench_options if o.startswith("--protocol="))
     options = {
         "description": recipe.description,
@@ -55,61 +63,61 @@ def files(recipe: Recipe) -> dict[str, str]:
     toml = tomli_w.dumps(
         {key: value for key, value in options.items() if value}, multiline_strings=True
     )
-    clients = portable.clients or recipe.clients
-    steps = _steps(recipe, found, weights, clients, str(options["protocol"]))
-    if local:
-        chosen = " ".join(f"-f {name}@{weight}" for name, weight in local.items())
-        steps += f'pgbench -n -c {recipe.subscriber_clients} -T 5 {chosen} "$SUB"\n'
-    return {**found, "workload.toml": toml, "README.txt": steps}
+    script = _script(recipe, found, weights, local, portable.clients or recipe.clients)
+    return {**found, "workload.toml": toml, SCRIPT: script}
 
 
-def _steps(
-    recipe: Recipe, present: dict[str, str], weights: dict[str, int], clients: int, protocol: str
+def attachments(recipe: Recipe) -> dict[str, dict[str, str]]:
+    """By its name, its files, if they are few enough for a mail and stand for it truly."""
+    portable = recipe.workload._pa_portable()
+    if not (recipe.scripts or portable.script):
+        return {}
+    if not portable.load and recipe.has_rows_for_each_transaction:
+        return {}
+    found = files(recipe)
+    small = sum(map(len, found.values())) <= _MOST_CHARACTERS
+    return {recipe.name: {printable(n): printable(t) for n, t in found.items()}} if small else {}
+
+
+def _script(
+    recipe: Recipe,
+    present: dict[str, str],
+    weights: dict[str, int],
+    local: dict[str, int],
+    clients: int,
 ) -> str:
-    """The same as a drain, by hand. It is also a shell script."""
-    each = max(1, max(_FEWEST, _ROWS // max(1, recipe.work)) // clients)
-    stop = "psql -X -q -v ON_ERROR_STOP=1"
-    pub, sub = f'{stop} -d "$PUB"', f'{stop} -d "$SUB"'
-    publications = ", ".join(recipe.publications) or "everything"
-    options = {"copy_data": "off", "enabled": "off", **recipe.subscription}
-    count = f" -v {COUNT_VARIABLE}={each * clients}" * (
-        COUNT_VARIABLE in present.get("load.sql", "")
+    """The same as a drain, with PostgreSQL's own programs alone."""
+
+    def chosen(scripts: dict[str, int]) -> list[str]:
+        return [*recipe.pgbench_options, *(f"-f{name}@{n}" for name, n in scripts.items())]
+
+    used = "".join(present.get(name, "") for name in weights)
+    by_build = "pa_build" in "".join(present.values())
+    variables = [shlex.quote(f"-v{name}={value}") for name, value in recipe.variables.items()]
+    variables += ['-v pa_build="$build"'] * by_build
+    names = ('"' + name.replace('"', '""') + '"' for name in ("repro", *recipe.publications))
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True, keep_trailing_newline=True
     )
-    variables = {"pa_first": 0, "pa_clients": clients, "pa_warm_up": 0, **recipe.variables}
-    used = "".join(present[name] for name in weights)
-    pgbench = [f"pgbench -n -c {clients} -t {each}", *[f"-M {protocol}"] * bool(protocol)]
-    pgbench += [
-        shlex.quote(f"-D{name}={value}") for name, value in variables.items() if f":{name}" in used
-    ]
-    pgbench += [shlex.quote(f"-f{name}@{weight}") for name, weight in weights.items()]
-    chosen = recipe.publisher_settings.items()
-    settings = [f'ALTER DATABASE :"DBNAME" SET {name} = {_literal(text)};' for name, text in chosen]
-    lines = [
-        "# PUB and SUB are connection strings for two empty databases, in two clusters.",
-        "# The publisher needs wal_level = logical.",
-        *["# Both need max_prepared_transactions = 128."] * ("PREPARE TRANSACTION" in used),
-        f"{pub} -f schema.sql",
-        f"{sub} -f schema.sql",
-        *[f"{pub}{count} -f load.sql", f"{sub}{count} -f load.sql"] * ("load.sql" in present),
-        *[f"{sub} -f subscriber.sql"] * ("subscriber.sql" in present),
-        *[f"{pub} -c 'CREATE PUBLICATION everything FOR ALL TABLES'"] * (not recipe.publications),
-        *[f"{pub} <<'END'", *settings, "END"] * bool(settings),
-        f"""{sub} -v pub="$PUB" <<'END'""",
-        f"CREATE SUBSCRIPTION s CONNECTION :'pub' PUBLICATION {publications}",
-        f"    WITH ({', '.join(f'{k} = {v}' for k, v in options.items())});",
-        "END",
-        "# Make the backlog.",
-        " \\\n    ".join([*pgbench, '"$PUB"']),
-        "# Apply it. That is done when confirmed_flush_lsn, in the publisher's",
-        "# pg_replication_slots, has passed the position that is printed.",
-        f"{pub} -At -c 'SELECT pg_current_wal_lsn()'",
-        f"{sub} -c 'ALTER SUBSCRIPTION s ENABLE'",
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+    return environment.get_template(f"{SCRIPT}.j2").render(
+        description=textwrap.wrap(f"{recipe.name}: {recipe.description}", 70),
+        files=present,
+        transactions=max(_FEWEST, _ROWS // max(1, recipe.work)),
+        clients=clients,
+        usual=[f"{name}={value}" for name, value in USUAL_SETTINGS.items()],
+        settings=[shlex.quote(f"{k}={v}") for k, v in recipe.publisher_settings.items()],
+        options=[shlex.quote(f"{k}={v}") for k, v in recipe.subscription.items()],
+        publications=recipe.publications,
+        names=shlex.quote(", ".join(names)),
+        by_build=by_build,
+        psql_variables="".join(f"{each} " for each in variables),
+        pgbench=shlex.join(
+            [*[f"-Dpa_clients={clients}"] * (":pa_clients" in used), *chosen(weights)]
+        ),
+        warms_up=":pa_warm_up" in used,
+        numbered=":pa_first" in used,
+        local=local and shlex.join([f"-c{recipe.subscriber_clients}", *chosen(local)]),
+    )
 
 
 def write(recipe: Recipe, folder: Path) -> list[str]:

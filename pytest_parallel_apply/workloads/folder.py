@@ -13,7 +13,7 @@ from ..errors import WorkloadError
 from ..settings.model import Profile
 from ..settings.parsing import nearest, printable
 from . import options
-from .base import Needs, Workload
+from .base import Needs, Portable, Workload
 
 MAX_FILE_BYTES = 64 << 20
 COUNT_VARIABLE = "pa_transactions"
@@ -124,6 +124,9 @@ class Folder(Workload):
         text = self._sql.get("load.sql", "")
         # On the first line, so that errors keep their line numbers.
         return f"\\set {COUNT_VARIABLE} {transactions} \\\\ " * (COUNT_VARIABLE in text) + text
+
+    def _pa_portable(self) -> Portable:
+        return Portable(load=self._sql.get("load.sql", ""))
 
     def subscriber(self) -> str:
         return self._sql.get("subscriber.sql", "")

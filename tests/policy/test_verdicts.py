@@ -145,7 +145,7 @@ def test_a_baseline_that_breaks_while_it_is_explained_is_reported(play):
 def test_a_patch_that_mends_a_break_is_called_that_first(play, pytester):
     play(breaking("    def test_it(pa_drain): assert_gates(pa_drain(on('a')))"), status=5)
     mail = (pytester.path / "out/mail.txt").read_text()
-    assert mail.startswith("b mends a failure of a in cell-w0")
+    assert mail.startswith("b mends a failure of a in cell")
 
 
 @pytest.mark.parametrize("builds", ["ab", "abc"])

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import psutil
@@ -103,6 +104,12 @@ def leftovers(beside_others, monkeypatch):
 def no_watch_for_gross_rounds(monkeypatch):
     """tests/policy covers that. Here it would only triple the rounds of each pass."""
     monkeypatch.setattr("pytest_parallel_apply.session.budget.WATCHED_ROUNDS", 0)
+
+
+@pytest.fixture
+def as_user():
+    """What subprocess needs to run a program that refuses root."""
+    return {"user": "nobody"} if os.geteuid() == 0 else {}
 
 
 @pytest.fixture

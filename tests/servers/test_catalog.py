@@ -104,12 +104,15 @@ def test_an_error_in_a_folder_says_what_to_do(run, folder):
 
 
 def test_the_starting_rows_are_loaded_once_for_all_recordings(run, folder, pytester):
-    counted = folder(load_sql="DO $$ BEGIN RAISE LOG 'loading'; END $$")
-    (sample,) = run(
-        "--pa-bin=pg18", counted, *ONCE, "--pa-drain-time=0.05", status=5
-    ).record.samples
-    assert sample.transactions > 300  # so it was recorded again after the trial backlog
-    assert (pytester.path / "out/logs/pg18-publisher.log").read_text().count("LOG:  loading") == 1
+    """A streamed backlog of several clients is recorded anew for each round of a comparison."""
+    many = "INSERT INTO t (n) SELECT generate_series(1, 1000);"
+    counted = folder(load_sql="DO $$ BEGIN RAISE LOG 'loading'; END $$", add_pgbench=many)
+    settings = ["--pa-set=logical_decoding_work_mem=64kB", "--pa-set=pub.log_statement=ddl"]
+    options = ["--pa-workers=0", "--pa-rounds=2", "--pa-transactions=8", "--pa-whole-drains"]
+    run("--pa-bin=a=pg18", "--pa-bin=b=pg18", counted, *settings, *options, status=5)
+    log = (pytester.path / "out/logs/a-publisher.log").read_text()
+    assert log.count('CREATE DATABASE "backlog') == 2
+    assert log.count("LOG:  loading") == 1
 
 
 @pytest.mark.soak

@@ -1,12 +1,13 @@
 """Composed workloads, wherever a workload's name goes."""
 
 import re
+import subprocess
 
 import pytest
 
 from pytest_parallel_apply.cli import main
 from pytest_parallel_apply.judging.differences import Side
-from pytest_parallel_apply.report import differences
+from pytest_parallel_apply.report import differences, findings
 from pytest_parallel_apply.workloads.composed import covering, naming
 from pytest_parallel_apply.workloads.composed.feature import EFFECTS
 
@@ -63,7 +64,7 @@ def test_a_finding_is_shrunk_and_told_once_with_its_command(run, plant):
     result = run(
         *BUILDS, "--pa-survey=only", f"--pa-workloads={names},wide+after_trigger", status=1
     )
-    (sentence,) = differences.sentences(result.record, Side.WORSE)
+    (sentence,) = [finding.text for finding in findings.summarised(result.record).findings]
     assert 'bad logs "WARNING: planted" in insert+row_filter+after_trigger' in sentence
     assert "inserts, under a row filter, with an AFTER trigger on the subscriber" in sentence
     assert "--pa-survey=only --pa-workloads=insert+row_filter+after_trigger" in said(result)
@@ -114,26 +115,14 @@ def test_the_oracle_live_load_and_the_life_cycle(run, pytester):
 
 
 @pytest.mark.soak
-def test_a_written_workload_runs_again_and_by_hand(run, pytester, pg18):
+def test_a_written_workload_runs_again_and_by_hand(run, open_folder, pg18, as_user):
     names = ["key_change+subscriber_partitioned+conflict+before_trigger", "bulk_delete3000"]
     for name in names:
-        assert main(["workloads", name, f"--out=out_{name}"]) == 0
-    pytester.makepyfile(f"""
-        import os, subprocess, time
-
-        def test_by_hand(pa_pair):
-            places = {{"PUB": pa_pair.publisher.conninfo, "SUB": pa_pair.subscriber.conninfo}}
-            env = {{"PATH": "{pg18}/bin:" + os.defpath, **places}}
-            subprocess.run(["sh", "-e", "README.txt"], cwd="out_{names[1]}", env=env, check=True)
-            deadline = time.monotonic() + 30
-            while pa_pair.subscriber.value("SELECT count(*) FROM readings"):
-                assert time.monotonic() < deadline
-                time.sleep(0.05)
-            pa_pair.subscriber.execute("DROP SUBSCRIPTION s")
-    """)
-    folders = [f"--pa-workloads=out_{name}" for name in names]
-    record = run("--pa-bin=pg18", "--pa-suite", *folders, *ONCE, status=5).record
-    assert record.tests[0].outcome == "passed"
+        assert main(["workloads", name, f"--out={open_folder / name}"]) == 0
+        script = ["sh", open_folder / name / "repro.sh", pg18 / "bin", "transactions=16"]
+        assert b"applied 16 transactions" in subprocess.check_output(script, cwd="/", **as_user)
+    folders = [f"--pa-workloads={open_folder / name}" for name in names]
+    record = run("--pa-bin=pg18", *folders, *ONCE, status=5).record
     assert [sample.transactions for sample in record.samples] == [8, 8]
 
 

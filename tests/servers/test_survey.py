@@ -80,7 +80,7 @@ def test_malloc_system_calls_and_work_are_found_by_counting(run, plant):
     }
     verdicts = {gate.metric: gate.verdict for gate in result.record.gates}
     assert verdicts == {"apply_instructions": "pass", "decode_instructions": "fail"}
-    assert all(f"most of the difference in {f}" in said(result) for f in ("getppid", "at_end"))
+    assert all(f"most of the difference is in {f}" in said(result) for f in ("getppid", "at_end"))
 
 
 @pytest.mark.usefixtures("no_valgrind")

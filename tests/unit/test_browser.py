@@ -26,7 +26,7 @@ def test_the_report_renders_with_no_error_and_no_request(saved, tmp_path, scheme
         page.on("pageerror", complaints.append)
         page.goto(path.as_uri())
         assert "Failed" in page.inner_text("h1")
-        assert page.locator("svg.chart").count() > 0
+        assert page.locator(".chart svg").count() > 0
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         background = page.evaluate("getComputedStyle(document.body).backgroundColor")
     assert (background == "rgb(255, 255, 255)") == (scheme == "light")

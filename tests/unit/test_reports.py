@@ -27,7 +27,16 @@ from pytest_parallel_apply.record import (
     loads,
 )
 from pytest_parallel_apply.record.merging import merged
-from pytest_parallel_apply.report import exports, failures, html, mail, markdown, tables, terminal
+from pytest_parallel_apply.report import (
+    exports,
+    failures,
+    html,
+    mail,
+    markdown,
+    numbers,
+    terminal,
+    timed,
+)
 from pytest_parallel_apply.report.figures import Figures
 
 GOLDEN = Path(__file__).parents[1] / "golden"
@@ -127,7 +136,7 @@ def test_warnings_reach_every_report(saved, render):
 
 @every_form
 def test_an_empty_record_is_not_green(render):
-    assert "Nothing was decided" in render(Record())
+    assert re.search("Nothing was (decided|compared)", render(Record()))
 
 
 @pytest.mark.parametrize("render", [markdown.render, html.render, EXPLAINED])
@@ -163,7 +172,7 @@ def test_mail_is_ascii_in_72_columns(saved, label):
 @given(st.lists(st.text(st.characters(min_codepoint=32, codec="utf-8"), max_size=150), max_size=4))
 def test_the_folded_command_is_the_same_to_a_shell(words):
     text = mail.render(Record(commands=[shlex.join(["printf", r"%s\0", "first", *words])]))
-    command = text.partition("To repeat:\n")[2]
+    command = text.partition(":\n")[2]
     assert max(map(len, command.splitlines())) <= 72
     printed = subprocess.run(["bash", "-c", command], capture_output=True, check=True).stdout
     assert printed.decode().split("\0")[1:-1] == words
@@ -188,10 +197,10 @@ def test_csv_has_every_sample(saved):
 def test_the_mail_opens_with_the_findings_and_has_its_tables_before_the_conditions(saved):
     text = mail.render(saved)
     opening = " ".join(text.partition("\n\n")[0].split())
-    assert re.match(r"v23 runs at 0.018x of pg18's serial apply in hot10-w4", opening)
-    assert "In the first, its leader slept" in opening
-    assert "v23-mended is 2.23x as fast as v23 in indepK10-w2" in opening
-    assert text.index("ratio ") < text.index("Conditions:")
+    assert re.match(r"v23 is slower than pg18's serial apply in hot10 with 4 workers", opening)
+    assert "0.018x the speed (interval 0.018-0.021). Its leader slept" in opening
+    answers = ["Good news: v23-mended is faster", "Ruled out", "interval\n", "Machine:", "pytest -"]
+    assert sorted(answers, key=text.index) == answers
 
 
 def test_a_noisy_run_says_so(saved):
@@ -218,9 +227,9 @@ def test_a_crash_leads_and_like_errors_are_told_once(saved):
         'test_oracle[mixed] broke: b is at fault: background worker "apply" was '
         "terminated by signal 11: Segmentation fault. test[0], test[1] and 3 more broke:"
     )
-    assert text.count("ERROR: no data left") == 1
-    assert "the same in test[1], test[2], test[3] and test[4]" in text
+    assert text.count("no data left") == 1
     assert "kept the rows" not in text
+    assert "the same in test[1], test[2], test[3] and test[4]" in failures.errors(saved)[1]
 
 
 def compared(ratios, started):
@@ -229,24 +238,24 @@ def compared(ratios, started):
         **cell, build="b", kind="regression", threshold=0.9, against_build="a", ratio=None,
         low=None, high=None, ratios=ratios, verdict="pass",
     )  # fmt: skip
-    samples = [
-        Sample(**cell, build=b, round=1, seconds=1, transactions=100 * started, started=started)
-        for b in "ab"
-    ]
+    cell |= {"round": 1, "seconds": 1, "started": started, "values": {"rate": 100 * started}}
+    samples = [Sample(**cell, build=b, transactions=100 * started) for b in "ab"]
     return judge(Record(gates=[gate], samples=samples))
 
 
 def test_a_large_but_unsure_ratio_is_not_called_no_change():
-    assert "No change in bulk-w0" in mail.render(compared([0.98, *[1.04] * 5], 1))
-    assert "No clear result in bulk-w0" in mail.render(compared([0.98, *[1.24] * 5], 1))
+    assert "a slowdown of over 2% in bulk" in mail.render(compared([0.98, *[1.04] * 5], 1))
+    assert "No clear result for speed in bulk (1.24x, interval 0.98-1.24)" in mail.render(
+        compared([0.98, *[1.24] * 5], 1)
+    )
 
 
 def test_a_cell_that_was_run_again_keeps_its_own_figures_however_it_is_merged():
     first, second = compared([1.0] * 6, 1), compared([1.5] * 6, 2)
     both = merged([first, second])
     text = " ".join(mail.render(both).split())
-    assert "bulk-w0 100 100 1.00x" in text
-    assert "bulk-w0 [2nd] 200 300 1.50x" in text
+    assert "bulk 100 100 1.00x" in text
+    assert "bulk [2nd] 200 300 1.50x" in text
     for parts in itertools.permutations([first, second, both]):
         assert sorted(gate.variant for gate in merged(parts).gates) == ["", "2nd"]
 
@@ -268,6 +277,7 @@ def seeded_record(seed):
                 round=n,
                 seconds=rng.uniform(5, 20) / base,
                 transactions=10,
+                values={"wal_bytes": 1},
             )
             for (b, w), n in itertools.product(arms.items(), range(3))
         ]
@@ -288,22 +298,20 @@ def test_a_rows_rates_give_its_ratio_and_every_report_has_the_same_figures(seed)
     record = seeded_record(seed)
     figures = Figures(record)
     texts = [
-        re.sub(r"<[^>]*>|[|\\]", " ", render(record)) for render in (*FORMS.values(), html.render)
+        re.sub(r"<[^>]*>|[|\\]", " ", render(record)) for render in (markdown.render, html.render)
     ]
     texts = [" ".join(text.split()) for text in texts]
-    rows = [(t.header[2], row) for t in tables.results(figures) for row in t.rows]
-    assert len(rows) == len(record.gates)
-    seen = {}
-    for build, (cell, before, after, ratio, *_) in rows:
+    brief = [" ".join(render(record).split()) for render in (terminal.render, mail.render)]
+    for gate in record.gates:
+        line = timed.line(figures.of_gate(gate), figures)
+        ratio = numbers.ratio(line.ratios[0])
         a, b, quotient = (
-            float(text.replace(",", "").rstrip("x")) for text in (before, after, ratio)
+            float(text.replace(",", "").rstrip("x")) for text in (line.before, line.after, ratio)
         )
         half_a_digit = 0.5 * 10.0 ** -len(ratio[:-1].partition(".")[2])
         assert abs(b / a - quotient) <= half_a_digit + 0.011 * quotient
-        assert all(f"{cell} {before} {after} {ratio}" in text for text in texts)
-        assert re.search(rf"{cell} {cell}: {ratio}", texts[-1])  # the chart
-        seen[build, cell] = before, after, ratio
-    for gate in record.gates:
-        before, after, ratio = seen[gate.build, gate.title]
-        pattern = f"at {ratio} of .*\n.* {before} txn/s, .* {after} txn/s"
+        row = f"{gate.workload} {gate.workers} {line.before} {line.after} {ratio}"
+        assert all(row in text for text in texts)
+        assert all(row in text or "Left out" in text for text in brief)
+        pattern = f"at {ratio} of .*\n.* {line.before} txn/s, .* {line.after} txn/s"
         assert re.search(pattern, failures.failure(gate, figures))

@@ -1,0 +1,157 @@
+"""Writes reference.md, beside this file, from the source."""
+
+from pathlib import Path
+
+from pytest_parallel_apply import record
+from pytest_parallel_apply.measurements import registry
+from pytest_parallel_apply.measurements.instructions import COUNTERS
+from pytest_parallel_apply.plugin.options import OPTIONS
+from pytest_parallel_apply.settings import model
+from pytest_parallel_apply.survey.facts import FACTS
+from pytest_parallel_apply.workloads import catalog
+from pytest_parallel_apply.workloads.composed.feature import EFFECTS, FEATURES
+
+PAGE = Path(__file__).with_suffix(".md")
+PROFILE_ROWS = {
+    "workloads": "Workloads",
+    "workers": "Workers",
+    "drain_seconds": "Seconds of a drain",
+    "tpcb_scale": "Scale of `tpcb`",
+    "sweeps_catalog": "The catalog gets workers",
+    "sync_workers": "Sync workers",
+    "sync_busy": "Busy inserts",
+    "sync_seconds": "Seconds until a sync is cut",
+    "live_seconds": "Seconds of live load",
+    "crashes": "Crashes",
+}
+PARTS = {
+    "The file": "Record",
+    "A build": "BuildFacts",
+    "A test": "Outcome",
+    "Each of the next three": "Cell",
+    "A gate": "Gate",
+    "A sample": "Sample",
+    "An attribution": "Attribution",
+    "A round": "Round",
+    "A role": "Role",
+    "A correctness check": "OracleRun",
+}
+
+
+def table(*rows):
+    header, *body = [[str(cell).replace("|", r"\|") for cell in row] for row in rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))
+
+
+def options():
+    rows = [(f"`{o.flag}{f'={o.metavar}' if o.metavar else ''}`", o.help) for o in OPTIONS]
+    return table(("Option", "Meaning"), *rows)
+
+
+def profiles():
+    def text(value):
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return ", ".join(map(str, value)) if isinstance(value, tuple) else value
+
+    rows = []
+    for key, title in PROFILE_ROWS.items():
+        values = [text(getattr(profile, key)) for profile in model.PROFILES.values()]
+        long = key == "workloads" and values[2] == values[1]
+        rows.append([title, *values[:2], "the same" if long else values[2]])
+    return table(("", *model.PROFILES), *rows)
+
+
+def workloads(kinds):
+    rows = [(f"`{kind._of_size(kind._usual_size).name}`", kind._feature) for kind in kinds]
+    return table(("Name", "Exercises"), *rows)
+
+
+def features():
+    axes = {}
+    for name, feature in FEATURES.items():
+        axis = EFFECTS[name].__module__.rpartition(".")[2]
+        axes.setdefault(axis, []).append(f"`{name}{'<N>' * bool(feature.size)}`")
+    return table(("Axis", "Features"), *((axis, ", ".join(names)) for axis, names in axes.items()))
+
+
+def metrics():
+    kinds = [kind for each in registry.modules().values() for kind in each] + [*COUNTERS.values()]
+    found = {}
+    for facts in (*(kind.facts for kind in kinds), FACTS):
+        for m in facts.metrics:
+            found.setdefault(
+                m.name, (f"`{m.name}`", facts.title, m.unit, f"{m.noise:g}" * (m.noise > 1e-4))
+            )
+    return table(("Metric", "Of", "Unit", "A smaller difference is none"), *found.values())
+
+
+def keys():
+    def names(kind):
+        inherited = () if kind is record.Cell else record.Cell.__struct_fields__
+        every = kind.__struct_fields__
+        own = [name for name in every if name not in inherited or not issubclass(kind, record.Cell)]
+        return ", ".join(f"`{name}`" for name in own)
+
+    rows = [(title, names(getattr(record, kind))) for title, kind in PARTS.items()]
+    return table(("Of", "Keys"), *rows)
+
+
+def text():
+    by_name = (*catalog.MAIL_KINDS, *catalog.WAITING_KINDS, *catalog.OTHER_KINDS)
+    return f"""# Reference
+
+This page is generated from the source, by `python docs/reference.py`.
+
+## Options
+
+Write options with `=`: after a space, pytest takes a path for its rootdir. Each has an ini twin,
+such as `pa_min_speedup`. The command line replaces the ini value, but adds to thresholds, settings
+and allowed messages. A LIST has commas, and a TIME is `90`, `90s`, `5m` or `1h`. A PATTERN is a
+glob on a cell or a workload, such as `indepK*-w4`; the last threshold that matches wins.
+
+{options()}
+
+## Profiles
+
+{profiles()}
+
+In `full`, the mails' workloads have the mails' sizes, whatever time that takes.
+
+## Workloads
+
+The number in a name is a size that you can change.
+
+{workloads(by_name)}
+
+### The catalog
+
+{workloads(catalog.CATALOG_KINDS)}
+
+### Features
+
+{features()}
+
+## Metrics
+
+"Apply" is the leader with its parallel workers, and "decode" is the walsender.
+
+{metrics()}
+
+## Keys of results.json
+
+{keys()}
+
+## Limits
+
+At most {model.MAX_BUILDS} builds, {model.MAX_WORKERS} workers, {model.MAX_CLIENTS} clients, \
+{model.MAX_CELLS:,} cells, {record.MAX_ROUNDS} rounds,
+{model.MAX_TRANSACTIONS:,} transactions, {model.MAX_TABLES:,} tables in a sync, and \
+{record.MAX_BYTES >> 20} MB of results.
+An error names any other limit. A run that needs more memory or disk than is free is refused, and a
+build may use a quarter of the memory.
+"""
+
+
+if __name__ == "__main__":
+    PAGE.write_text(text())

@@ -1,0 +1,91 @@
+"""How to see a finding again: with this plugin, and with PostgreSQL's programs alone."""
+
+import re
+import shlex
+from typing import NamedTuple
+
+from ..record import BuildFacts, Cell, unique
+from ..replication.pool import file_name
+from ..workloads.export import SCRIPT, USUAL_SETTINGS
+from . import commands, conditions
+from .change import Row
+from .figures import Figures
+from .finding import Finding
+from .findings import Summary
+
+_LIKE_A_DRAIN = ("drain", "survey", "instructions")
+_MOST_COMMANDS = 2
+_LONGER_THAN_SURVEYED = 10
+_PLAIN_NAME = re.compile(r"\w[\w@+. -]{0,200}")
+
+
+class Attachment(NamedTuple):
+    workload: str
+    folder: str  # in the output folder
+    files: dict[str, str]
+    commands: list[str]  # which run in that folder
+
+
+def with_pytest(summary: Summary) -> list[str]:
+    """For the first findings. A merged record has the options of its first run."""
+    cells = (each.cell for each in summary.findings if each.cell and each.cell.test)
+    given = summary.figures.record.commands[:1]
+    return unique(_command(each, cell) for cell in cells for each in given)[:_MOST_COMMANDS]
+
+
+def _command(command: str, cell: Cell) -> str:
+    if cell.test.startswith("pa/test_survey.py") and "+" in cell.workload:
+        return commands.surveying(command, cell.workload)
+    if cell.test.startswith("pa/test_follow_up.py"):
+        return commands.narrowed(command, f"--pa-workloads={cell.workload}", "--pa-workers=0")
+    return commands.of_one_test(command, cell.test)
+
+
+def attachment(summary: Summary) -> Attachment | None:
+    """The workload of the first finding that has one."""
+    record = summary.figures.record
+    for finding in summary.findings:
+        if cell := finding.cell:
+            names = Row.of(cell).title(), cell.workload
+            known = (each.get(n) for each in (record.attachments, record.sources) for n in names)
+            files = next(filter(None, known), {})
+            if files and all(map(_PLAIN_NAME.fullmatch, files)):
+                steps = _steps(finding, cell, summary.figures, files.get(SCRIPT, ""))
+                folder = f"attachments/{file_name(cell.workload.replace('+', '-'))}"
+                return Attachment(cell.workload, folder, files, steps)
+    return None
+
+
+def _steps(finding: Finding, cell: Cell, figures: Figures, script: str) -> list[str]:
+    """None where the script would not do what the run did."""
+    record = figures.record
+    arms = unique([*filter(None, [finding.against]), cell.arm])
+    builds = {build.label: build for build in record.builds if build.bindir}
+    special = record.delay is not None or record.force_streaming or cell.variant[:1].isalpha()
+    if not script or special or cell.family not in _LIKE_A_DRAIN:
+        return []
+    if any(label not in builds for label, _ in arms):
+        return []
+    size = figures.backlog(Row.of(cell)) * (1 if cell.family == "drain" else _LONGER_THAN_SURVEYED)
+    found = []
+    for label, workers in arms:
+        words = [f"workers={workers}"] * bool(workers) + _settings(builds[label])
+        words += [f"transactions={float(f'{size:.2g}'):.0f}"] * bool(size)
+        words += [f"build={label}"] * ("pa_build" in script)
+        if any("data_checksums" in word for word in words):  # only initdb takes it
+            return []
+        found.append(shlex.join(["sh", SCRIPT, builds[label].bindir, *words]))
+    return found
+
+
+def _settings(build: BuildFacts) -> list[str]:
+    """Those that the script does not have already."""
+    usual = USUAL_SETTINGS | conditions.UNREMARKABLE
+    nodes = {"pub": build.publisher_settings, "sub": build.subscriber_settings}
+    options = {"streaming": "parallel", "synchronous_commit": "off"}
+    return [
+        f"{node}.{name}={value}"
+        for node, chosen in nodes.items()
+        for name, value in ({"fsync": "on"} | chosen).items()
+        if usual.get(name) != value and name not in conditions.HOUSEKEEPING
+    ] + [f"with.{k}={v}" for k, v in build.subscription.items() if options.get(k) != v]

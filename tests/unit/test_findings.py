@@ -1,0 +1,255 @@
+"""What the reports say, and in which order, of made-up results."""
+
+import re
+
+import pytest
+
+from pytest_parallel_apply.judging.policy import judge
+from pytest_parallel_apply.measurements.drain import DrainTrial
+from pytest_parallel_apply.measurements.live.sync_commit import SyncCommitTrial
+from pytest_parallel_apply.record import (
+    Arm,
+    BuildFacts,
+    Gate,
+    Message,
+    Record,
+    Round,
+    Sample,
+    Standing,
+)
+from pytest_parallel_apply.record.merging import absorb, merged
+from pytest_parallel_apply.report import files, html, mail, markdown, survey_map, terminal
+from pytest_parallel_apply.report.change import Row
+from pytest_parallel_apply.report.figures import Figures
+from pytest_parallel_apply.report.findings import summarised
+from pytest_parallel_apply.survey.facts import FACTS
+
+every_form = pytest.mark.parametrize(
+    "render", [terminal.render, mail.render, markdown.render, html.render]
+)
+UNMEASURED = {"ratios": [], "ratio": None, "low": None, "high": None, "verdict": "pass"}
+JARGON = r"--pa-|\b(cells?|gates?|drains?|survey\w*|oracle|arms?|floor|rounds?|txn)\b|-w\d"
+
+
+def timed(name, ratios, workers=0, build="b", rate=1000, facts=DrainTrial.facts, **fields):
+    cell = {"workload": name, "workers": workers, "test": f"{name}-w{workers}"}
+    cell |= {"family": facts.family, "parameters": fields.pop("parameters", {})}
+    standing, more = fields.pop("standing", Standing.COUNTS), fields.pop("values", {})
+    samples = [
+        Sample(
+            **cell, build=label, round=n, seconds=fields.get("seconds", 0.3), transactions=300,
+            started=rate + n, worker_share=0.5,
+            values={facts.main: rate * ratio} | more.get(label, {}),
+            **{k: v for k, v in fields.items() if label == build and k != "seconds"},
+        )
+        for n, each in enumerate(ratios)
+        for label, ratio in (("a", 1), (build, each))
+    ]  # fmt: skip
+    gate = Gate(
+        **cell, **UNMEASURED, build=build, kind="regression", metric=facts.main, threshold=0.9,
+        against_build="a", against_workers=workers, whole=[Round(r, standing) for r in ratios],
+    )  # fmt: skip
+    return Record(samples=samples, gates=[gate], measurements={facts.family: facts})
+
+
+def counted(name, factor=1.0, warns=False):
+    cell = {"workload": name, "workers": 0, "test": name, "family": "survey"}
+    warning = Message(level="WARNING", text="left open", example="left open", count=9)
+    samples = [
+        Sample(
+            **cell, build=label, round=n, seconds=1, transactions=100,
+            values={"apply_instructions": 5e4 * each, "decode_leak": 0},
+            functions={"main": 5e4, f"in_{name[:4]}": 5e4 * (each - 1)},
+            messages=[warning] * (warns and label == "b"),
+        )
+        for n in (1, 2)
+        for label, each in (("a", 1), ("b", factor))
+    ]  # fmt: skip
+    gate = Gate(
+        **cell, **UNMEASURED, build="b", kind="regression", metric="apply_instructions",
+        threshold=0.9, against_build="a", whole=[Round(1 / factor)] * 2, agreement=0.005,
+    )  # fmt: skip
+    return Record(samples=samples, gates=[gate], measurements={"survey": FACTS})
+
+
+def run(*parts, builds="ab", **settings):
+    facts = [
+        BuildFacts(label=b, version="18", subscription={"streaming": "on"} | settings.get(b, {}))
+        for b in builds
+    ]
+    record = Record(builds=facts, commands=["pytest --pa-bin=a=pg18 --pa-bin=b=pg18"])
+    for part in parts:
+        absorb(record, part)
+        record.workloads[part.samples[0].workload] = "Some transactions, described at length. " * 2
+    return judge(record)
+
+
+def said(record, render=mail.render):
+    return " ".join(render(record).split())
+
+
+SAME = [0.99, 1.01] * 4
+A_LITTLE_SLOWER = [0.905, 0.91, 0.91, 0.91, 0.91, 0.92, 0.98, 0.99]
+
+
+@every_form
+def test_a_slowdown_within_the_tolerance_is_the_news(render):
+    record = run(timed("hot", A_LITTLE_SLOWER), counted("hot", 1.08))
+    assert summarised(record).headline.startswith("Slower, within the tolerance")
+    text = said(record, render)
+    slower = text.index("b is slower than a in hot: 0.91x the speed (interval 0.91-0.99), within")
+    assert slower < text.index("8.0% more instructions")
+
+
+def test_more_instructions_alone_are_in_the_heading_too():
+    assert summarised(run(counted("hot", 1.05))).headline.startswith("More instructions, within")
+    assert summarised(run(counted("hot"), timed("hot", SAME))).headline.startswith("Passed (")
+
+
+def test_among_many_tests_one_that_leans_by_chance_is_only_a_doubt():
+    leaning = timed("odd", [0.95, 0.96, 0.96, 0.96, 0.98, 0.99])
+    assert summarised(run(leaning)).worse
+    many = run(leaning, *(timed(f"w{n}", SAME) for n in range(20)))
+    assert not summarised(many).worse
+    assert "No clear result for speed in odd (0.96x, interval 0.95-0.99)" in said(many)
+
+
+@every_form
+def test_only_what_was_ruled_out_is_said(render):
+    text = said(run(timed("hot", [0.92, 1, 1.01, 1.02, 1.05, 1.17])), render)
+    assert "Ruled out: a slowdown of over 8% in hot." in text
+    assert not re.search("No change|No cost", text)
+
+
+def test_a_workload_that_only_the_baseline_ran_rules_nothing_out():
+    lost = counted("lost")
+    lost.samples, lost.gates = [s for s in lost.samples if s.build == "a"], []
+    assert "a new warning or a rise of 1% in CPU instructions in 1 workload" in said(
+        run(lost, counted("hot"))
+    )
+
+
+def crowded_run():
+    parts = [counted(f"{n:04}+rows+wide+toast", 1.02 + n / 100, warns=n == 7) for n in range(40)]
+    parts += [counted(f"b{n:03}", 0.9 - n / 100) for n in range(10)]
+    parts += [timed(f"hot{n}", [0.5 + n / 100] * 12, 4) for n in range(20)]
+    return run(*parts, timed("gains", [2.0] * 8), timed("quiet", SAME))
+
+
+def test_a_run_with_many_findings_fits_and_loses_none_in_silence():
+    record = crowded_run()
+    summary = summarised(record)
+    assert [f.text[:9] for f in summary.findings[:2]] == ['b logs "W', "b is slow"]
+    for text, most in ((terminal.render(record, 80), 38), (mail.render(record), 60)):
+        assert len(text.splitlines()) <= most
+        assert re.search(r"Worse in \d+ more ways, of which \d+ fail", " ".join(text.split()))
+        assert "Good news: b is faster than a in gains" in text
+    assert all(finding.subject for finding in summary.findings)
+    assert html.render(record).count("more instructions than") >= 40
+
+
+def test_the_mail_has_no_word_of_ours_and_explains_each_workload():
+    text = mail.render(crowded_run()).partition("The whole run")[0]
+    assert not re.search(JARGON, text)
+    rows = re.findall(r"^  (hot\d+) +4 ", text, re.MULTILINE)
+    assert rows
+    assert all(f"\n{name}: Some transactions" in text for name in rows)
+
+
+def test_the_mail_keeps_its_intervals_and_the_settings_that_readers_ask_for():
+    text = said(run(timed("x" * 40, [0.5] * 12, 4, rate=1_234_567)))
+    assert "1,230,000 617,000 0.50x 0.50-0.50" in text
+    assert "fsync=on" in text
+
+
+def test_a_long_word_of_a_command_is_parted_only_at_its_joints():
+    name = "+".join(["subscriber_partitioned"] * 5)
+    lines = mail.render(Record(commands=[f"pytest --pa-workloads={name}"])).splitlines()
+    assert [line[-2:] for line in lines[-3:-1]] == ["+\\", "+\\"]
+
+
+def test_a_sweep_is_in_the_order_of_its_sizes():
+    sizes = [1, 10, 100, 1000, 10000]
+    parts = [timed(f"indepK{k}", [0.8 - k % 7 / 20] * 12, parameters={"K": k}) for k in sizes]
+    for render in (terminal.render, mail.render):
+        rows = re.findall(r"^  indepK(\d+) ", render(run(*parts[::-1])), re.MULTILINE)
+        assert rows == list(map(str, sizes))
+
+
+def test_no_finding_rests_on_suspended_workers():
+    suspended = timed("big", [3.0] * 8, 4, standing=Standing.NO_PASS, remark="suspended")
+    summary = summarised(run(suspended, timed("hot", [1.5] * 8, 4)))
+    assert [finding.cell.workload for finding in summary.findings] == ["hot"]
+    assert "b suspended parallel apply in big with 4 workers" in summary.ruled_out[0]
+
+
+@pytest.mark.parametrize("streamed", [0, 900])
+def test_a_setting_that_had_no_chance_to_matter(streamed):
+    values = {"a": {"stream_bytes": streamed}, "b": {"stream_bytes": 0}}
+    text = said(run(timed("hot", SAME, values=values), b={"streaming": "off"}))
+    assert ("streaming, which had no chance to matter" in text) == (not streamed)
+
+
+def test_other_work_on_the_machine_is_among_the_conditions():
+    assert "Other work took 1.5 CPUs" in said(run(timed("hot", SAME, other_cpus=1.5)))
+    assert "kept 1.5 CPUs busy" in said(run(timed("hot", SAME, other_cpus=1.5)), terminal.render)
+    assert "CPUs busy" not in said(run(timed("hot", SAME, other_cpus=0.02)), terminal.render)
+
+
+def test_only_a_figure_from_cut_runs_is_marked():
+    part = timed("hot", [0.1] * 8, cut=True)
+    part.samples[0].cut = True  # one slow round of the baseline
+    assert "hot 1,000 100* 0.10x" in said(run(part))
+
+
+def test_a_merge_of_other_sets_of_builds_keeps_each_runs_figures():
+    first = run(timed("hot", [0.5] * 12))
+    second = run(timed("hot", [2.0] * 8, build="c", rate=3000), builds="ac")
+    text = said(merged([first, second]))
+    assert "hot 1,000 500 0.50x" in text
+    assert "hot [2nd] 3,000 6,000 2.00x" in text
+
+
+def test_the_first_releases_file_keeps_the_figures_that_it_measured(saved):
+    """As that release printed them."""
+    figures = Figures(judge(saved))
+    rates = [figures.value(Row("drain", "hot10", ""), Arm("v23", w)) for w in (0, 4)]
+    assert [round(rate, -1) for rate in rates] == [pytest.approx(76_600, abs=50), 1430]
+    assert "The second figure is the first times" not in said(saved)
+    assert "The second figure is the first times" in said(run(timed("hot", SAME)))
+
+
+def test_commit_latency_is_no_finding():
+    values = {"a": {"commit_latency": 1}, "b": {"commit_latency": 2}}
+    record = run(timed("hot", SAME, facts=SyncCommitTrial.facts, values=values))
+    assert not summarised(record).findings
+    assert "commit latency" in html.render(record)
+
+
+@pytest.mark.parametrize("seconds", [0.3, 3])
+def test_only_a_long_drain_gets_a_chart(seconds):
+    page = html.render(run(timed("hot", SAME, seconds=seconds, course=[900, 1000, 1100])))
+    assert ("Apply over time" in page) == (seconds > 1)
+
+
+def test_the_map_shows_where_two_features_meet():
+    record = run(
+        counted("insert+toast+binary", warns=True),
+        counted("update+toast"),
+        counted("update+binary", 1.02),
+    )
+    (found,) = survey_map.maps(record)
+    states = {pair: square.state.name for pair, square in found.squares.items()}
+    assert states["toast", "binary"] == "FAULT"
+    assert (states["toast", "toast"], states["binary", "binary"]) == ("SAME", "SLIGHT")
+    assert ("insert", "update") not in states
+
+
+@pytest.mark.parametrize("name", ["schema.sql", "../schema.sql"])
+def test_only_plain_names_are_attached(tmp_path, name):
+    record = run(timed("hot", [0.5] * 12))
+    record.attachments = {"hot": {name: "CREATE TABLE t ()"}}
+    files.write_reports(record, tmp_path)
+    written = [path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.sql")]
+    assert written == ["attachments/hot/schema.sql"] * (name == "schema.sql")
+    assert ("is attached" in said(record)) == bool(written)
