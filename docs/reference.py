@@ -107,8 +107,9 @@ This page is generated from the source, by `python docs/reference.py`.
 
 Write options with `=`: after a space, pytest takes a path for its rootdir. Each has an ini twin,
 such as `pa_min_speedup`. The command line replaces the ini value, but adds to thresholds, settings
-and allowed messages. A LIST has commas, and a TIME is `90`, `90s`, `5m` or `1h`. A PATTERN is a
-glob on a cell or a workload, such as `indepK*-w4`; the last threshold that matches wins.
+and allowed messages. Paths in an ini file start from it, and `[tool.pytest]` takes lists.
+A LIST has commas, and a TIME is `90`, `90s`, `5m` or `1h`. A PATTERN is a glob on
+ a cell or a workload, such as `indepK*-w4`; the last threshold that matches wins.
 
 {options()}
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from .model import Cell, Record, Sample
+from .model import Arm, Cell, Record, Sample
 
 _NUMBER = re.compile(r"(^|, )\d+(st|nd|rd|th)$")
 C = TypeVar("C", bound=Cell)
@@ -18,14 +18,12 @@ class _Run(NamedTuple):
     """What one run measured of one workload."""
 
     starts: frozenset[tuple[float, float]]  # and seconds, which tell it from any other run
-    tests: frozenset[str]
-    builds: frozenset[str]
+    arms: frozenset[Arm]
 
     def goes_with(self, other: "_Run", compared: bool) -> bool:
-        """Whether one run could have measured both."""
-        if self.builds == other.builds:
-            return not self.tests & other.tests
-        return not compared and not self.builds & other.builds
+        """Whether they can share a row, and each keep its figures."""
+        own, theirs = ({arm.build for arm in run.arms} for run in (self, other))
+        return not self.arms & other.arms and (own == theirs or not compared)
 
 
 def _part(cell: Cell) -> _Part:
@@ -44,9 +42,8 @@ def numbered(records: Sequence[Record]) -> list[Record]:
         variants = {}
         for (family, workload, variant), samples in parts.items():
             plain = _NUMBER.sub("", variant)
-            tests, builds = zip(*((s.test, s.build) for s in samples), strict=True)
             starts = frozenset((s.started, s.seconds) for s in samples)
-            run = _Run(starts, frozenset(tests), frozenset(builds))
+            run = _Run(starts, frozenset(s.arm for s in samples))
             number = _place(run, known[family, workload, plain], compared) + 1
             tag = _ordinal(number) * (number > 1)
             variants[family, workload, variant] = ", ".join(filter(None, [plain, tag]))

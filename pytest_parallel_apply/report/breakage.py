@@ -2,11 +2,15 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 
-from ..record import Break, Cause, Outcome, Record, unique
+from ..record import Break, Cause, Cell, Outcome, Record, unique
 from . import numbers, reasons, wording
 from .finding import Finding, Gravity
 
+_MOST_OF_THE_BASELINE = 2
+_BUILT_IN = re.compile(r"pa/test_\w+\.py::test_\w+\[(.*)]")
+_BLAMED = re.compile(r"the (?:candidate|build) (.+?) is at fault: ")
 _CRASH = re.compile(r"(?:LOG:  )(.*?)(?: \(PID \d+\))( was terminated by signal.*)|(TRAP: .*)")
 
 
@@ -61,38 +65,78 @@ def _mended(broken: Break) -> str:
     )
 
 
-def _broke(tests: list[Outcome], record: Record) -> Finding:
+def _cell(tests: list[Outcome], record: Record) -> Cell | None:
+    """Of the plainest workload. A built-in test that has no gate names its own."""
     ids = {test.test for test in tests}
     gates = [gate for gate in record.gates if gate.test in ids and gate.blocked]
     gates.sort(key=lambda gate: (gate.obstacle != Cause.BUILD_BROKE, len(gate.workload)))
-    places = unique(wording.place(gate.workload, gate.workers) for gate in gates)
-    if not gates:
-        text = f"{names(tests, 3)} broke: {gist(tests[0].message)}"
-        return Finding(text, Gravity.BREAK, fails=True, subject="errors")
-    cell = gates[0]
-    what = gist(next(test.message for test in tests if test.test == cell.test))
-    text = f"In {places[0]}, {what}"
-    if cell.obstacle == Cause.BUILD_BROKE and cell.against_build not in ("", cell.detail):
-        what = what.partition(" at fault: ")[2].removeprefix("replication failed: ") or what
-        text = f"{cell.detail} fails in {places[0]}, and {cell.against_build} does not: {what}"
-    text += f" The same happens in {numbers.counted(len(places) - 1, 'more test')}." * (
-        len(places) > 1
+    named, blamed = _BUILT_IN.fullmatch(tests[0].test), _BLAMED.match(tests[0].message)
+    if gates or not (named and blamed):
+        return next(iter(gates), None)
+    return Cell(build=blamed[1], workload=named[1], workers=0, test=tests[0].test)
+
+
+def _error(tests: list[Outcome]) -> str:
+    what = gist(tests[0].message).partition(" at fault: ")[2]
+    return re.sub(r"^replication failed( in \w+)?: ", "", what)
+
+
+def _broke(causes: list[list[Outcome]], record: Record) -> Finding:
+    """`causes` are all of one build's, or else there is one."""
+    tests, *others = causes
+    found = Finding("", Gravity.BREAK, fails=True, subject="errors")
+    if not (cell := _cell(tests, record)):
+        return replace(found, text=f"{names(tests, 3)} broke: {gist(tests[0].message)}")
+    where = wording.place(cell.workload, cell.workers)
+    told = [f"In {where}, {gist(tests[0].message)}"]
+    against = record.reference(build := _culprit(tests))
+    if build:
+        unlike = f", and {against} does not" * bool(against)
+        told = [f"{build} fails in {where}{unlike}: {_error(tests)}"]
+    told += [f"The same happens in {numbers.counted(len(tests) - 1, 'more test')}."] * bool(
+        tests[1:]
     )
-    return Finding(
-        text, Gravity.BREAK, fails=True, subject="errors", cell=cell, against=cell.reference
-    )
+    if others:
+        common, *rest = sorted(others, key=len, reverse=True)
+        more = f", and with other errors in {sum(map(len, rest))} more" * bool(rest)
+        count = numbers.counted(len(common), "test")
+        told.append(f'It also fails with "{_error(common)[:-1]}" in {count}{more}.')
+    arm = (against, cell.workers) if against else None
+    return replace(found, text=" ".join(told), cell=cell.moved_to(build or cell.build), against=arm)
+
+
+def _culprit(tests: list[Outcome]) -> str:
+    blamed = _BLAMED.match(tests[0].message)
+    return blamed[1] if blamed and tests[0].fault == "candidate" else ""
 
 
 def findings(record: Record) -> list[Finding]:
-    found = [_broke(tests, record) for tests in by_cause(record)]
-    texts = [
+    groups: dict[object, list[list[Outcome]]] = defaultdict(list)
+    for tests in by_cause(record):
+        groups[_culprit(tests) or id(tests)].append(tests)
+    found = [_broke(causes, record) for causes in groups.values()]
+    texts = _diverged(record, baseline=False)
+    return found + [Finding(t, Gravity.BREAK, fails=True, subject="correctness") for t in texts]
+
+
+def _diverged(record: Record, baseline: bool) -> list[str]:
+    return [
         f"{run.build} fails the correctness check {run.scenario}: {gist(reasons.of_oracle(run))}"
         for run in record.oracles
-        if run.verdict == "fail"
+        if run.verdict == "fail" and (run.build == record.baseline) == baseline
     ]
-    found += [Finding(t, Gravity.BREAK, fails=True, subject="correctness") for t in texts]
-    causes = {gist(broken.message): broken for broken in reversed(of_the_baseline(record))}
-    return found + [
-        Finding(_mended(broken), Gravity.BREAK, fails=True, subject="errors")
-        for broken in reversed(causes.values())
-    ]
+
+
+def of_the_baseline_in_words(record: Record) -> list[str]:
+    """No patch is the worse for these."""
+    causes: dict[str, list[Break]] = defaultdict(list)
+    for broken in of_the_baseline(record):
+        causes[re.sub(r"\d+", "", gist(broken.message))].append(broken)
+    told = [
+        _mended(first)
+        + f" The same holds in {numbers.counted(len(rest), 'more test')}." * bool(rest)
+        for first, *rest in causes.values()
+    ] + _diverged(record, baseline=True)
+    more = len(told) - _MOST_OF_THE_BASELINE
+    others = [f"The baseline fails in {numbers.counted(more, 'more way')}."] * (more > 0)
+    return told[:_MOST_OF_THE_BASELINE] + others

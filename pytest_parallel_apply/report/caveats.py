@@ -149,10 +149,13 @@ def for_outsiders(record: Record) -> list[str]:
     return [f"{note[0].upper()}{note[1:]}." for note in notes]
 
 
+def essential(record: Record) -> list[str]:
+    return _conditions(record) + _thresholds(record) + _missing(record)
+
+
 def caveats(record: Record, brief: bool = False) -> list[str]:
     """`brief` leaves out what holds of every survey, and what the findings have said."""
-    notes = _conditions(record) + _thresholds(record) + _missing(record)
-    notes += differences.shared(record, brief)
+    notes = essential(record) + differences.shared(record, brief)
     if spared := sum(test.cause == Cause.CLEARED for test in record.tests):
         notes.append(
             f"{numbers.counted(spared, 'test')} cleared by counts and not timed"

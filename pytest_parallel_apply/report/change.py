@@ -8,6 +8,7 @@ from ..judging.signtest import GROSS_FACTOR
 from ..record import Arm, Cell, Gate, Metric, Round
 
 _NOTABLE = 1.03  # the least timed difference that is named
+_LARGE = 1.06  # if gated, it is named as soon as its interval excludes 1
 _NOTABLE_UNASKED = 1.08
 _NOTABLE_UNSURE = 1.1
 _SURE_ROUNDS = 5
@@ -72,7 +73,9 @@ class Change:
         if not self.gate and not self.metric.agreement:  # there are many, and nobody asked
             bar = max(bar, _NOTABLE_UNASKED)
         beyond = self.size > math.log(bar) and (low > 1 or high < 1)
-        return low > bar or high < 1 / bar or (beyond and self._chance * self.among < _CHANCE)
+        large = bool(self.gate) and self.size > math.log(_LARGE)
+        sure = large or self._chance * self.among < _CHANCE
+        return low > bar or high < 1 / bar or (beyond and sure)
 
     @property
     def _chance(self) -> float:
@@ -80,6 +83,18 @@ class Change:
         count = len(self.rounds)
         agreeing = sum((r.ratio > 1) == (self.ratio > 1) for r in self.rounds)
         return sum(math.comb(count, n) for n in range(agreeing, count + 1)) / 2.0**count
+
+    @property
+    def fails_otherwise(self) -> bool:
+        """Whether its gate failed though it is not plainly worse, as below a floor of 2."""
+        gate = self.gate
+        return bool(gate and gate.verdict == "fail" and self.ratio >= min(1, gate.threshold))
+
+    @property
+    def passed_by(self) -> str:
+        if not self.gate or self.gate.verdict != "pass" or not self.gate.threshold:
+            return ""
+        return "floor" if self.gate.by_floor else "tolerance"
 
     @property
     def is_idle(self) -> bool:

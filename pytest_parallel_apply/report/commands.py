@@ -2,7 +2,13 @@
 
 import shlex
 
-_CHOOSING = ("--pa-workloads=", "--pa-workers=", "--pa-survey=", "--pa-min-reach=")
+_CHOOSING = (
+    "--pa-workloads=",
+    "--pa-workers=",
+    "--pa-survey=",
+    "--pa-min-reach=",
+    "--pa-time-budget=",
+)
 
 
 def _words(command: str) -> list[str]:

@@ -25,7 +25,7 @@ HOUSEKEEPING = (
     "wal_sender_timeout",
 )
 _MOST_LIMITS = 5
-UNREMARKABLE = {"data_checksums": "off", "jit": "off"}
+UNREMARKABLE = {"data_checksums": "off"}
 
 
 def sections(figures: Figures) -> dict[str, list[str]]:
@@ -40,7 +40,7 @@ def sections(figures: Figures) -> dict[str, list[str]]:
     return {title: texts for title, texts in found.items() if texts}
 
 
-def in_brief(figures: Figures, with_ratios: bool) -> list[str]:
+def in_brief(figures: Figures, with_ratios: bool) -> str:
     """Less the settings that only make room, and the options that the builds share."""
     record = figures.record
     found = {
@@ -49,7 +49,7 @@ def in_brief(figures: Figures, with_ratios: bool) -> list[str]:
         "Settings": "; ".join(_settings(record, brief=True)),
         "Method": _method_in_brief(figures, with_ratios),
     }
-    return [f"{title}: {text}" for title, text in found.items() if text]
+    return " ".join(f"{title}: {text.rstrip('.')}." for title, text in found.items() if text)
 
 
 def other_work(record: Record) -> float | None:
@@ -174,7 +174,7 @@ def _derived(record: Record) -> str:
 def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
     record, told = figures.record, []
     if any(sample.family == "drain" for sample in record.samples):
-        told.append("I timed the subscriber as it applied transactions committed beforehand.")
+        told.append("I timed the subscriber as it applied a backlog.")
     told += [
         figures.facts[family].method
         for family in figures.families
@@ -182,14 +182,10 @@ def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
     ]
     if rounds := _rounds(record):
         few = " (under 6 runs, their range)" * (int(rounds.split()[0]) < 6)
-        derived = _derived(record) * with_ratios
         told.append(f"A ratio is the median of {rounds} paired runs, with a 90% interval{few}.")
-        told[-1] += derived
-    if any(s.workers and figures.facts[s.family].parallel_apply for s in record.samples):
-        told.append("Workers are max_parallel_apply_workers_per_subscription." * with_ratios)
-    if figures.was_surveyed:
-        told.append("Valgrind counted the instructions." * (not record.uncounted))
-        told.append("Each count that differs was confirmed by a second run." * with_ratios)
+        told[-1] += _derived(record) * with_ratios
+    if figures.was_surveyed and with_ratios:
+        told.append("Each count in the text was confirmed by a second run.")
     return " ".join(filter(None, told))
 
 

@@ -9,7 +9,7 @@ from ..judging.differences import Difference, Side, Symptom
 from ..record import MALLOC, Arm, Record, Sample, unique
 from . import numbers, timed, wording
 from .change import Row
-from .figures import Figures
+from .figures import Figures, severity
 from .finding import Finding, Gravity, Line
 from .table import Table
 
@@ -56,7 +56,7 @@ def _told(group: list[Difference], companions: list[list[Difference]], figures: 
     drain = row._replace(family="drain")
     if drain in figures.rows("drain") and (speed := figures.change(drain, arm)):
         lines.insert(1, timed.line(speed, figures))
-    gate = metric and next(iter(figures.gates(row, arm, metric)), None)
+    gate = min(figures.gates(row, arm, metric), key=severity, default=None) if metric else None
     counted = first.symptom == Symptom.INSTRUCTIONS
     change = figures.of_gate(gate) if gate and counted else None
     within = first.side == Side.WORSE and gate and gate.verdict == "pass" and counted
@@ -72,6 +72,7 @@ def _told(group: list[Difference], companions: list[list[Difference]], figures: 
         against=Arm(first.against, arm.workers) if first.against else None,
         lines=lines,
         functions=[(f, new - old) for f, old, new in figures.functions(change)] if change else [],
+        passed_by=change.passed_by if change else "",
         describes=first.is_shrunk,
     )
 
@@ -79,7 +80,7 @@ def _told(group: list[Difference], companions: list[list[Difference]], figures: 
 def _line(d: Difference, figures: Figures) -> Line:
     row, arm = Row.of(d.cell), d.cell.arm
     metric = figures.record.facts(row.family).metric(d.metric)
-    gate = metric and next(iter(figures.gates(row, arm, metric)), None)
+    gate = min(figures.gates(row, arm, metric), key=severity, default=None) if metric else None
     change = figures.of_gate(gate) if gate and not d.name else None
     verdict = "FAIL" * (d.is_fault and d.confirmed)
     if change:
@@ -87,6 +88,8 @@ def _line(d: Difference, figures: Figures) -> Line:
         return replace(found, side=d.side, verdict=verdict or found.verdict)
     measure = wording.in_full(f"{metric.title}, {metric.unit}") if metric else ""
     before, after = numbers.figure(d.before), numbers.figure(d.after)
+    if d.symptom == Symptom.LEAK:
+        measure = measure.replace(",", f" ({d.name.strip('()')}),", 1)
     if d.message:
         measure, before, after = "times that it is logged", f"{d.before:,.0f}", f"{d.after:,.0f}"
     ratios = (d.after / d.before if d.before and d.after else None), None, None
@@ -129,7 +132,8 @@ def _companions(groups: list[list[Difference]]) -> str:
         return _WHAT.get(kind) or _WHAT.get(d.metric) or _OTHERS[d.symptom]
 
     names = unique(what(group[0]) for group in groups)
-    return f" In such workloads the builds also differ in {numbers.listed(names)}." * bool(names)
+    told = f" In such workloads the builds also differ in {numbers.listed(names)}."
+    return told * bool(names)
 
 
 def _is_smaller(difference: Difference) -> bool:
@@ -159,10 +163,13 @@ def _finding(d: Difference, allowed: str) -> str:
     mostly = f"; most of the difference is in {causes}" * bool(causes)
     if d.symptom == Symptom.INSTRUCTIONS:
         share = f"{abs(d.after / d.before - 1):.1%} {'more' if d.after > d.before else 'fewer'}"
-        return f"{who} runs {share} instructions than {d.against}'s in {where}{allowed}{mostly}"
+        amount = f"{share} instructions than"
+        if d.after >= 2 * d.before:
+            amount = f"{numbers.change(d.after / d.before)} the instructions of"
+        return f"{who} runs {amount} {d.against}'s in {where}{allowed}{mostly}"
     subject = f"{who} makes" if what == "syscalls" else f"{build} has"
     return (
-        f"{subject} {after} {_WHAT.get(what) or _WHAT[d.metric]} a transaction in {where}, against "
+        f"{subject} {after} {_WHAT.get(what) or _WHAT[d.metric]} per transaction in {where}, against "
         f"{d.against}'s {before}{mostly}"
     )
 

@@ -1,10 +1,12 @@
 """The output folder."""
 
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from ..errors import RecordError
 from ..record import Record, dumps, load, write_atomically
+from ..workloads.export import SCRIPT
 from . import exports, findings, html, mail, markdown, reasons, repeating
 
 _REPORTS = {
@@ -25,10 +27,19 @@ def write_reports(record: Record, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, render in _REPORTS.items():
         write_atomically(folder / name, render(record).encode())
+    _remove_attachments(folder)
     if found := repeating.attachment(findings.summarised(record)):
         (folder / found.folder).mkdir(parents=True, exist_ok=True)
-        for name, text in found.files.items():
+        for name, text in sorted(found.files.items(), key=lambda file: file[0] == SCRIPT):
             write_atomically(folder / found.folder / name, text.encode())
+
+
+def _remove_attachments(folder: Path) -> None:
+    """The script was written last, so a folder with a later file has become the user's."""
+    for script in folder.glob(f"attachments/*/{SCRIPT}"):
+        times = (path.lstat().st_mtime_ns for path in script.parent.iterdir())
+        if max(times) <= script.lstat().st_mtime_ns:
+            shutil.rmtree(script.parent)
 
 
 def remove_reports(folder: Path) -> None:

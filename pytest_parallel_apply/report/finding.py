@@ -13,8 +13,8 @@ class Gravity(IntEnum):
     BREAK = auto()
     MESSAGE = auto()
     LEAK = auto()
-    MEMORY = auto()
     SPEED = auto()
+    MEMORY = auto()
     INSTRUCTIONS = auto()
     COST = auto()
 
@@ -45,7 +45,8 @@ class Finding:
     size: float = 0.0  # the logarithm of a ratio
     subject: str = ""  # what it is about, in a few words
     cell: Cell | None = None  # where it shows best
-    against: tuple[str, int] | None = None  # the build and the workers that show the difference
+    against: tuple[str, int] | None = None  # the build and the workers that it is held against
     lines: list[Line] = field(default_factory=list)  # the one of `cell` first
     functions: list[tuple[str, float]] = field(default_factory=list)  # instructions gained
+    passed_by: str = ""  # "tolerance" or "floor", if it passed a gate with one
     describes: bool = False  # whether `text` says what the workload of `cell` is

@@ -1,34 +1,61 @@
 """The one ranked list of findings, and the summary that every report draws from it."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from ..judging import status
+from ..judging.signtest import GROSS_FACTOR
 from ..record import Record, unique
 from . import breakage, caveats, differences, limits, numbers, reach, ruled_out, timed, wording
 from .figures import Figures
 from .finding import Finding, Gravity, Line
 
 _FEW = 12  # comparisons; a run with no more than that shows them all
-_LINES_EACH = 2
+_MOST_FINDINGS = 12  # in a form that has to fit
 
 
 def ranked(figures: Figures) -> list[Finding]:
     """What got worse and then what got better. Each subject is heard once before any twice."""
     record = figures.record
     counted = differences.findings(figures)
-    told = {(each.subject, each.worse) for each in counted}
-    measured = [f for f in timed.findings(figures) if f.fails or (f.subject, f.worse) not in told]
+    measured = [
+        each
+        for each in timed.findings(figures)
+        if not any(_says_the_same(each, other, record) for other in counted)
+    ]
     found = [*breakage.findings(record), *counted, *measured]
-    found.sort(key=lambda f: (not f.worse, not f.fails, f.gravity, -f.size))
+    found.sort(key=lambda f: (not f.worse, not f.fails, _gravity(f), -f.size))
     heard: Counter[object] = Counter()
     places: list[tuple[bool, bool, bool, int]] = []
     for each in found:
-        heard[topic := (each.subject, each.worse, each.cell and each.cell.build)] += 1
-        again = heard[topic] > 1 and each.gravity > Gravity.SPEED
+        heard[
+            topic := (
+                each.subject,
+                each.worse,
+                len(record.labels) > 2 and each.cell and each.cell.build,
+            )
+        ] += 1
+        again = heard[topic] > 1 and each.gravity != Gravity.SPEED
         places.append((not each.worse, again, not each.fails, len(places)))
     return [found[place[-1]] for place in sorted(places)]
+
+
+def _gravity(finding: Finding) -> float:
+    """A gross change of speed matters more than any leak."""
+    gross = finding.gravity == Gravity.SPEED and finding.size > math.log(GROSS_FACTOR)
+    return Gravity.BREAK + 0.5 if gross else finding.gravity
+
+
+def _says_the_same(finding: Finding, counted: Finding, record: Record) -> bool:
+    """A timed cost that has failed its limit is news in any case."""
+    cell, other = finding.cell, counted.cell
+    alike = (finding.subject, finding.worse) == (counted.subject, counted.worse)
+    if not (alike and cell and other and cell.build == other.build):
+        return False
+    return not finding.fails or (counted.fails and record.facts(cell.family).screening)
 
 
 @dataclass(frozen=True)
@@ -54,14 +81,13 @@ class Summary:
         better = self.better[: max(1, most - len(self.worse), most // 3)]
         worse = self.worse[: max(1, most - len(better))]
         left_out = (*self.worse[len(worse) :], *self.better[len(better) :])
-        return replace(
-            self, worse=worse, better=better, left_out=left_out, most_lines=_LINES_EACH * most
-        )
+        return replace(self, worse=worse, better=better, left_out=left_out, most_lines=2 * most)
 
-    def told(self, worse: bool) -> list[str]:
-        texts = [each.text for each in (self.worse if worse else self.better)]
+    def told(self, worse: bool, lead: str = "") -> list[str]:
+        texts = [lead + each.text for each in (self.worse if worse else self.better)]
         if rest := [each for each in self.left_out if each.worse == worse]:
-            failing = f", of which {sum(f.fails for f in rest)} fail" * any(f.fails for f in rest)
+            count = sum(each.fails for each in rest)
+            failing = f", {f'{count} of them ' * (count < len(rest))}beyond the limit" * bool(count)
             subjects = numbers.listed(unique(each.subject for each in rest), 4)
             texts.append(
                 f"{'Worse' if worse else 'Better'} in {numbers.counted(len(rest), 'more way')}"
@@ -84,7 +110,7 @@ class Summary:
         told = [*self.first, *(text for texts in self.sections.values() for text in texts)]
         return told or ["Nothing was compared."]
 
-    @property
+    @cached_property
     def every_line(self) -> list[Line]:
         """The best line of each finding comes first, then the second of each, and so on."""
         figures = self.figures
@@ -93,7 +119,11 @@ class Summary:
         changes = [*figures.changes, *(c for c in figures.costs if c.gate or c.metric.agreement)]
         if len(changes) <= _FEW or not figures.was_surveyed:
             lines += (timed.line(change, figures) for change in changes)
-        return unique(lines)
+        first: dict[object, Line] = {}
+        for line in lines:
+            where = line.row.title(line.workers), line.against, line.build
+            first.setdefault((line.measure, *where), line)
+        return list(first.values())
 
     @property
     def lines(self) -> list[Line]:
@@ -106,7 +136,7 @@ def summarised(record: Record, for_outsiders: bool = False) -> Summary:
     found = ranked(figures)
     failed = record.breaks or status.exit_status(record) == status.FAILED  # then that is the news
     warnings = reach.warnings(record)
-    first = [] if failed else list(warnings)
+    first = breakage.of_the_baseline_in_words(record) + ([] if failed else warnings)
     first += limits.sustained(figures) if record.measure_only else []
     first += caveats.toothless(record, for_outsiders)
     others = ruled_out.sentences(figures)
@@ -126,20 +156,21 @@ def summarised(record: Record, for_outsiders: bool = False) -> Summary:
 def _passed(found: Iterable[Finding], record: Record) -> str:
     """The word for a run that is green."""
     worse = [each for each in found if each.worse and record.baseline]
-    if slower := [each for each in worse if each.gravity == Gravity.SPEED]:
-        in_parallel = all(f.cell and f.against and f.against[1] != f.cell.workers for f in slower)
-        if any(each.fails for each in slower):
-            return "Slower, as was expected"
-        return "Slower, but above the floor" if in_parallel else "Slower, within the tolerance"
-    if any(each.gravity == Gravity.INSTRUCTIONS for each in worse):
-        return "More instructions, within the tolerance"
+    for gravity, word in ((Gravity.SPEED, "Slower"), (Gravity.INSTRUCTIONS, "More instructions")):
+        bars = {each.passed_by for each in worse if each.gravity == gravity}
+        if bars == {"tolerance"}:
+            return f"{word}, within the tolerance"
+        if bars:
+            return f"{word}, but {'above the floor' if bars == {'floor'} else 'nothing failed'}"
     return f"Passed, but worse in {worse[0].subject}" if worse else "Passed"
 
 
 def fitted(summary: Summary, render: Callable[[Summary], list[str]], most: int) -> list[str]:
     """The longest form that has at most that many lines, or else the shortest."""
     lines = render(summary)
-    for count in range(min(most // _LINES_EACH, 12), 2, -1):
-        if len(lines) > most:
-            lines = render(summary.shortened(count))
+    counts = range(max(2, min(_MOST_FINDINGS, len(summary.findings))), 1, -1)
+    for count in counts:
+        for rows in (2 * count + 2, 2 * count, count + 1, count - 1):
+            if len(lines) > most:
+                lines = render(replace(summary.shortened(count), most_lines=rows))
     return lines

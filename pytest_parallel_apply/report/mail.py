@@ -1,5 +1,6 @@
 """`mail.txt`: for a reader on pgsql-hackers who does not have this plugin."""
 
+import textwrap
 import unicodedata
 from functools import partial
 from importlib.metadata import metadata
@@ -31,7 +32,7 @@ def _lines(notes: list[str], summary: Summary) -> list[str]:
         sections = [_paragraphs(summary.paragraphs)]
     sections += [_table(table) for table in tables.in_brief(summary, verdicts=False)]
     sections.append(_paragraphs(_workloads(summary), "  "))
-    sections.append(_paragraphs(conditions.in_brief(figures, bool(summary.lines)), "  "))
+    sections.append(_paragraphs([conditions.in_brief(figures, bool(summary.lines))]))
     sections.append(_how_to_repeat(summary))
     return [line for section in sections if section for line in ("", *section)][1:]
 
@@ -53,7 +54,9 @@ def _workloads(summary: Summary) -> list[str]:
         names += [row.workload for family in figures.families for row in figures.rows(family)]
     said = {cell.workload for cell, describes in cells if describes}
     return [
-        f"{wording.short(name)}: {text}"
+        f"{name}: {text}"
+        if wording.short(name) == name
+        else textwrap.shorten(f"{wording.short(name)}: {text}", 2 * WIDTH - 12, placeholder=" ...")
         for name in unique(names)
         if name not in said and (text := figures.record.workloads.get(name))
     ]

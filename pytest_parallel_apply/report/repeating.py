@@ -47,8 +47,7 @@ def attachment(summary: Summary) -> Attachment | None:
     for finding in summary.findings:
         if cell := finding.cell:
             names = Row.of(cell).title(), cell.workload
-            known = (each.get(n) for each in (record.attachments, record.sources) for n in names)
-            files = next(filter(None, known), {})
+            files = next(filter(None, map(record.attachments.get, names)), {})
             if files and all(map(_PLAIN_NAME.fullmatch, files)):
                 steps = _steps(finding, cell, summary.figures, files.get(SCRIPT, ""))
                 folder = f"attachments/{file_name(cell.workload.replace('+', '-'))}"
@@ -70,6 +69,10 @@ def _steps(finding: Finding, cell: Cell, figures: Figures, script: str) -> list[
     found = []
     for label, workers in arms:
         words = [f"workers={workers}"] * bool(workers) + _settings(builds[label])
+        # As in the run: with `parallel`, even a serial leader sets up queues, which 15 cannot.
+        beside_15 = not workers and any(b.version.startswith("15") for b in record.builds)
+        chosen = script.count("option streaming=") > 1 or any("streaming=" in w for w in words)
+        words += ["with.streaming=on"] * (beside_15 and not chosen)
         words += [f"transactions={float(f'{size:.2g}'):.0f}"] * bool(size)
         words += [f"build={label}"] * ("pa_build" in script)
         if any("data_checksums" in word for word in words):  # only initdb takes it
@@ -82,7 +85,10 @@ def _settings(build: BuildFacts) -> list[str]:
     """Those that the script does not have already."""
     usual = USUAL_SETTINGS | conditions.UNREMARKABLE
     nodes = {"pub": build.publisher_settings, "sub": build.subscriber_settings}
-    options = {"streaming": "parallel", "synchronous_commit": "off"}
+    options = {
+        "streaming": "on" if build.version.startswith("15") else "parallel",
+        "synchronous_commit": "off",
+    }
     return [
         f"{node}.{name}={value}"
         for node, chosen in nodes.items()

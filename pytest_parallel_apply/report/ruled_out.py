@@ -39,19 +39,19 @@ def _where(changes: list[Change], figures: Figures) -> str:
 
 
 def _timed(quiet: list[Change], figures: Figures) -> list[str]:
-    groups: dict[tuple[str, str], list[Change]] = defaultdict(list)
+    groups: dict[tuple[str, str, bool], list[Change]] = defaultdict(list)
     for c in quiet:
         is_speed = c.metric == figures.metric(c.row) and c.metric.better == "higher"
         plain = c.against.workers == c.arm.workers and len(figures.labels) == 2
         whose = "" if plain else f" for {c.arm.build} against {timed.reference(c, figures)}"
-        groups["" if is_speed else c.metric.title, whose].append(c)
+        groups["" if is_speed else c.metric.title, whose, c.is_tied].append(c)
     found = []
-    for (cost, whose), changes in groups.items():
-        low = min(change.low or change.ratio for change in changes)
-        size = max(1, math.ceil(100 * (1 / low - 1 if cost else 1 - low) - 1e-9))
-        what = f"a rise of over {size}% in {cost}" if cost else f"a slowdown of over {size}%"
-        if tied := [change for change in changes if change.is_tied and size > 10]:
-            what = f"a rise of over {tied[0].metric.noise:g} {tied[0].metric.unit} in {cost}"
+    for (cost, whose, tied), changes in groups.items():
+        low, metric = min(c.low or c.ratio for c in changes), changes[0].metric
+        size = f"{max(1, math.ceil(100 * (1 / low - 1 if cost else 1 - low) - 1e-9))}%"
+        size = f"{metric.noise:g} {metric.unit}" if tied else size
+        side = "rise" if metric.better == "lower" else "fall"
+        what = f"a {side} of over {size} in {cost}" if cost else f"a slowdown of over {size}"
         found.append(f"{what}{whose} in {_where(changes, figures)}")
     return found
 
@@ -80,15 +80,19 @@ def _counted(record: Record) -> list[str]:
             for metric in s.values.keys() & {"decode_leak", "apply_instructions"}:
                 builds[metric, s.workload].add(s.build)
     worse = [d for d in differences.of_record(record) if d.side == Side.WORSE]
+    # A rise that is small in all is no finding, but is not ruled out either.
+    counts = (g for g in record.gates if g.metric.endswith("_instructions") and g.ratio)
+    risen = {g.workload for g in counts if (g.ratio or 1) < 1 / 1.01}
     new = "new " * bool(record.baseline)
     claims: dict[str, list[str]] = defaultdict(list)
     for metric, symptom, what in (
-        ("decode_leak", Symptom.LEAK, f"a {new}memory leak (8 bytes a transaction or more)"),
+        ("decode_leak", Symptom.LEAK, f"a {new}memory leak (down to 8-400 bytes a transaction)"),
         ("decode_leak", Symptom.MESSAGE, f"a {new}warning"),
         ("apply_instructions", Symptom.INSTRUCTIONS, "a rise of 1% in CPU instructions"),
     ):
         every = {w for (m, w), b in builds.items() if m == metric and b >= {*record.labels}}
         clear = every - {d.cell.workload for d in worse if d.symptom == symptom}
+        clear -= risen if symptom == Symptom.INSTRUCTIONS else set()
         if clear and (record.baseline or symptom != Symptom.INSTRUCTIONS):
             count = numbers.counted(len(every), "workload")
             claims[count if clear == every else f"{len(clear)} of {count}"].append(what)

@@ -1,5 +1,6 @@
 """The findings of timed runs: changes of speed and of costs."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -22,6 +23,7 @@ def findings(figures: Figures) -> list[Finding]:
     costs = [
         c for c in figures.costs if c.is_real and (c.gate or c.metric.name not in _REPEATS_ANOTHER)
     ]
+    real, costs = ([c for c in each if not c.fails_otherwise] for each in (real, costs))
     # A cost that only goes along with a change of speed is that change's cause, and no news.
     moved = {(c.row, c.arm) for c in real}
     news = {_topic(c) for c in costs if (c.row, c.arm) not in moved}
@@ -77,6 +79,7 @@ def _finding(group: list[Change], figures: Figures) -> Finding:
         cell=first.gate or next(iter(figures.samples(first.row, first.arm)), None),
         against=first.against,
         lines=[line(change, figures) for change in group],
+        passed_by=first.passed_by,
         functions=[(name, new - old) for name, old, new in figures.functions(first)],
     )
 
@@ -125,7 +128,7 @@ def _sentence(change: Change, figures: Figures) -> str:
 
 def allowed(change: Change) -> str:
     gate = change.gate
-    if change.ratio > 1 or not gate or gate.verdict != "pass" or not gate.threshold:
+    if change.ratio > 1 or not gate or not change.passed_by:
         return ""
     if gate.by_floor:
         return f", which is above the required {numbers.ratio(gate.threshold)}"
@@ -193,15 +196,19 @@ def _other_verdicts(figures: Figures, told: list[Change]) -> list[Finding]:
     found = []
     for gate in record.gates:
         change = figures.of_gate(gate)
-        failed = gate.verdict == "fail" and not record.facts(gate.family).screening
+        failed, metric = gate.verdict == "fail", record.facts(gate.family).metric(gate.metric)
+        is_cost = metric and metric.name != record.facts(gate.family).main
         if id(gate) not in spoken_for and (failed or (gate.kind == "gain" and change)):
             found.append(
                 Finding(
                     _verdict(gate, change, figures),
-                    Gravity.SPEED,
+                    Gravity.COST if is_cost else Gravity.SPEED,
                     worse=gate.verdict != "pass",
                     fails=fails(gate, record.strict),
-                    subject="the gain asked for" if gate.kind == "gain" else "other tests of speed",
+                    size=abs(math.log(gate.ratio / gate.threshold))
+                    if gate.ratio and gate.threshold
+                    else 0,
+                    subject=metric.title if metric and is_cost else "the speed that is required",
                     cell=gate,
                     against=gate.reference,
                     lines=[line(change, figures)] if change else [],
@@ -216,10 +223,20 @@ def _other_verdicts(figures: Figures, told: list[Change]) -> list[Finding]:
 
 def _verdict(gate: Gate, change: Change | None, figures: Figures) -> str:
     where = wording.place(gate.workload, gate.workers)
-    if gate.kind != "gain" or not change:
-        return f"{gate.build} fails in {where}: {reasons.of_gate(gate)}."
+    why = reasons.of_gate(gate).replace(" rounds", " runs")
+    if not change:
+        return f"{gate.build} fails in {where}: {why}."
+    other = reference(change, figures)
+    if gate.kind == "cost":
+        more = f"{change.metric.title} is {numbers.change(change.factor)} against {other}"
+        return f"{gate.build} fails in {where}: {more}, and {wording.bar(gate)}."
+    if gate.kind != "gain":
+        return (
+            f"{gate.build} fails in {where}: it runs at {numbers.ratio(change.ratio)} of {other}, "
+            f"where {numbers.ratio(gate.threshold)} is required ({why})."
+        )
     outcome = {"pass": "reaches", "fail": "misses"}.get(gate.verdict, "may or may not reach")
     return (
         f"{gate.build} {outcome} the gain of {numbers.ratio(gate.threshold)} that was asked for "
-        f"in {where}: it runs at {numbers.ratio(change.ratio)} of {reference(change, figures)}."
+        f"in {where}: it runs at {numbers.ratio(change.ratio)} of {other}."
     )

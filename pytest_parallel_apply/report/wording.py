@@ -17,7 +17,7 @@ def verdict(gate: Gate) -> str:
     compared = gate.kind == "regression" and gate.verdict == "pass" and gate.threshold
     clear = (gate.low or 0) > (1 if gate.by_floor else 1 / gate.threshold) if compared else False
     faster = clear and not all(round_.within_noise for round_ in gate.rounds)
-    return "pass, faster" if faster else gate.verdict
+    return f"pass, {'fewer' if gate.agreement else 'faster'}" if faster else gate.verdict
 
 
 def bar(gate: Gate) -> str:

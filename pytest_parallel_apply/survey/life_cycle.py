@@ -14,7 +14,7 @@ from ..postgres.database import Database, compose
 from ..postgres.pair import Pair
 from ..replication import rows
 from ..settings.model import Profile
-from ..workloads.base import Needs, Workload
+from ..workloads.base import Needs, Portable, Workload
 from . import contexts
 
 SETTINGS = {"track_commit_timestamp": "on"}
@@ -54,6 +54,9 @@ class LifeCycle(Workload):
 
     def scripts(self) -> Mapping[str, str]:
         return {"insert": _ROW}
+
+    def _pa_portable(self) -> Portable:
+        return Portable(is_whole=False)
 
     def _pa_needs(self, profile: Profile) -> Needs:
         return Needs(listed=True, countable=False, exact_rows=True)

@@ -52,6 +52,7 @@ class Portable:
     load: str = ""  # for a backlog of `:pa_transactions`
     script: str = ""
     clients: int | None = None
+    is_whole: bool = True  # whether the files do all that the workload does
 
 
 class _Yielding:

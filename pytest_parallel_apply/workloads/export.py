@@ -1,5 +1,6 @@
 """A workload as a folder of plain files, which we can run again, and others can follow."""
 
+import re
 import shlex
 import textwrap
 from pathlib import Path
@@ -70,13 +71,14 @@ def files(recipe: Recipe) -> dict[str, str]:
 def attachments(recipe: Recipe) -> dict[str, dict[str, str]]:
     """By its name, its files, if they are few enough for a mail and stand for it truly."""
     portable = recipe.workload._pa_portable()
-    if not (recipe.scripts or portable.script):
+    if not (portable.is_whole and (recipe.scripts or portable.script)):
         return {}
     if not portable.load and recipe.has_rows_for_each_transaction:
         return {}
     found = files(recipe)
-    small = sum(map(len, found.values())) <= _MOST_CHARACTERS
-    return {recipe.name: {printable(n): printable(t) for n, t in found.items()}} if small else {}
+    text = "".join(found.values())
+    whole = len(text) <= _MOST_CHARACTERS and not re.search(r"(?i)\\copy\b.*\bfrom\s+'", text)
+    return {recipe.name: {printable(n): printable(t) for n, t in found.items()}} if whole else {}
 
 
 def _script(

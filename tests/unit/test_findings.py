@@ -1,8 +1,10 @@
 """What the reports say, and in which order, of made-up results."""
 
+import os
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from pytest_parallel_apply.judging.policy import judge
 from pytest_parallel_apply.measurements.drain import DrainTrial
@@ -142,7 +144,7 @@ def test_a_run_with_many_findings_fits_and_loses_none_in_silence():
     assert [f.text[:9] for f in summary.findings[:2]] == ['b logs "W', "b is slow"]
     for text, most in ((terminal.render(record, 80), 38), (mail.render(record), 60)):
         assert len(text.splitlines()) <= most
-        assert re.search(r"Worse in \d+ more ways, of which \d+ fail", " ".join(text.split()))
+        assert re.search(r"Worse in \d+ more ways, \d+ of them beyond", " ".join(text.split()))
         assert "Good news: b is faster than a in gains" in text
     assert all(finding.subject for finding in summary.findings)
     assert html.render(record).count("more instructions than") >= 40
@@ -253,3 +255,36 @@ def test_only_plain_names_are_attached(tmp_path, name):
     written = [path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.sql")]
     assert written == ["attachments/hot/schema.sql"] * (name == "schema.sql")
     assert ("is attached" in said(record)) == bool(written)
+
+
+def test_a_failure_is_never_good_news():
+    part = timed("waits", [1.5] * 12, 4)
+    part.gates[0].threshold, part.gates[0].bar = 2.0, "floor"
+    summary = summarised(run(part))
+    assert not summary.better
+    assert "it runs at 1.50x of a, where 2.00x is required" in summary.worse[0].text
+
+
+def test_a_limit_on_a_count_that_is_missed_is_told_once():
+    part = counted("hot", 1.05)
+    part.gates.append(replace(part.gates[0], kind="cost", threshold=1 / 1.01))
+    (finding,) = summarised(run(part)).worse
+    assert finding.fails
+    assert "tolerance" not in finding.text
+
+
+def test_a_rise_too_small_for_a_finding_is_not_ruled_out():
+    part = counted("tiny", 1.05)
+    for sample in part.samples:
+        sample.transactions = 1
+    assert "instructions in 1 of 2 workloads" in said(run(part, counted("hot")))
+
+
+def test_a_later_runs_attachments_replace_ours_but_none_that_were_edited(tmp_path):
+    for name in ("first", "edited", "last"):
+        record = run(timed(name, [0.5] * 12))
+        record.attachments = {name: {"repro.sh": "", "schema.sql": ""}}
+        files.write_reports(record, tmp_path)
+        if name == "edited":
+            os.utime(tmp_path / "attachments/edited/schema.sql", (2**32, 2**32))
+    assert sorted(path.name for path in (tmp_path / "attachments").iterdir()) == ["edited", "last"]
