@@ -76,7 +76,11 @@ def features():
 
 
 def metrics():
-    kinds = [kind for each in registry.modules().values() for kind in each] + [*COUNTERS.values()]
+    kinds = [kind for each in registry.modules().values() for kind in each]
+    kinds = [
+        *sorted(kinds, key=lambda kind: (kind.position, kind.facts.family)),
+        *COUNTERS.values(),
+    ]
     found = {}
     for facts in (*(kind.facts for kind in kinds), FACTS):
         for m in facts.metrics:

@@ -66,7 +66,7 @@ def _machines(record: Record) -> list[str]:
         + f"{m.processor}, {numbers.counted(m.cpus, 'CPU')}, {m.memory_bytes / 2**30:.0f} GB, "
         f"{m.system}; both nodes on it, data on {m.storage}."
         for m in record.machines
-    ] + ([] if load is None else [f"Other work took {load:.1f} CPUs."])
+    ] + ([] if load is None else [f"Other load: {f'{load:.1f} CPUs' if load >= 0.05 else 'none'}."])
 
 
 def _builds(record: Record, brief: bool = False) -> list[str]:
@@ -168,7 +168,7 @@ def _rounds(record: Record) -> str:
 
 def _derived(record: Record) -> str:
     derived = any(sample.values for sample in record.samples)
-    return " The second figure is the first times that ratio." * derived
+    return " The second rate is computed, as the first x the ratio." * derived
 
 
 def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
@@ -185,7 +185,7 @@ def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
         told.append(f"A ratio is the median of {rounds} paired runs, with a 90% interval{few}.")
         told[-1] += _derived(record) * with_ratios
     if figures.was_surveyed and with_ratios:
-        told.append("Each count in the text was confirmed by a second run.")
+        told.append("Leaks, memory and instructions in the text held on a rerun.")
     return " ".join(filter(None, told))
 
 

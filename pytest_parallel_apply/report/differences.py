@@ -132,7 +132,8 @@ def _companions(groups: list[list[Difference]]) -> str:
         return _WHAT.get(kind) or _WHAT.get(d.metric) or _OTHERS[d.symptom]
 
     names = unique(what(group[0]) for group in groups)
-    told = f" In such workloads the builds also differ in {numbers.listed(names)}."
+    side = groups[0][0].side if groups else ""
+    told = f" In such workloads it is also {side} in {numbers.listed(names)}."
     return told * bool(names)
 
 
@@ -169,15 +170,15 @@ def _finding(d: Difference, allowed: str) -> str:
         return f"{who} runs {amount} {d.against}'s in {where}{allowed}{mostly}"
     subject = f"{who} makes" if what == "syscalls" else f"{build} has"
     return (
-        f"{subject} {after} {_WHAT.get(what) or _WHAT[d.metric]} per transaction in {where}, against "
-        f"{d.against}'s {before}{mostly}"
+        f"{subject} {after} {_WHAT.get(what) or _WHAT[d.metric]} per transaction in {where}, "
+        f"against {d.against}'s {before}{mostly}"
     )
 
 
 def _logged(d: Difference, text: str) -> str:
     build, where = d.cell.build, _name(d)
     if d.side == Side.BETTER:
-        return f'{build} no longer logs "{text}", as {d.against} does in {where}'
+        return f'{build} no longer logs "{text}", which {d.against} logs in {where}'
     who = f"{d.against} and {build} both log" if d.against and d.before else f"{build} logs"
     unlike = f", which {d.against} does not" * bool(d.against and not d.before)
     return f'{who} "{text}" in {where} ({numbers.counted(int(d.after), "time")}){unlike}'

@@ -87,12 +87,10 @@ class Summary:
         texts = [lead + each.text for each in (self.worse if worse else self.better)]
         if rest := [each for each in self.left_out if each.worse == worse]:
             count = sum(each.fails for each in rest)
-            failing = f", {f'{count} of them ' * (count < len(rest))}beyond the limit" * bool(count)
+            failing = f", {count} grave enough to fail" * bool(count)
             subjects = numbers.listed(unique(each.subject for each in rest), 4)
-            texts.append(
-                f"{'Worse' if worse else 'Better'} in {numbers.counted(len(rest), 'more way')}"
-                f"{failing}: {subjects}."
-            )
+            size = f" ({numbers.counted(len(rest), 'finding')}{failing})" * worse
+            texts.append(f"Also {'worse' if worse else 'better'} in places{size}: {subjects}.")
         return texts
 
     @property
@@ -139,7 +137,7 @@ def summarised(record: Record, for_outsiders: bool = False) -> Summary:
     first = breakage.of_the_baseline_in_words(record) + ([] if failed else warnings)
     first += limits.sustained(figures) if record.measure_only else []
     first += caveats.toothless(record, for_outsiders)
-    others = ruled_out.sentences(figures)
+    others = ruled_out.sentences(figures, for_outsiders)
     if record.measure_only and record.samples and not (first or found or others):
         first = ["The figures are in the tables; none was held to a limit."]
     return Summary(

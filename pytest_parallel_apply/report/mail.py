@@ -66,7 +66,9 @@ def _how_to_repeat(summary: Summary) -> list[str]:
     lines, record = [], summary.figures.record
     if found := repeating.attachment(summary):
         text = f"{wording.short(found.workload)} is attached: {numbers.listed([*found.files], 9)}."
-        text += " To repeat it, with the paths of your builds:" * bool(found.commands)
+        text += " This prints its time, memory and warnings (use your paths):" * bool(
+            found.commands
+        )
         lines += _paragraphs([text]) + _commands(found.commands)
     if record.commands:
         about = metadata(_TOOL)

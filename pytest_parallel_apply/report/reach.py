@@ -22,7 +22,8 @@ def warnings(record: Record) -> list[str]:
         if each.change.same and not _differ_in_settings(record, each.label, other):
             data = ", and differ only in constants or data" * (each.change.same == "code")
             told.append(
-                f"{other} and {each.label} have the same code{data}: was the patch installed?"
+                f"{other} and {each.label} have the same code{data}: "
+                f"{'was the patch installed?' if data else 'no patch was installed, or tested.'}"
             )
         elif each.is_known and not each.ran:
             told.append(
@@ -65,7 +66,7 @@ def _told(each: Reach, for_outsiders: bool) -> str:
     named = ran and not each.by_line and len(ran) <= _MOST_NAMED
     told[-1] += f": {numbers.listed(ran)}." if named else "."
     if missed := _named([place for place in each.counted if not place.workloads]):
-        told.append(f"Not run: {numbers.listed(missed, _MOST_NAMED)}.")
+        told.append(f"Not run: {numbers.listed(missed, _MOST_NAMED - for_outsiders)}.")
     apart = [place for place in each.places if place not in each.counted and not place.workloads]
     if apart:
         told.append(

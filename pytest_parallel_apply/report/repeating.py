@@ -10,7 +10,6 @@ from ..workloads.export import SCRIPT, USUAL_SETTINGS
 from . import commands, conditions
 from .change import Row
 from .figures import Figures
-from .finding import Finding
 from .findings import Summary
 
 _LIKE_A_DRAIN = ("drain", "survey", "instructions")
@@ -42,23 +41,27 @@ def _command(command: str, cell: Cell) -> str:
 
 
 def attachment(summary: Summary) -> Attachment | None:
-    """The workload of the first finding that has one."""
+    """The workload of the first finding that has one, or else the user's own."""
     record = summary.figures.record
-    for finding in summary.findings:
-        if cell := finding.cell:
-            names = Row.of(cell).title(), cell.workload
-            files = next(filter(None, map(record.attachments.get, names)), {})
-            if files and all(map(_PLAIN_NAME.fullmatch, files)):
-                steps = _steps(finding, cell, summary.figures, files.get(SCRIPT, ""))
-                folder = f"attachments/{file_name(cell.workload.replace('+', '-'))}"
-                return Attachment(cell.workload, folder, files, steps)
+    cells = [(each.cell, each.against) for each in summary.findings if each.cell]
+    own = (s for s in record.samples if s.workload in record.sources)
+    for sample in (s for s in own if s.build == record.labels[-1]):
+        other = record.reference(sample.build)
+        cells.append((sample, (other, sample.workers) if other else None))
+    for cell, against in cells:
+        names = Row.of(cell).title(), cell.workload
+        files = next(filter(None, map(record.attachments.get, names)), {})
+        if files and all(map(_PLAIN_NAME.fullmatch, files)):
+            arms = unique([*filter(None, [against]), cell.arm])
+            steps = _steps(cell, arms, summary.figures, files.get(SCRIPT, ""))
+            folder = f"attachments/{file_name(cell.workload.replace('+', '-'))}"
+            return Attachment(cell.workload, folder, files, steps)
     return None
 
 
-def _steps(finding: Finding, cell: Cell, figures: Figures, script: str) -> list[str]:
+def _steps(cell: Cell, arms: list[tuple[str, int]], figures: Figures, script: str) -> list[str]:
     """None where the script would not do what the run did."""
     record = figures.record
-    arms = unique([*filter(None, [finding.against]), cell.arm])
     builds = {build.label: build for build in record.builds if build.bindir}
     special = record.delay is not None or record.force_streaming or cell.variant[:1].isalpha()
     if not script or special or cell.family not in _LIKE_A_DRAIN:

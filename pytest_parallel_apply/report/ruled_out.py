@@ -14,7 +14,7 @@ _MOST_DOUBTS = 3
 _MOST_NAMED = 3
 
 
-def sentences(figures: Figures) -> list[str]:
+def sentences(figures: Figures, for_outsiders: bool) -> list[str]:
     record = figures.record
     changes = [c for c in figures.changes if not (c.gate and c.gate.kind == "gain")]
     changes += [c for c in figures.costs if c.gate]
@@ -22,8 +22,9 @@ def sentences(figures: Figures) -> list[str]:
     rest = [c for c in changes if not (c.is_real or c.is_idle)]
     rest = [c for c in rest if not (c.gate and c.gate.verdict in ("skipped", "fail"))]
     excluded = _counted(record) + _timed([c for c in rest if c.is_quiet], figures)
-    told = [f"Ruled out: {'; '.join(excluded)}."] * bool(excluded)
-    told += _doubts([c for c in rest if not c.is_quiet], figures)
+    told = [" ".join(f"No {text}." for text in excluded)] * bool(excluded)
+    nameless = for_outsiders and figures.was_surveyed  # a name would need its description
+    told += _doubts([c for c in rest if not c.is_quiet], figures, nameless)
     told += _without_workers(idle, figures) + _without_a_chance(figures) + _uncounted(record)
     return told + _crossovers(figures) + [*map(_calibration, record.calibrations)] + _oracle(record)
 
@@ -51,12 +52,12 @@ def _timed(quiet: list[Change], figures: Figures) -> list[str]:
         size = f"{max(1, math.ceil(100 * (1 / low - 1 if cost else 1 - low) - 1e-9))}%"
         size = f"{metric.noise:g} {metric.unit}" if tied else size
         side = "rise" if metric.better == "lower" else "fall"
-        what = f"a {side} of over {size} in {cost}" if cost else f"a slowdown of over {size}"
+        what = f"{side} of over {size} in {cost}" if cost else f"slowdown of over {size}"
         found.append(f"{what}{whose} in {_where(changes, figures)}")
     return found
 
 
-def _doubts(unsure: list[Change], figures: Figures) -> list[str]:
+def _doubts(unsure: list[Change], figures: Figures, nameless: bool) -> list[str]:
     def one(change: Change) -> str:
         shown = timed.line(change, figures)
         ratio, *ends = shown.ratios
@@ -64,12 +65,20 @@ def _doubts(unsure: list[Change], figures: Figures) -> list[str]:
         size = f"{numbers.ratio(ratio or 1)}, {f'interval {interval}' if interval else 'run once'}"
         whose = f" on {change.arm.build}" * (len(figures.labels) > 2)
         what = shown.measure.partition(",")[0].replace("apply rate", "speed")
-        return f"{what} in {timed.place(change)}{whose} ({size})"
+        return f"{what} in {'one test' if nameless else timed.place(change)}{whose} ({size})"
 
-    unsure = sorted(unsure, key=lambda change: change.low or change.ratio)
-    unsure = [*{(c.row, c.arm, c.metric): c for c in reversed(unsure)}.values()][::-1]
+    worst: dict[object, Change] = {}
+    for change in sorted(unsure, key=lambda change: change.low or change.ratio):
+        worst.setdefault((change.row, change.arm, change.metric), change)
+    groups: dict[str, list[str]] = {
+        "Perhaps worse, but unconfirmed:": [],
+        "No clear result for": [],
+    }
+    for change in worst.values():
+        leans = len(change.rounds) > 1 and (change.high or 1) < 1
+        groups[[*groups][not leans]].append(one(change))
     most = 2 if figures.was_surveyed else _MOST_DOUBTS
-    return [f"No clear result for {numbers.listed([*map(one, unsure)], most)}."] * bool(unsure)
+    return [f"{lead} {numbers.listed(each, most)}." for lead, each in groups.items() if each]
 
 
 def _counted(record: Record) -> list[str]:
@@ -86,17 +95,21 @@ def _counted(record: Record) -> list[str]:
     new = "new " * bool(record.baseline)
     claims: dict[str, list[str]] = defaultdict(list)
     for metric, symptom, what in (
-        ("decode_leak", Symptom.LEAK, f"a {new}memory leak (down to 8-400 bytes a transaction)"),
-        ("decode_leak", Symptom.MESSAGE, f"a {new}warning"),
-        ("apply_instructions", Symptom.INSTRUCTIONS, "a rise of 1% in CPU instructions"),
+        ("decode_leak", Symptom.LEAK, f"{new}memory leak"),
+        ("decode_leak", Symptom.MESSAGE, f"{new}warning"),
+        ("apply_instructions", Symptom.INSTRUCTIONS, "rise of 1% in CPU instructions"),
     ):
         every = {w for (m, w), b in builds.items() if m == metric and b >= {*record.labels}}
         clear = every - {d.cell.workload for d in worse if d.symptom == symptom}
         clear -= risen if symptom == Symptom.INSTRUCTIONS else set()
         if clear and (record.baseline or symptom != Symptom.INSTRUCTIONS):
             count = numbers.counted(len(every), "workload")
-            claims[count if clear == every else f"{len(clear)} of {count}"].append(what)
-    return [f"{' or '.join(whats)} in {count}" for count, whats in claims.items()]
+            claims[count if clear == every else f"{len(clear)} of the {count}"].append(what)
+    size = " (8-400 bytes a transaction would show)"
+    return [
+        f"{numbers.listed(whats).replace(' and ', ' or ')} in {count}{size * ('leak' in whats[0])}"
+        for count, whats in claims.items()
+    ]
 
 
 def _uncounted(record: Record) -> list[str]:
@@ -115,8 +128,8 @@ def _without_workers(idle: list[Change], figures: Figures) -> list[str]:
         why = "suspended parallel apply" if any(remarks) else "left the parallel workers idle"
         groups[why].append(change)
     return [
-        f"{numbers.listed(unique(c.arm.build for c in changes))} {why} in "
-        f"{_where(changes, figures)}, which the findings leave out."
+        f"Not counted: {_where(changes, figures)}, where "
+        f"{numbers.listed(unique(c.arm.build for c in changes))} {why}."
         for why, changes in groups.items()
     ]
 

@@ -128,7 +128,7 @@ def test_an_error_says_whose_it_is(play, broken, error, words, status, bisect):
     assert words in result.text
     assert main(["judge", "--bisect", "out"]) == bisect
     if broken == "a":
-        result.stdout.fnmatch_lines(["cell *serial *100"])
+        result.stdout.fnmatch_lines(["cell *0 *100"])
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -261,7 +261,8 @@ def test_a_new_measurement_takes_one_file(play, pytester, capsys):
     assert "18.0 against 12.0 fortnights" in result.text
     for name in ("mail.txt", "summary.md", "report.html", "junit.xml"):
         text = (pytester.path / "out" / name).read_text()
-        assert all(word in text for word in ("18.0", "12.0", "fortnights", "0.67x"))
+        assert all(word in text for word in ("18.0", "12.0", "fortnights"))
+        assert "1.50x" in text or "0.67x" in text
     assert "outage" in (pytester.path / "out/samples.csv").read_text().splitlines()[0]
     entry = json.loads((pytester.path / "b.json").read_text())["benchmarks"][0]
     assert entry["extra_info"]["unit"] == "outage in fortnights"

@@ -175,6 +175,7 @@ def test_live_load_runs_with_the_servers_own_deadlock_timeout(run, folder):
     assert run("--pa-bin=pg18", folder(add_pgbench=script), *options, status=5).record.samples
 
 
+@pytest.mark.soak
 def test_a_damaged_entry_of_the_initdb_cache_is_made_again(run, open_folder, monkeypatch, pg18):
     monkeypatch.setattr(release, "cache_folder", lambda: open_folder)
     options = [f"--pa-bin={pg18}", *ONCE[1:], "--pa-workloads=hot1"]

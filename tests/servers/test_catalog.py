@@ -80,7 +80,8 @@ def test_folders_as_users_bring_them(run, folder, pytester):
         assert words in notes
     for name in ("mail.txt", "summary.md", "report.html"):
         text = (pytester.path / "out" / name).read_text()
-        assert all(words in text for words in ("CHECK (n = :width)", "rows/s", "Mine."))
+        wanted = "is attached" if name == "mail.txt" else "CHECK (n = :width)"
+        assert all(words in text for words in (wanted, "rows/s", "Mine."))
 
 
 def test_an_error_in_a_folder_says_what_to_do(run, folder):

@@ -100,6 +100,7 @@ def test_the_whole_set_runs_validly_and_finds_nothing_against_itself(run, releas
 
 
 @pytest.mark.usefixtures("no_valgrind")
+@pytest.mark.soak
 def test_the_oracle_live_load_and_the_life_cycle(run, pytester):
     pytester.makepyfile("""
         def test_oracle(pa_oracle):

@@ -102,6 +102,7 @@ def test_a_dump_with_its_rows_is_copied_and_a_wrong_copy_fails(run, pytester):
     assert "only --pa-copy needs none" in run("--pa-bin=pg18", "--pa-workloads=dump", status=4).text
 
 
+@pytest.mark.soak
 def test_a_round_trip_bounds_synchronous_commit_and_shows_in_the_lag(run):
     options = [
         "--pa-live",

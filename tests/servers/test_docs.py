@@ -102,7 +102,7 @@ def test_every_link_and_every_benchmark_exists():
             assert target.exists()
             assert not anchor or anchor in slugs, f"{page.name}: {anchor}"
     for script, part in re.findall(r"`(\w+\.py) ?(\w*)`", (ROOT / "docs/figures.md").read_text()):
-        assert f"def {part or 'main'}(" in (ROOT / "benchmarks" / script).read_text()
+        assert (f"def {part}(" if part else "main(") in (ROOT / "benchmarks" / script).read_text()
 
 
 def test_the_recipe_for_a_built_in_workload(run, pytester):

@@ -34,7 +34,8 @@ def test_a_pause_at_each_commit_fails_both_tests_and_passes_as_the_baseline(run,
     assert units == {"seconds of median lag", "seconds per transaction"}
     for name in ("mail.txt", "report.html"):
         text = (pytester.path / "out" / name).read_text()
-        assert all(words in text for words in ("median lag, ms", "commit latency, ms"))
+        assert "median lag, ms" in text
+        assert ("commit latency" in text) == (name == "report.html")
     # The same rounds with the roles changed: a pass would take five more of each.
     for metric, family in (("lag", "lag"), ("tps", "sync_commit")):
         facts = result.record.facts(family)

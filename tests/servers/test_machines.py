@@ -16,6 +16,7 @@ from pytest_parallel_apply.record import load
 ONCE = ["--pa-workloads=hot10", "--pa-workers=0", "--pa-rounds=1", "--pa-transactions=80"]
 
 
+@pytest.mark.soak
 def test_every_way_to_name_an_install(run, pytester, open_folder, pg18):
     staged = open_folder / "my build's/tmp_install/usr/local/pgsql"
     shutil.copytree(pg18, staged, symlinks=True, ignore=shutil.ignore_patterns("include", "doc"))

@@ -155,6 +155,7 @@ def test_what_does_not_fit_the_time_budget_is_listed(run):
     assert "not run: the time budget ran out" in result.text
 
 
+@pytest.mark.soak
 def test_xdist_gives_one_record_and_takes_turns(run):
     options = [
         "--pa-bin=pg18",

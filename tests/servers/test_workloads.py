@@ -53,6 +53,7 @@ def test_each_file_reaches_its_node(run, folder):
     assert [(s.workload, s.transactions) for s in result.record.samples] == [("it's @ café", 40)]
 
 
+@pytest.mark.soak
 def test_the_examples(run, pytester):
     shutil.copytree(ROOT / "examples", pytester.path, dirs_exist_ok=True)
     folder = ["--pa-suite", "--pa-workloads=orders", "--pa-workers=0"]

@@ -113,20 +113,20 @@ def test_among_many_tests_one_that_leans_by_chance_is_only_a_doubt():
     assert summarised(run(leaning)).worse
     many = run(leaning, *(timed(f"w{n}", SAME) for n in range(20)))
     assert not summarised(many).worse
-    assert "No clear result for speed in odd (0.96x, interval 0.95-0.99)" in said(many)
+    assert "Perhaps worse, but unconfirmed: speed in odd (0.96x, interval 0.95-0.99)" in said(many)
 
 
 @every_form
 def test_only_what_was_ruled_out_is_said(render):
     text = said(run(timed("hot", [0.92, 1, 1.01, 1.02, 1.05, 1.17])), render)
-    assert "Ruled out: a slowdown of over 8% in hot." in text
+    assert "No slowdown of over 8% in hot." in text
     assert not re.search("No change|No cost", text)
 
 
 def test_a_workload_that_only_the_baseline_ran_rules_nothing_out():
     lost = counted("lost")
     lost.samples, lost.gates = [s for s in lost.samples if s.build == "a"], []
-    assert "a new warning or a rise of 1% in CPU instructions in 1 workload" in said(
+    assert "new warning or rise of 1% in CPU instructions in 1 workload" in said(
         run(lost, counted("hot"))
     )
 
@@ -144,7 +144,7 @@ def test_a_run_with_many_findings_fits_and_loses_none_in_silence():
     assert [f.text[:9] for f in summary.findings[:2]] == ['b logs "W', "b is slow"]
     for text, most in ((terminal.render(record, 80), 38), (mail.render(record), 60)):
         assert len(text.splitlines()) <= most
-        assert re.search(r"Worse in \d+ more ways, \d+ of them beyond", " ".join(text.split()))
+        assert re.search(r"Also worse in places \(\d+ findings, \d+ grave", " ".join(text.split()))
         assert "Good news: b is faster than a in gains" in text
     assert all(finding.subject for finding in summary.findings)
     assert html.render(record).count("more instructions than") >= 40
@@ -182,7 +182,7 @@ def test_no_finding_rests_on_suspended_workers():
     suspended = timed("big", [3.0] * 8, 4, standing=Standing.NO_PASS, remark="suspended")
     summary = summarised(run(suspended, timed("hot", [1.5] * 8, 4)))
     assert [finding.cell.workload for finding in summary.findings] == ["hot"]
-    assert "b suspended parallel apply in big with 4 workers" in summary.ruled_out[0]
+    assert "big with 4 workers, where b suspended parallel apply" in summary.ruled_out[0]
 
 
 @pytest.mark.parametrize("streamed", [0, 900])
@@ -193,7 +193,7 @@ def test_a_setting_that_had_no_chance_to_matter(streamed):
 
 
 def test_other_work_on_the_machine_is_among_the_conditions():
-    assert "Other work took 1.5 CPUs" in said(run(timed("hot", SAME, other_cpus=1.5)))
+    assert "Other load: 1.5 CPUs" in said(run(timed("hot", SAME, other_cpus=1.5)))
     assert "kept 1.5 CPUs busy" in said(run(timed("hot", SAME, other_cpus=1.5)), terminal.render)
     assert "CPUs busy" not in said(run(timed("hot", SAME, other_cpus=0.02)), terminal.render)
 
@@ -217,8 +217,8 @@ def test_the_first_releases_file_keeps_the_figures_that_it_measured(saved):
     figures = Figures(judge(saved))
     rates = [figures.value(Row("drain", "hot10", ""), Arm("v23", w)) for w in (0, 4)]
     assert [round(rate, -1) for rate in rates] == [pytest.approx(76_600, abs=50), 1430]
-    assert "The second figure is the first times" not in said(saved)
-    assert "The second figure is the first times" in said(run(timed("hot", SAME)))
+    assert "rate is computed" not in said(saved)
+    assert "rate is computed" in said(run(timed("hot", SAME)))
 
 
 def test_commit_latency_is_no_finding():
@@ -277,7 +277,7 @@ def test_a_rise_too_small_for_a_finding_is_not_ruled_out():
     part = counted("tiny", 1.05)
     for sample in part.samples:
         sample.transactions = 1
-    assert "instructions in 1 of 2 workloads" in said(run(part, counted("hot")))
+    assert "instructions in 1 of the 2 workloads" in said(run(part, counted("hot")))
 
 
 def test_a_later_runs_attachments_replace_ours_but_none_that_were_edited(tmp_path):

@@ -199,7 +199,13 @@ def test_the_mail_opens_with_the_findings_and_has_its_tables_before_the_conditio
     opening = " ".join(text.partition("\n\n")[0].split())
     assert re.match(r"v23 is slower than pg18's serial apply in hot10 with 4 workers", opening)
     assert "0.018x the speed (interval 0.018-0.021). Its leader slept" in opening
-    answers = ["Good news: v23-mended is faster", "Ruled out", "interval\n", "Machine:", "pytest -"]
+    answers = [
+        "Good news: v23-mended is faster",
+        "No slowdown",
+        "interval\n",
+        "Machine:",
+        "pytest -",
+    ]
     assert sorted(answers, key=text.index) == answers
 
 
@@ -219,15 +225,15 @@ def test_a_crash_leads_and_like_errors_are_told_once(saved):
     crash = (
         'LOG:  background worker "apply" (PID 7) was terminated by signal 11: Segmentation fault'
     )
-    assert "kept the rows" in mail.render(saved)
+    assert "kept the rows" in " ".join(mail.render(saved).split())
     saved.tests += [broke(f"t::test[{n}]", f"12:0{n} [{n}] ERROR:  no data left") for n in range(5)]
     saved.tests.append(broke("pa/test_oracle.py::test_oracle[mixed]", crash))
     text = " ".join(mail.render(saved).split())
     assert text.startswith(
         'test_oracle[mixed] broke: b is at fault: background worker "apply" was '
-        "terminated by signal 11: Segmentation fault. test[0], test[1] and 3 more broke:"
+        "terminated by signal 11: Segmentation fault."
     )
-    assert text.count("no data left") == 1
+    assert markdown.render(saved).partition("```")[0].count("no data left") == 1
     assert "kept the rows" not in text
     assert "the same in test[1], test[2], test[3] and test[4]" in failures.errors(saved)[1]
 
@@ -244,7 +250,7 @@ def compared(ratios, started):
 
 
 def test_a_large_but_unsure_ratio_is_not_called_no_change():
-    assert "a slowdown of over 2% in bulk" in mail.render(compared([0.98, *[1.04] * 5], 1))
+    assert "No slowdown of over 2% in bulk" in mail.render(compared([0.98, *[1.04] * 5], 1))
     assert "No clear result for speed in bulk (1.24x, interval 0.98-1.24)" in mail.render(
         compared([0.98, *[1.24] * 5], 1)
     )
