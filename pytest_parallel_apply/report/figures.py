@@ -60,6 +60,7 @@ class Figures:
         }
         # Sorted, so that a run under xdist reads like a plain one.
         self._rows = sorted(self._workers, key=self._order)
+        self._places = {row: number for number, row in enumerate(self._rows)}
 
     def _order(self, row: Row) -> tuple[object, ...]:
         stem = re.split(r"\d", row.workload)[0]
@@ -70,7 +71,7 @@ class Figures:
         return None if row.variant else self._parameters[row].get("K")
 
     def place(self, row: Row) -> int:
-        return self._rows.index(row) if row in self._rows else len(self._rows)
+        return self._places.get(row, len(self._rows))
 
     @property
     def was_surveyed(self) -> bool:

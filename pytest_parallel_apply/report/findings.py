@@ -13,7 +13,7 @@ from . import breakage, caveats, differences, limits, numbers, reach, ruled_out,
 from .figures import Figures
 from .finding import Finding, Gravity, Line
 
-_FEW = 12  # comparisons; a run with no more than that shows them all
+_FEW = 12  # comparisons between builds; of more, those with nothing to say get no row
 _MOST_FINDINGS = 12  # in a form that has to fit
 
 
@@ -115,7 +115,7 @@ class Summary:
         turns = [(n, line) for each in self.findings for n, line in enumerate(each.lines)]
         lines = [line for _, line in sorted(turns, key=lambda turn: turn[0])]
         changes = [*figures.changes, *(c for c in figures.costs if c.gate or c.metric.agreement)]
-        if len(changes) <= _FEW or not figures.was_surveyed:
+        if len(changes) <= _FEW or not (figures.record.baseline and figures.record.gates):
             lines += (timed.line(change, figures) for change in changes)
         first: dict[object, Line] = {}
         for line in lines:

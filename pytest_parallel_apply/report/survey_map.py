@@ -47,7 +47,8 @@ class Map(NamedTuple):
 
 def maps(record: Record) -> list[Map]:
     """A pair gets the mildest state of its workloads, since one that is clear clears it."""
-    found, every = [], differences.of_record(record)
+    found, groups = [], differences.by_cause(differences.of_record(record))
+    every = [each for group in groups for each in group]  # none that only a first pass showed
     for build in record.labels[bool(record.baseline) :]:
         states = {
             s.workload: State.SAME

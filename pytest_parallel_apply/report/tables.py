@@ -25,7 +25,8 @@ def in_brief(summary: Summary, verdicts: bool = True) -> list[Table]:
         note = f"{found[0].note} Left out: {numbers.counted(more, 'more row')}.".strip()
         found = [replace(found[0], note=note)]
     if not figures.was_surveyed:
-        found += _uncompared(figures, summary.every_line if found else [])
+        every = [timed.line(change, figures) for change in figures.changes]
+        found += _uncompared(figures, every * bool(figures.record.gates or found))
         if len(figures.families) == 1 or not figures.record.baseline:
             found += _of_the_mails(figures)
         found += [_beside(figures, family) for family in figures.families if verdicts]
@@ -90,12 +91,15 @@ def compared(
             ]
         )
     header = ["workload", "workers", *names, "rows/s", "ratio", "interval", "verdict"]
-    return Table("", header, rows, note=_note(lines))
+    return Table("", header, rows, note=_note(lines, figures))
 
 
-def _note(lines: list[Line]) -> str:
+def _note(lines: list[Line], figures: Figures) -> str:
     cut = any("*" in line.before + line.after for line in lines)
-    return "* So slow that it was stopped; the figure is of the part it did." * cut
+    own = figures.record.gates and not any(sample.values for sample in figures.record.samples)
+    notes = ["* So slow that it was stopped; the figure is of the part it did."] * cut
+    notes += ["Each rate is that build's own median, and the ratio is of paired runs."] * bool(own)
+    return " ".join(notes)
 
 
 def _uncompared(figures: Figures, lines: list[Line]) -> list[Table]:

@@ -1,5 +1,6 @@
 """What the reports say, and in which order, of made-up results."""
 
+import email
 import os
 import re
 
@@ -288,3 +289,9 @@ def test_a_later_runs_attachments_replace_ours_but_none_that_were_edited(tmp_pat
         if name == "edited":
             os.utime(tmp_path / "attachments/edited/schema.sql", (2**32, 2**32))
     assert sorted(path.name for path in (tmp_path / "attachments").iterdir()) == ["edited", "last"]
+
+
+def test_the_mail_links_to_the_plugin_if_its_metadata_has_an_address(monkeypatch):
+    about = email.message_from_string("Version: 1.2\nProject-URL: Source, https://example.org/x")
+    monkeypatch.setattr(mail, "metadata", lambda _: about)
+    assert "pytest-parallel-apply 1.2 (https://example.org/x):" in said(run(timed("hot", SAME)))
