@@ -10,7 +10,6 @@ from ..postgres.database import Database
 from . import rows
 from .rows import Digest, Digests, Relation
 
-_SHOWN_ROWS = 5
 _MOST_OWN_ROWS = 100_000  # that are remembered, to keep them out of a list of wrong ones
 # A TRUNCATE gives a table, or each partition of it, a new file.
 _FILES = """
@@ -47,9 +46,7 @@ class Start:
     statements: str = ""  # the workload's, as far as they are known
     check: str = ""  # a query on the subscriber, which must return no row at the end
     only_check: bool = False  # whether that takes the place of comparing the rows
-    may_miss: Sequence[
-        str
-    ] = ()  # patterns for how the tables' names begin where rows may be missing
+    may_miss: Sequence[str] = ()  # patterns for the start of tables' names where rows may be lost
 
     @property
     def tables(self) -> int:
@@ -105,7 +102,7 @@ class Expectation:
             if extra == rows.EMPTY and self._truncated(_files(source), table):
                 continue  # which took the subscriber's own rows too
             return rows.divergence(source, target, table, start.own_rows.get(table.key, Counter()))
-        if wrong := start.check and list(islice(target.execute(start.check), _SHOWN_ROWS)):
+        if wrong := start.check and list(islice(target.execute(start.check), rows.SHOWN)):
             return "\n    ".join(["the workload's check returns rows:", *map(str, wrong)])
         return None
 

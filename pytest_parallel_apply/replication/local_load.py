@@ -4,12 +4,14 @@ import re
 import signal
 import time
 from collections import Counter
+from dataclasses import replace
 
 from ..errors import WorkloadError
 from ..postgres.clients import Pgbench
 from ..postgres.pair import Pair
 from ..record import Metric, Sample
 from ..workloads.recipe import Recipe
+from .expectation import Expectation
 
 SUBSCRIBER_TPS = Metric(
     name="subscriber_tps", title="subscriber's own throughput", unit="txn/s", better="higher"
@@ -23,6 +25,7 @@ _CONNECTED = """SELECT count(*) FROM pg_stat_activity
 _CONFLICT = re.compile(r"LOG:  conflict detected on .* conflict=(\w+)")
 # It tries again after a deadlock or a serialization failure.
 _ABORTED = re.compile(r"client backend \[\d+] (FATAL|ERROR):  (?!deadlock|could not serialize)")
+_WRITERS = "the subscriber's own clients may change rows, which `check` in workload.toml allows"
 _LONGEST = 7 * 86_400
 _PATIENCE = 60
 
@@ -36,7 +39,7 @@ class LocalLoad:
         variables = {"pa_first": 0, "pa_clients": clients, "pa_warm_up": 0}
         options = [f"--client={clients}", f"--jobs={clients}", f"--time={_LONGEST}"]
         options += [f"--random-seed={seed}", *(f"-D{k}={v}" for k, v in variables.items())]
-        self._early = False
+        self._early, self._is_ours = False, recipe.needs.listed
         self._offset = self._node.log.size()
         self._process = self._program.start(self._node, database, options, "")
         pair.clients[:] = [*(each for each in pair.clients if each.poll() is None), self._process]
@@ -76,6 +79,13 @@ class LocalLoad:
         if self._early:
             raise WorkloadError(f"{source}: the subscriber's clients ended before the run did")
         self._tps = summary.tps
+
+    def loosened(self, wanted: Expectation) -> Expectation:
+        """Beside these clients, the workload's check takes the place of comparing the rows."""
+        start = wanted.start
+        suspicion = start.suspicion or ("" if start.check or self._is_ours else _WRITERS)
+        start = replace(start, suspicion=suspicion, only_check=bool(start.check))
+        return replace(wanted, start=start)
 
     def add_to(self, sample: Sample) -> None:
         sample.values[SUBSCRIBER_TPS.name] = self._tps

@@ -166,7 +166,8 @@ class Replay:
             self.let_go()
             if self._local:
                 self._local.wait()
-            commits = validity.validate(subscription, backlog.source, backlog.wanted, not self.cut)
+            wanted = self._local.loosened(backlog.wanted) if self._local else backlog.wanted
+            commits = validity.validate(subscription, backlog.source, wanted, not self.cut)
             self._check_forced_streaming()
             sample = self._sample(cell, commits)
             if self._warm:

@@ -13,7 +13,7 @@ from psycopg import sql
 from ..postgres.database import Database, compose
 from .markers import OWN_NAME
 
-_SHOWN_ROWS = 5
+SHOWN = 5  # wrong rows in a message
 _ROW_AS_TEXT = 'ROW({columns})::text COLLATE "C"'
 _ALL_TABLES = """
     SELECT nspname, relname, array_agg(attname::text ORDER BY attnum)
@@ -203,7 +203,7 @@ def divergence(source: Database, target: Database, table: Relation, own: Counter
         yield from (f"gone from the subscriber: {row:.200}" for row in missing.elements())
 
     head = f"table {table} ({', '.join(table.columns)}) differs from the publisher's:"
-    return "\n    ".join([head, *islice(wrong(), _SHOWN_ROWS)])
+    return "\n    ".join([head, *islice(wrong(), SHOWN)])
 
 
 def differences(source: Database, target: Database, table: Relation) -> Iterator[tuple[str, str]]:

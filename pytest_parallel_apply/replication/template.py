@@ -16,12 +16,18 @@ from . import markers, rows
 from .expectation import Start
 from .validity import on_users_tables
 
-_WRITERS = "the subscriber's own clients may change rows, which `check` in workload.toml allows"
 _LOAD_PATIENCE = 4  # a sort or an unlogged table writes no WAL for a while
 _IDLE_TRIGGERS = """
     SELECT tgname, tgrelid::regclass::text FROM pg_trigger
     WHERE tgenabled = 'O' AND NOT tgisinternal AND tgparentid = 0
 """
+
+
+def _may_miss(recipe: Recipe) -> list[str]:
+    if recipe.missing_rows:
+        return [""]
+    schemas = [rf"{schema}\." for schema in recipe.needs.may_miss]
+    return schemas + [rf'[^"]*\.(?i:{table})"' for table in recipe.emptied_tables]
 
 
 class Template:
@@ -70,21 +76,7 @@ class Template:
                     target, rows.shared(target, rows.published(source, self.publications))
                 )
                 start = replace(start, extra={table.key: held for table, held in own.items()})
-            may_miss = [rf"{schema}\." for schema in recipe.needs.may_miss] + [
-                ""
-            ] * recipe.missing_rows
-            may_miss += [rf'[^"]*\.(?i:{table})"' for table in recipe.emptied_tables]
-            written = bool(recipe.subscriber_scripts and copy)
-            suspicion = start.suspicion or _WRITERS * (
-                written and not recipe.check and not recipe.needs.listed
-            )
-            self.start = replace(
-                start,
-                check=recipe.check,
-                may_miss=may_miss,
-                suspicion=suspicion,
-                only_check=written and bool(recipe.check),
-            )
+            self.start = replace(start, check=recipe.check, may_miss=_may_miss(recipe))
 
     def copy_on_publisher(self, stem: str) -> str:
         name = self.pair.new_name(stem)

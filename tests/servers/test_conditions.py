@@ -37,6 +37,19 @@ def test_a_build_that_slows_the_subscribers_own_clients_fails(run, folder):
     assert {sample.method for sample in result.record.samples} == {"whole"}
 
 
+@pytest.mark.soak
+def test_rows_are_compared_in_a_count_where_no_local_client_runs(run, folder):
+    drops_rows = f"""
+        CREATE FUNCTION drop_row() RETURNS trigger LANGUAGE plpgsql AS
+        $$ BEGIN RETURN CASE WHEN {PLANTED} AND NEW.id % 9 = 0 THEN NULL ELSE NEW END; END $$;
+        CREATE TRIGGER drop_row BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION drop_row();
+        ALTER TABLE t ENABLE REPLICA TRIGGER drop_row;
+    """
+    local = folder(subscriber_sql=drops_rows, local_sql="SELECT 1;", workload_toml=LOCAL)
+    result = run(*BUILDS, local, *ONCE, "--pa-instructions", status=1)
+    assert "the candidate bad is at fault: wrong rows" in result.text
+
+
 def test_conflicts_are_counted_and_local_clients_are_answered_for(run, folder):
     conflicting = folder(
         "conflicting",

@@ -117,6 +117,7 @@ class LiveRun:
             pair.publisher.refuse_leftovers(self._database, template.recipe.transactions_source)
             with validity.on_users_tables("compared"):
                 wanted = template.start.ending(self._source, template.publications)
+                wanted = self._local.loosened(wanted) if self._local else wanted
             commits = validity.validate(subscription, self._source, wanted, self._caught_up)
             observed = self._observed(commits)
             subscription.stop(self._patience)
