@@ -6,6 +6,7 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -244,7 +245,8 @@ class Executor:
                 for run in record.oracles
             ]
         if self._plan.settings.keep:
-            record.notes.append(f"the clusters are kept in {self._pool.workspace.root}")
+            folders = filter(Path.exists, [self._pool.workspace.root, *self.surveying.folders])
+            record.notes += [f"the clusters are kept in {folder}" for folder in folders]
         running.sent = running.sent or record
         absorb(self._earlier, record)
         return record

@@ -47,19 +47,21 @@ def _where(base: Path, text: str) -> str:
     return text.strip() if is_release(text.strip()) else str(_path(base, text))
 
 
-def _build(base: Path, text: str) -> tuple[str, str]:
+def _labelled(base: Path, text: str) -> tuple[str, str]:
+    """`[LABEL=]PLACE`. A path may itself hold an equals sign."""
     label, equals, where = text.partition("=")
-    if not equals or os.path.exists(_path(base, text)):
-        label, where = "", text
+    return (label, where) if equals and not os.path.exists(_path(base, text)) else ("", text)
+
+
+def _build(base: Path, text: str) -> tuple[str, str]:
+    label, where = _labelled(base, text)
     if not label.isprintable() or len(label) > 100:
         raise UsageError("a label must be printable, and at most 100 characters")
     return label.strip(), _where(base, where)
 
 
 def _patch(base: Path, text: str) -> tuple[str, Path]:
-    label, equals, where = text.partition("=")
-    if not equals or os.path.exists(_path(base, text)):
-        label, where = "", text
+    label, where = _labelled(base, text)
     return label.strip(), _path(base, where)
 
 

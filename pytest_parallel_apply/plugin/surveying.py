@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -33,16 +33,21 @@ def _parameters(item: pytest.Item, module: str) -> dict[str, object]:
 
 class Surveying:
     def __init__(self, plan: Plan, say: Callable[[str], None]) -> None:
-        self._plan = plan
-        self._new_pool = partial(
-            Pool, replace(plan.settings, delay=None), plan.builds, plan.place, say
-        )
-        self._follower = Follower(plan.changes, self._new_pool)
+        self._plan, self._say = plan, say
+        self.folders: list[Path] = []  # of the servers that were its own
+        self._changes = {label: each for label, each in plan.changes.items() if each.targets}
+        self._follower = Follower(self._changes, self._new_pool)
         self._items: list[pytest.Item] = []
         self._shared: Survey | None = None
         self._failure: Exception | None = None
         self._cleared: set[str] = set()
         self._composed: list[Workload] = []  # that are to be timed
+
+    def _new_pool(self) -> Pool:
+        plan = self._plan
+        pool = Pool(replace(plan.settings, delay=None), plan.builds, plan.place, self._say)
+        self.folders.append(pool.workspace.root)
+        return pool
 
     def collected(self, items: list[pytest.Item]) -> None:
         self._items = items
@@ -56,7 +61,7 @@ class Surveying:
     ) -> Survey:
         pool = self._new_pool()
         try:
-            survey = Survey(pool, setup.builds, workloads, stands_for, self._plan.changes)
+            survey = Survey(pool, setup.builds, workloads, stands_for, self._changes)
             with context.time_budget.uncharged():
                 survey.measure(context.time_budget)
         finally:
@@ -105,14 +110,10 @@ class Surveying:
         else:
             survey = self._measured(context, setup, [workload], {})
         try:
-            name = survey.planned[0] if len(survey.planned) == 1 else workload.name
-            return consult(
-                context,
-                survey,
-                name,
-                setup.variant,
-                context.built_in and self._plan.selection.survey_spares,
-            )
+            planned = survey.ledger.planned
+            name = planned[0] if len(planned) == 1 else workload.name
+            generated = context.built_in and not self._plan.settings.workloads
+            return consult(context, survey, name, setup.variant, generated)
         except blame.Unsupported as reason:
             pytest.skip(str(reason))
 
@@ -134,8 +135,9 @@ class Surveying:
         """See which of the changed code a test has timed, unless the survey has."""
         if context.built_in and self._plan.selection.survey_spares:
             return
+        planned = self._shared.ledger.planned if self._shared else []
         for trial in context.trials:
-            surveyed = self._shared and trial.name in self._shared.planned and not trial.workers
+            surveyed = trial.name in planned and not trial.workers
             if not surveyed and any(s.workload == trial.name for s in context.findings().samples):
                 self._follower.follow(context, trial)
 

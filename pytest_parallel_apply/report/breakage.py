@@ -14,12 +14,17 @@ _BLAMED = re.compile(r"the (?:candidate|build) (.+?) is at fault: ")
 _CRASH = re.compile(r"(?:LOG:  )(.*?)(?: \(PID \d+\))( was terminated by signal.*)|(TRAP: .*)")
 
 
+def crash(message: str) -> str:
+    """Which process died and how, if one did."""
+    return "".join(next(iter(_CRASH.findall(message)), ()))
+
+
 def gist(message: str) -> str:
     """The first line, with the server's crash or error in place of a pointer to its log."""
     first, *rest = message.splitlines() or [""]
     error = next((line.partition(":  ")[2] for line in rest if "ERROR:  " in line), "")
-    if crashes := _CRASH.findall(message):
-        first = "".join([*first.rpartition(" at fault: ")[:2], *crashes[0]])
+    if how := crash(message):
+        first = "".join([*first.rpartition(" at fault: ")[:2], how])
     elif error and first.endswith(":"):
         first = f"{first.rpartition(';')[0] or first[:-1]}: {error}"
     return f"{first[:200].rstrip(':.')}."

@@ -8,7 +8,7 @@ from ..judging.status import fails
 from ..record import Cell, Record, Sample
 from ..record.merging import absorb
 from ..replication.messages import normalised
-from ..report import commands, failures
+from ..report import breakage, commands, failures, wording
 from ..settings.parsing import printable
 from ..workloads import export
 from ..workloads.composed.workload import Composed
@@ -21,17 +21,18 @@ def consult(
     context: Context, survey: Survey, name: str, variant: str = "", generated: bool = False
 ) -> list[Sample]:
     """Bring one workload's findings to its test. Its leaks and messages are raised for later."""
-    record = survey.findings(survey.with_derived([name]), context.test, variant)
+    ledger = survey.ledger
+    record = ledger.findings(ledger.with_derived([name]), context.test, variant)
     if context.built_in and (
         least := [s.workload for s in record.samples if s.derived == "shrunk"]
     ):
         context.rerun = commands.surveying(context.rerun, least[0])
-    if not record.samples and not record.gates and not survey.broken(name):
-        raise blame.Unsupported(survey.recipes[name].too_old(record.labels[0]))
+    if not record.samples and not record.gates and not ledger.broken(name):
+        raise blame.Unsupported(ledger.recipes[name].too_old(record.labels[0]))
     _lighten(record)
-    for part in survey.reach_of(survey.with_derived([name])):
+    for part in survey.reach_of(ledger.with_derived([name])):
         absorb(record, part)
-    broken, fault = survey.broken(name), survey.fault(name)
+    broken, fault = ledger.broken(name), ledger.fault(name)
     cell = Cell(
         build=record.labels[0], workload=name, workers=0, test=context.test, family="survey"
     )
@@ -39,13 +40,14 @@ def consult(
     context.parts.append(lambda: record)
     differing = [d.cell.workload for d in differences.of_record(record) if d.confirmed]
     for each in {*differing, *[name] * bool(broken)}:
-        record.attachments |= export.attachments(survey.recipes[each])
+        record.attachments |= export.attachments(ledger.recipes[each])
     causes = {_cause(error) for error in broken.values()}
     alike = fault == "workload" and len(broken) > 1 and len({*map(normalised, causes)}) == 1
-    if alike and generated and isinstance(survey.recipes[name].workload, Composed):
+    if alike and generated and isinstance(ledger.recipes[name].workload, Composed):
         # Nobody chose it, and the candidate is no worse: it has met a bug that all builds have.
         record.gates = []
-        record.notes = [f"every build breaks in {name}, so it says nothing: {min(causes)}"]
+        where = wording.short(name)
+        record.notes = [f"every build breaks in {where}, so it says nothing: {min(causes)}"]
         raise blame.Unsupported(record.notes[0])
     if fault and fault != "baseline":
         raise context.blame(blame.first_error(record.labels, broken, fault), fault)
@@ -57,7 +59,7 @@ def consult(
 
 def _cause(error: Error) -> str:
     logged = re.search(r"(ERROR|FATAL|PANIC): .*", str(error))
-    return printable(logged[0] if logged else str(error))
+    return printable(breakage.crash(str(error)) or (logged[0] if logged else str(error)))
 
 
 def _lighten(record: Record) -> None:

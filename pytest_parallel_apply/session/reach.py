@@ -1,7 +1,6 @@
 """Which of the changed code a timed test runs, where no survey has told."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 
 from ..errors import Error
 from ..measurements.base import Trial
@@ -10,6 +9,7 @@ from ..measurements.workload_trial import WorkloadTrial
 from ..postgres import valgrind
 from ..reach.changes import Changes
 from ..record import Change, Record
+from ..record.merging import absorb
 from ..replication.pool import Pool
 from ..settings.parsing import printable
 from ..survey import tracing
@@ -21,17 +21,19 @@ class Follower:
     """Each workload is followed once serially, or once with workers. It has servers of its own."""
 
     def __init__(self, changes: Mapping[str, Changes], new_pool: Callable[[], Pool]) -> None:
-        self._changes = {label: each for label, each in changes.items() if each.targets}
+        self._changes = changes
         self._new_pool = new_pool
-        self._done: set[tuple[str, str, bool]] = set()
+        self._done: set[tuple[str, str, bool, bool]] = set()
 
     def follow(self, context: Context, trial: Trial) -> None:
-        key = trial.name, f"{trial.setup.variant} {type(trial) is CopyTrial}", bool(trial.workers)
+        key = trial.name, trial.setup.variant, isinstance(trial, CopyTrial), bool(trial.workers)
         if key not in self._done and context.time_budget.allows(urgent=True):
             self._done.add(key)
+            record = Record()
+            context.parts.append(lambda: record)
             for changes in self._changes.values():
                 if not trial.unsupported(changes.label):
-                    context.parts.append(partial(_same, self._traced(trial, changes)))
+                    absorb(record, self._traced(trial, changes))
 
     def _traced(self, trial: Trial, changes: Changes) -> Record:
         pool, build = self._new_pool(), trial.builds[changes.label]
@@ -54,7 +56,3 @@ def unfollowed(label: str, workload: str, error: Error) -> Record:
     why = printable(str(error)).partition("\n")[0]
     note = f"which of {label}'s changed code {workload} runs is unknown: {why}"
     return Record(changes={label: Change(unknown=why)}, notes=[note])
-
-
-def _same(record: Record) -> Record:
-    return record

@@ -3,6 +3,7 @@
 from enum import StrEnum, auto
 
 from ..record import MeasurementFacts, Metric
+from ..workloads.recipe import Recipe
 
 
 class Instrument(StrEnum):
@@ -50,3 +51,7 @@ FACTS = MeasurementFacts(
 def instrument_of(metric: str) -> Instrument:
     role, _, what = metric.partition("_")
     return Instrument(role) if what in ("instructions", "syscalls") else Instrument.NATIVE
+
+
+def instruments_for(recipe: Recipe) -> set[Instrument]:
+    return set(Instrument) if recipe.needs.countable else {Instrument.NATIVE}

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include <signal.h>
 #include <unistd.h>
 
 #include "access/xact.h"
@@ -47,6 +48,8 @@ at_end(XactEvent event, void *unused)
 	if (strstr(defects, "syscalls"))
 		for (int n = 0; n < 4; n++)
 			getppid();
+	if (strstr(defects, "crash") && count == 10)
+		raise(SIGSEGV);
 	if (strstr(defects, "sleep"))
 		pg_usleep(1000);
 	if (strstr(defects, "work"))

@@ -17,6 +17,7 @@ from pytest_parallel_apply.postgres import machine
 from pytest_parallel_apply.reach import comparing
 from pytest_parallel_apply.record import Cause
 from pytest_parallel_apply.settings.model import PROFILES
+from pytest_parallel_apply.workloads.composed import covering
 
 BUILDS = ["--pa-bin=good=pg18", "--pa-bin=bad=pg18"]
 ONLY = ["--pa-survey=only", "--pa-workloads=hot10"]
@@ -108,6 +109,24 @@ def test_a_workload_that_breaks_a_build_costs_the_others_nothing(run, folder, mo
     assert [test.fault for test in record.tests] == [None, "candidate", None, None, "workload"]
     assert [test.outcome for test in record.tests].count("passed") == 3
     assert "differ in their major version" in record.uncounted
+
+
+@pytest.mark.usefixtures("no_valgrind")
+def test_a_crash_that_every_build_has_fails_only_a_workload_that_was_named(run, plant):
+    name, crashes = "insert+streamed+two_phase", plant(good_apply="crash", bad_apply="crash")
+    name = next(each.name for each in covering.default_set(18) if each.name.startswith(name))
+    drawn = [*BUILDS, "--pa-survey=only", f"pa/test_survey.py::test_survey[{name}]"]
+    assert "so it says nothing: background worker" in said(run(*drawn, *crashes, status=5))
+    run(*drawn, *plant(bad_apply="crash"), status=1)
+    run(*drawn, *crashes, f"--pa-workloads={name}", status=1)
+
+
+@pytest.mark.usefixtures("no_valgrind")
+def test_the_surveys_kept_clusters_are_where_it_says(run, open_folder):
+    options = ["--pa-bin=pg18", *ONLY, f"--pa-work-dir={open_folder}", "--pa-keep"]
+    notes = run(*options, status=0).record.notes
+    (kept,) = open_folder.iterdir()
+    assert [note for note in notes if "kept" in note] == [f"the clusters are kept in {kept}"]
 
 
 def test_a_timed_run_reads_the_log_and_a_message_can_be_allowed(run, plant):
