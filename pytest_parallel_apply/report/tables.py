@@ -25,8 +25,8 @@ def in_brief(summary: Summary, verdicts: bool = True) -> list[Table]:
         note = f"{found[0].note} Left out: {numbers.counted(more, 'more row')}.".strip()
         found = [replace(found[0], note=note)]
     if not figures.was_surveyed:
-        every = [timed.line(change, figures) for change in figures.changes]
-        found += _uncompared(figures, every * bool(figures.record.gates or found))
+        changes = figures.changes if figures.record.gates or found else []
+        found += _uncompared(figures, [timed.line(change, figures) for change in changes])
         if len(figures.families) == 1 or not figures.record.baseline:
             found += _of_the_mails(figures)
         found += [_beside(figures, family) for family in figures.families if verdicts]

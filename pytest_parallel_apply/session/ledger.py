@@ -13,7 +13,7 @@ from ..judging.policy import judge_gate
 from ..postgres.build import Build
 from ..record import Cause, Cell, Gate, Record, Sample
 from ..record.merging import absorb
-from ..replication.pool import Pool
+from ..settings.model import Settings
 from ..settings.parsing import lookup, printable
 from ..survey.facts import FACTS, Instrument, instrument_of, instruments_for
 from ..survey.surveyor import Surveyor
@@ -32,16 +32,16 @@ class Ledger:
 
     def __init__(
         self,
-        pool: Pool,
+        settings: Settings,
         builds: Sequence[Build],
         workloads: Iterable[Workload],
         stands_for: Mapping[str, str],
         surveyor: Surveyor,
     ) -> None:
         self._builds, self._stands_for, self._surveyor = builds, stands_for, surveyor
-        self._settings, self._policy = pool.settings, policy_of(pool.settings)
+        self._settings, self._policy = settings, policy_of(settings)
         self._labels = [build.label for build in builds]
-        recipes = (Recipe(workload, pool.settings.profile) for workload in workloads)
+        recipes = (Recipe(workload, settings.profile) for workload in workloads)
         self.recipes = {recipe.name: recipe for recipe in recipes}
         self.planned = list(self.recipes)
         self.alone: set[Suspect] = set()  # what was measured in a stream of its own

@@ -38,7 +38,7 @@ class Survey:
         self._pool, self._builds, self._changes = pool, builds, changes
         self._surveyor = Surveyor(pool, builds, changes)
         self._toured: list[Record] = []
-        self.ledger = Ledger(pool, builds, workloads, stands_for, self._surveyor)
+        self.ledger = Ledger(pool.settings, builds, workloads, stands_for, self._surveyor)
 
     def measure(self, budget: TimeBudget) -> None:
         ledger, surveyor, profile = self.ledger, self._surveyor, self._pool.settings.profile
