@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ..postgres.database import Database
@@ -53,28 +52,6 @@ class Portable:
     script: str = ""
     clients: int | None = None
     is_whole: bool = True  # whether the files do all that the workload does
-
-
-class _Yielding:
-    """A method that a subclass's field of the same name neither inherits as a default nor calls."""
-
-    def __init__(self, method: Any) -> None:
-        self._method = method
-
-    def __get__(self, instance: object, owner: type) -> Any:
-        if any(self._method.__name__ in inspect.get_annotations(kind) for kind in owner.__mro__):
-            raise AttributeError(self._method.__name__)
-        return self._method.__get__(instance, owner)
-
-
-def own_method(workload: Workload, name: str, *arguments: object) -> Any:
-    """The workload's method `name`, unless it has put that name to a use of its own."""
-    found: Any = getattr(workload, name, None)
-    try:
-        inspect.signature(found).bind(*arguments)
-    except (TypeError, ValueError):
-        return None
-    return found
 
 
 class Workload(ABC):
@@ -155,6 +132,3 @@ class Workload(ABC):
 
     def __str__(self) -> str:
         return self.name
-
-    if not TYPE_CHECKING:  # the first release left these names to its users
-        commit, workload_options = _Yielding(commit), _Yielding(workload_options)

@@ -8,7 +8,7 @@ from ..errors import WorkloadError
 from ..settings.model import Profile
 from ..settings.parsing import printable
 from . import options
-from .base import Workload, own_method
+from .base import Workload
 
 CLIENTS = 8
 _SUBSCRIBER_CLIENTS = 2
@@ -28,8 +28,13 @@ class Recipe:
         self.name = printable(workload.name)
         self.source = workload._source
         self.needs = workload._pa_needs(profile)
-        given = own_method(workload, "workload_options") or dict
-        chosen = options.read(given(), self.source("options"))
+        for method in ("commit", "workload_options"):
+            if not callable(getattr(workload, method)):
+                raise WorkloadError(
+                    f"workload {self.name} has an attribute {method!r}, which hides the method "
+                    f"Workload.{method}: rename the attribute"
+                )
+        chosen = options.read(workload.workload_options(), self.source("options"))
         self.description = chosen.description or workload.description
         self.publications = chosen.publications
         self.check, self.missing_rows = chosen.check.strip().rstrip(";"), chosen.missing_rows
@@ -58,8 +63,7 @@ class Recipe:
         if protocol := chosen.protocol or self._needed_protocol():
             self.pgbench_options.append(f"--protocol={protocol}")
         self.pgbench_options += workload.pgbench_options()
-        commit = own_method(workload, "commit", "publisher", "transactions")
-        self.uses_pgbench = not commit or getattr(commit, "__func__", None) is Workload.commit
+        self.uses_pgbench = getattr(workload.commit, "__func__", None) is Workload.commit
         self.statements = "\n".join(texts.values())
         if self.uses_pgbench and not (texts or only_rows or workload.pgbench_options()):
             if self.needs.home:

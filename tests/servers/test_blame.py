@@ -118,17 +118,17 @@ def test_what_a_users_code_leaves_behind_breaks_its_own_test_alone(run, pytester
 
         @dataclass(frozen=True)
         class Fields(Hot):
-            commit: str
-            workload_options: int
-            _home: str = "mine"
+            commit: str = "abc123"
 
         def test_fields(pa_drain):
-            pa_drain(Fields(10, "abc123", 7), 0).measure(1)
+            pa_drain(Fields(10), 0).measure(1)
     """)
     tests = run("--pa-bin=pg18", "--pa-transactions=8", status=1).record.tests
-    assert [test.fault for test in tests] == ["workload", None, "workload", "workload", None]
+    assert [test.fault for test in tests] == ["workload", None, *["workload"] * 3]
     for test, words in zip(
-        tests, ["prepared transaction 'x'", "", "transaction open", "left open", ""], strict=True
+        tests,
+        ["prepared transaction 'x'", "", "transaction open", "left open", "rename the attribute"],
+        strict=True,
     ):
         assert words in test.message
         assert test.outcome == ("error" if words else "passed")
