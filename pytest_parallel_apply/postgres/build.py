@@ -23,7 +23,13 @@ _OUR_SETTINGS = {
         "the servers listen only on private sockets",
     ),
     **dict.fromkeys(
-        ("log_destination", "logging_collector", "log_line_prefix", "lc_messages"),
+        (
+            "log_destination",
+            "logging_collector",
+            "log_line_prefix",
+            "log_error_verbosity",
+            "lc_messages",
+        ),
         "the log is how errors are found",
     ),
     **dict.fromkeys(
@@ -63,7 +69,6 @@ class Build:
     publisher_settings: Mapping[str, str] = field(default_factory=dict)
     subscriber_settings: Mapping[str, str] = field(default_factory=dict)
     subscription: Mapping[str, str] = field(default_factory=dict)
-    beside_15: bool = False  # whether some build of the run lacks `streaming = parallel`
     lane: int = 0  # a survey runs several pairs of a build at once
 
     def amended(self, settings: Iterable[Assignment], options: Iterable[Assignment]) -> "Build":
@@ -140,15 +145,6 @@ class Build:
     def has_parallel_apply(self) -> bool:
         return self.publisher.has_parallel_apply and self.subscriber.has_parallel_apply
 
-    @property
-    def serial_subscription(self) -> dict[str, str]:
-        """What keeps serial drains alike across builds.
-
-        With `streaming = parallel`, even a leader that may start no worker sets up a queue for
-        each streamed transaction. PostgreSQL 15 would be spared that.
-        """
-        return {"streaming": self.subscription.get("streaming", "on")} if self.beside_15 else {}
-
     def limits(self, workers: int, tables: int = 0) -> tuple[dict[str, int], dict[str, int]]:
         """The least that the publisher and the subscriber must allow, for `workers`.
 
@@ -215,8 +211,10 @@ def refuse_setting(name: str, value: str) -> None:
     """Raise for a setting that would blind a check, or take the servers out of our hands."""
     if name in _OUR_SETTINGS:
         raise UsageError(f"{name} cannot be set: {_OUR_SETTINGS[name]}")
-    if name == "log_min_messages" and re.search(r"\b(log|fatal|panic)\b", value.lower()):
-        raise UsageError(f"{name}={value} would hide errors, and the log is how they are found")
+    if name == "log_min_messages" and re.search(r"\b(error|log|fatal|panic)\b", value.lower()):
+        raise UsageError(
+            f"{name}={value} would hide warnings or errors, and the log is how they are found"
+        )
 
 
 def _refuse_misspelt_target(name: str, label: str) -> None:
@@ -254,8 +252,7 @@ def resolve(settings: Settings, runner: Runner) -> list[Build]:
         builds[-1].limits(settings.most_workers)
     if settings.calibrate:
         builds[1] = replace(builds[0], label=labels[1])
-    beside_15 = not all(build.has_parallel_apply for build in builds)
-    return [replace(build, beside_15=beside_15) for build in builds]
+    return builds
 
 
 def _default_label(where: str, found: Install) -> str:

@@ -58,8 +58,11 @@ class Subscription:
         keep = "SELECT lsn - '0/0' FROM pg_create_physical_replication_slot(%s, true)"
         pair.subscriber.admin.execute(keep, [self.name])
         self._first_lsn = wal.position(pair.subscriber)
-        every = {**pair.subscription, **(pair.build.serial_subscription if workers == 0 else {})}
-        every |= {"disable_on_error": "true", "copy_data": "false", **options}
+        every = {**pair.subscription, "disable_on_error": "true", "copy_data": "false", **options}
+        if workers == 0 and every["streaming"] == "parallel":
+            # Otherwise the leader makes and drops a 16 MB queue for each streamed transaction,
+            # though it may start no worker. That can take 100 times as long as applying it.
+            every["streaming"] = "on"
         pair.mark_logs()
         self.target.execute(
             compose(

@@ -72,10 +72,6 @@ def _steps(cell: Cell, arms: list[tuple[str, int]], figures: Figures, script: st
     found = []
     for label, workers in arms:
         words = [f"workers={workers}"] * bool(workers) + _settings(builds[label])
-        # As in the run: with `parallel`, even a serial leader sets up queues, which 15 cannot.
-        beside_15 = not workers and any(b.version.startswith("15") for b in record.builds)
-        chosen = script.count("option streaming=") > 1 or any("streaming=" in w for w in words)
-        words += ["with.streaming=on"] * (beside_15 and not chosen)
         words += [f"transactions={float(f'{size:.2g}'):.0f}"] * bool(size)
         words += [f"build={label}"] * ("pa_build" in script)
         if any("data_checksums" in word for word in words):  # only initdb takes it

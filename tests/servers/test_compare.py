@@ -54,7 +54,7 @@ def test_releases(run, old, by_floor):
     assert (parallel.by_floor, parallel.against_workers) == (by_floor, 0 if by_floor else 4)
 
 
-def test_beside_15_serial_drains_stream_alike(run, folder):
+def test_serial_apply_never_has_streaming_parallel(run, folder):
     refuse_parallel = """
         CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
             ASSERT (SELECT substream::text ^@ 't' FROM pg_subscription);
@@ -63,8 +63,12 @@ def test_beside_15_serial_drains_stream_alike(run, folder):
         CREATE TRIGGER look BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION look();
         ALTER TABLE t ENABLE REPLICA TRIGGER look"""
     options = [folder(subscriber_sql=refuse_parallel), *SERIAL, "--pa-rounds=1"]
-    record = run("--pa-bin=pg15", "--pa-bin=pg18", *options, status=5).record
-    assert {sample.build for sample in record.samples} == {"pg15", "pg18"}
+    builds = ["--pa-bin=a=pg18", "--pa-bin=b=pg18", "--pa-subscription=b:streaming=parallel"]
+    record = run(*builds, *options, "--pa-survey=on", status=5).record
+    assert {(s.family, s.build) for s in record.samples} == {
+        (family, build) for family in ("survey", "drain") for build in "ab"
+    }
+    assert not record.failures
 
 
 def test_one_publisher_for_all_builds_and_labels_stay_text(run, pytester):
