@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from .asserts import assert_gates as assert_gates
     from .asserts import assert_no_regression as assert_no_regression
     from .asserts import assert_speedup as assert_speedup
+    from .engine.live import Live as Live
+    from .engine.manual import ManualPair as ManualPair
+    from .engine.result import Result as Result
     from .errors import Error as Error
     from .record import Sample as Sample
-    from .session.live import Live as Live
-    from .session.manual import ManualPair as ManualPair
-    from .session.result import Result as Result
     from .workloads.base import Workload as Workload
     from .workloads.builtin.hot import Hot as Hot
     from .workloads.builtin.indep import Indep as Indep
@@ -30,9 +30,9 @@ _HOMES = {
     "Folder": ".workloads.folder",
     "Hot": ".workloads.builtin.hot",
     "Indep": ".workloads.builtin.indep",
-    "Live": ".session.live",
-    "ManualPair": ".session.manual",
-    "Result": ".session.result",
+    "Live": ".engine.live",
+    "ManualPair": ".engine.manual",
+    "Result": ".engine.result",
     "Sample": ".record",
     "Stream": ".workloads.builtin.indep",
     "Tpcb": ".workloads.builtin.tpcb",

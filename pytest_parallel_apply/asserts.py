@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from .errors import CheckFailed, UsageError
 
 if TYPE_CHECKING:
-    from .session.result import Request, Result
+    from .engine.result import Request, Result
 
 
 def assert_speedup(result: Result, at_least: float | None = None) -> None:
@@ -53,7 +53,7 @@ def assert_gates(result: Result) -> None:
 def _checked(result: Result) -> Result:
     __tracebackhide__ = True
     # Imported here: a test module imports this one also in runs that must not load psycopg.
-    from .session.result import Result
+    from .engine.result import Result
 
     if not isinstance(result, Result):
         raise UsageError(
@@ -77,5 +77,5 @@ def _require(result: Result, request: Request) -> None:
     failed = [gate for gate in result._decide(request) if fails(gate, strict)]
     result._raise_if_broken()
     if failed:
-        lines = messages(failed, context.earlier, context.findings())
+        lines = messages(failed, context.earlier, context.observed())
         raise CheckFailed("\n".join([*lines, f"  rerun: {context.rerun}"]))

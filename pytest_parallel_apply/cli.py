@@ -14,12 +14,13 @@ from typing import NoReturn
 
 from .errors import Error, UsageError
 from .judging import status
+from .judging.figures import Figures
 from .judging.floors import floors
-from .judging.policy import Policy, judge
+from .judging.judge import judge
+from .judging.policy import Policy
 from .record import Record, load, unique
 from .record.merging import merged
 from .report import failures, files, terminal
-from .report.figures import Figures
 from .settings import parsing
 from .workloads import export, listing
 from .workloads.patterns import check_pattern
@@ -173,7 +174,7 @@ def _merge(args: argparse.Namespace) -> int:
     record = merged([judge(load(path)) for path in args.results])
     record.unused_thresholds = [t for t in record.unused_thresholds if not _reaches(t, record)]
     record.idle_thresholds = [t for t in record.idle_thresholds if not _reaches(t, record)]
-    return _conclude(record, args.out)
+    return _conclude(judge(record), args.out)
 
 
 def _reaches(option: str, record: Record) -> bool:

@@ -2,25 +2,55 @@
 
 Error
  +- UsageError       a bad option, build or argument
+ +- BuildChanged     a build was installed again in the middle of the run
  +- WorkloadError    a workload that cannot be loaded or replicated
  +- RecordError      a results file that cannot be read or merged
  +- ServerError      a server or a client program failed
  |   +- QueryError   ... in one statement
  |   +- MachineError ... for lack of disk or memory
- +- InvalidDrain     apply failed, hung, or left the wrong rows
+ |   +- Killed       ... because something outside this run sent it a signal
+ +- InstrumentError  Valgrind failed, or gave no reading
+ +- InvalidDrain     apply failed
+ |   +- Hang         ... by standing still
+ |   +- WrongRows    ... by losing a change, or by committing out of order
  +- CheckFailed      a gate or the oracle said no (also an AssertionError)
 """
 
 from collections.abc import Sequence
-from typing import Literal
+from enum import StrEnum, auto
+from typing import Literal, NamedTuple
 
 Fault = Literal["candidate", "baseline", "workload", "machine"]
+
+
+class FailureKind(StrEnum):
+    """The ways in which a build can fail to run a workload."""
+
+    CRASH = auto()  # a signal that dumps core, a failed assertion or a PANIC
+    WRONG_ROWS = auto()
+    ERROR = auto()
+    HANG = auto()
+    SQL = auto()  # the workload's own SQL was refused
+    KILLED = auto()  # by a signal from outside, as from the OOM killer
+    INSTRUMENT = auto()
+
+
+class Diagnosis(NamedTuple):
+    """What a server's log says of a failure."""
+
+    kind: FailureKind
+    node: str  # its role, such as "subscriber"
+    signature: str  # the same whenever this failure happens, on any build
+    summary: str  # one line for a reader
 
 
 class Error(Exception):
     """The base of this package's exceptions. The message is written for the user."""
 
+    kind = FailureKind.ERROR  # unless a `diagnosis` knows better
     build: str | None = None  # the label of the build on which it happened
+    workload: str | None = None  # the one at work, where several share a database
+    diagnosis: Diagnosis | None = None
     fault: Fault | None = None
     blamed = False  # whether the message says whose it is
     suspicion = ""  # what in the workload could have caused it
@@ -34,8 +64,12 @@ class UsageError(Error):
     pass
 
 
-class WorkloadError(Error):
+class BuildChanged(Error):
     pass
+
+
+class WorkloadError(Error):
+    kind = FailureKind.SQL
 
 
 class RecordError(Error):
@@ -57,8 +91,24 @@ class MachineError(ServerError):
     fault = "machine"
 
 
+class Killed(ServerError):
+    kind = FailureKind.KILLED
+
+
+class InstrumentError(Error):
+    kind = FailureKind.INSTRUMENT
+
+
 class InvalidDrain(Error):
     pass
+
+
+class Hang(InvalidDrain):
+    kind = FailureKind.HANG
+
+
+class WrongRows(InvalidDrain):
+    kind = FailureKind.WRONG_ROWS
 
 
 class CheckFailed(Error, AssertionError):

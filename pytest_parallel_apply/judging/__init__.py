@@ -1,4 +1,5 @@
-"""From facts and a policy to verdicts and an exit status. Nothing here measures, or has a clock.
+"""From observations and a policy to verdicts, findings and an exit status.
 
-A live run and `pytest-parallel-apply judge` both come through here.
+Nothing here measures, or has a clock. A live run and `pytest-parallel-apply judge` both come
+through `judge.judge`.
 """

@@ -1,12 +1,11 @@
-"""Everything that a run was asked, each with its state and cause. `status` adds them up."""
+"""Everything that a run was asked, each with its state and cause."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..record import EVIDENCE, Break, Cause, Gate, OracleRun, Outcome, Record, Sample, State
+from ..record import EVIDENCE, Cause, Gate, OracleRun, Outcome, Record, Sample, State
 from ..settings.parsing import of_option
-from .differences import Difference, Symptom, of_record
 from .pairing import engaged
 from .reach import falls_short
 
@@ -25,6 +24,8 @@ _EXCUSES = frozenset(
         Cause.UNSUPPORTED,
         Cause.SKIPPED_BY_TEST,
         Cause.NO_TIME,
+        Cause.UNLIKE_ROUNDS,
+        Cause.BOTH_BROKE,
     }
 )
 # A gain or a cost is gated only on request, so it must be shown.
@@ -38,7 +39,7 @@ _STATES = {
     "skipped": State.UNMEASURED,
 }
 
-Subject = Gate | OracleRun | Outcome | Sample | Break | Difference | str | None
+Subject = Gate | OracleRun | Outcome | Sample | str | None
 
 
 @dataclass(frozen=True)
@@ -65,12 +66,10 @@ def answers(record: Record) -> list[Answer]:
     found = [of_gate(gate, record.strict) for gate in record.gates]
     found += [of_oracle(run, record) for run in record.oracles]
     found += _of_tests(record)
-    found += of_differences(record)
     found += [
         Answer(sample, State.REFUTED, Cause.NOT_ENGAGED, against_candidate=True)
         for sample in failed_arms(record)
     ]
-    found += [Answer(broken, State.UNMEASURED, Cause.BASELINE_BROKE) for broken in record.breaks]
     for option in record.unused_thresholds:
         required = of_option(option)[0] in _REQUESTING_OPTIONS
         found.append(Answer(option, State.UNMEASURED, Cause.REACHED_NO_GATE, not required))
@@ -101,6 +100,8 @@ def of_gate(gate: Gate, strict: bool) -> Answer:
 def of_oracle(run: OracleRun, record: Record) -> Answer:
     if run.verdict == "pass":
         return Answer(run, State.SHOWN, Cause.MET)
+    if any((each.test, each.build) == (run.test, run.build) for each in record.failures):
+        return Answer(run, State.UNMEASURED, Cause.BROKE, excused=True)  # its failures are judged
     if run.verdict == "skipped":
         return Answer(run, State.UNMEASURED, Cause.IDLE_WORKERS, excused=True)
     if run.verdict == "inconclusive":
@@ -116,22 +117,10 @@ def of_oracle(run: OracleRun, record: Record) -> Answer:
     return Answer(run, State.REFUTED, Cause.DIVERGED, run.expected, not baseline_too)
 
 
-def of_differences(record: Record) -> Iterator[Answer]:
-    """A mark of xfail covers a leak or a peak. An expected message has --pa-allow-log."""
-    marked = {test.test for test in record.tests if test.expected}
-    for found in of_record(record):
-        if record.measure_only and found.symptom == Symptom.MEMORY:
-            continue
-        if found.is_fault and found.confirmed:
-            excused = found.cell.test in marked and found.symptom != Symptom.MESSAGE
-            yield Answer(found, State.REFUTED, Cause.NEW_SYMPTOM, excused, against_candidate=True)
-        elif found.is_fault:
-            yield Answer(found, State.OPEN, Cause.UNCONFIRMED)
-
-
 def _of_tests(record: Record) -> Iterator[Answer]:
     """Whether each test ran, and whether its verdicts, which answer for themselves, are here."""
     held = {key: Counter(entry.test for entry in getattr(record, key)) for key in EVIDENCE}
+    untouched = any(change.untouched for change in record.changes.values())
     for test in record.tests:
         if test.outcome == "error":
             yield Answer(test, State.REFUTED, Cause.BROKE, False, test.fault == "candidate")
@@ -144,7 +133,9 @@ def _of_tests(record: Record) -> Iterator[Answer]:
             yield Answer(test, State.UNMEASURED, Cause.EVIDENCE_MISSING)
         elif test.cause == Cause.CLEARED:
             counted = any(record.facts(gate.family).screening for gate in record.gates)
-            yield Answer(test, State.UNMEASURED, Cause.CLEARED, excused=counted)
+            yield Answer(test, State.UNMEASURED, test.cause, excused=counted or untouched)
+        elif test.cause == Cause.UNTOUCHED:
+            yield Answer(test, State.UNMEASURED, test.cause, excused=untouched)
         elif test.outcome == "skipped" and not test.brought:
             yield Answer(test, State.UNMEASURED, Cause.SKIPPED_BY_TEST, excused=True)
     if record.state == "finished":

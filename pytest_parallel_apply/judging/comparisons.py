@@ -63,7 +63,6 @@ class Inability(NamedTuple):
     """That a build cannot do a cell's work in parallel, in the measurement's words."""
 
     detail: str
-    rate: float | None = None  # in the drain that showed it, unless that idled or logged something
 
 
 @dataclass(frozen=True)

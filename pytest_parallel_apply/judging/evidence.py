@@ -1,9 +1,10 @@
 """What a gate's rounds show, and which round it needs next. docs/method.md gives the reasons."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import median
 
-from ..record import Method, Round, Verdict
+from ..record import Method, Round, Standing, Verdict
 from . import slices
 from .question import Evidence, Question
 from .signtest import (
@@ -34,6 +35,8 @@ def weigh(question: Question, evidence: Evidence, sliced: bool) -> Step:
     """The verdict and the method behind it, or None and the method that needs another round."""
     if question.agreement:
         return _decide_counts(question, evidence.whole), "whole"
+    if decisive := _decisive(question, evidence):
+        return decisive, "whole" if len(evidence.whole) >= GROSS_ROUNDS else "sliced"
     verdict, method = _by_majority(question, evidence, sliced)
     if verdict == "fail":
         return verdict, method
@@ -52,8 +55,23 @@ def weigh(question: Question, evidence: Evidence, sliced: bool) -> Step:
     return verdict, method
 
 
+def _decisive(question: Question, evidence: Evidence) -> Verdict | None:
+    """The verdict, if every round is so far to one side that more would only refine the figure."""
+    rounds, factor, threshold = evidence.rounds, question.decisive, question.threshold
+    # Slices hide waiting, so a whole drain must agree with them.
+    enough = evidence.whole and max(len(evidence.whole), len(evidence.sliced)) >= GROSS_ROUNDS
+    if not factor or not enough:
+        return None
+    if all(above(r, max(1, threshold) * factor) for r in rounds):
+        return "pass"
+    counting = all(r.standing == Standing.COUNTS for r in rounds)
+    return "fail" if counting and all(below(r, threshold / factor) for r in rounds) else None
+
+
 def _by_majority(question: Question, evidence: Evidence, sliced: bool) -> Step:
     threshold, rule = question.threshold, question.rule
+    if not evidence.whole and _decisive(question, replace(evidence, whole=evidence.sliced)):
+        return None, "whole"
     by_slices = decide(evidence.sliced, threshold, rule)
     if sliced and not question.feels_waiting:
         return by_slices, "sliced"

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from statistics import median
 
-from ..record import Record, Sample
-from .differences import Difference, Symptom
+from ..record import Finding, FindingKind, Record, Sample
 
 _STEEPER = 2  # times the share of extra work; a fixed cost for each unit hardly changes that share
 
@@ -18,13 +17,13 @@ class Growth:
     ratios: tuple[float, float]
 
 
-def of(difference: Difference, record: Record) -> list[Growth]:
-    cell, found = difference.cell, []
+def of(difference: Finding, record: Record) -> list[Growth]:
+    cell, found = difference, []
     smaller: dict[str, list[Sample]] = {}
     for sample in record.samples:
         if (sample.test, sample.derived) == (cell.test, "smaller"):
             smaller.setdefault(sample.workload, []).append(sample)
-    for samples in smaller.values() if difference.symptom == Symptom.INSTRUCTIONS else ():
+    for samples in smaller.values() if difference.kind == FindingKind.INSTRUCTIONS else ():
         sizes = samples[0].parameters
         changed = [name for name, size in cell.parameters.items() if sizes.get(name) != size]
         own, other = (

@@ -41,13 +41,31 @@ def paired(sample: Sample, reference: Sample, metric: Metric, needs_workers: boo
     )
 
 
+def gave_up_alone(sample: Sample, reference: Sample) -> Arm | None:
+    """The arm that gave up on parallel apply, in a round in which the other did not.
+
+    One that never started a worker has not given up; it has missed the round.
+    """
+    both_tried = sample.workers_started and reference.workers_started
+    if not both_tried or sample.shortfall or reference.shortfall:
+        return None
+    for one, other in ((sample, reference), (reference, sample)):
+        if _idled_beside(one, other):
+            return one.arm
+    return None
+
+
+def _idled_beside(sample: Sample, other: Sample) -> bool:
+    # Twice, so that two builds on either side of the bar do not count as different.
+    clear = sample.remark or other.worker_share >= 2 * sample.worker_share
+    return bool(clear) and engaged(other) and not engaged(sample)
+
+
 def _standing(sample: Sample, reference: Sample, needs_workers: bool) -> Standing:
     if sample.shortfall:
         return Standing.NO_PASS if reference.shortfall else Standing.GROSS_MISS
     if not needs_workers or not sample.workers or engaged(sample):
         return Standing.COUNTS
-    # Twice, so that two builds on either side of the bar do not count as a loss.
-    clear = sample.remark or reference.worker_share >= 2 * sample.worker_share
-    if not (engaged(reference) and clear):
+    if not _idled_beside(sample, reference):
         return Standing.NO_PASS
     return Standing.MISS if sample.workers_started else Standing.GROSS_MISS

@@ -67,9 +67,8 @@ def threshold_for(kind: Kind, value: float) -> float:
     return round({"regression": 1 - value, "cost": 1 / (1 + value)}.get(kind, value), 12)
 
 
-def judge(record: Record, policy: Policy | None = None) -> Record:
+def with_verdicts(record: Record, policy: Policy) -> Record:
     """`record` with the verdicts that its evidence gives. `policy` adds to the record's own."""
-    policy = policy or Policy()
     required = record.require_parallel or policy.require_parallel
     gates = [
         judge_gate(

@@ -16,6 +16,8 @@ class Question:
     between_equals: bool = True  # whether sound builds give a ratio of 1
     feels_waiting: bool = True
     agreement: float | None = None  # for a count: the fraction within which it must repeat
+    ceiling: float | None = None  # a ratio above it cannot be true
+    decisive: float | None = None  # three rounds that are all this many times off decide
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Evidence:
     unable: bool = False  # whether the build cannot apply the cell in parallel
     fell_short: bool = False  # whether some run of the arm did not finish
     obstacle: Cause | None = None
+    gave_up: int = 0  # the rounds in which only the arm gave up on parallel apply
+    reference_gave_up: int = 0
 
     def of(self, method: Method) -> Sequence[Round]:
         return self.sliced if method == "sliced" else self.whole
@@ -45,6 +49,7 @@ class Ruling:
 def taken_apart(gate: Gate) -> tuple[Question, Evidence]:
     rule = Rule(gate.fail_budget, gate.max_rounds, gate.least_rounds, gate.spare_rounds)
     equals = gate.kind != "gain" and not gate.by_floor
-    question = Question(gate.threshold, rule, equals, gate.feels_waiting, gate.agreement)
+    limits = gate.agreement, gate.ceiling, gate.decisive
+    question = Question(gate.threshold, rule, equals, gate.feels_waiting, *limits)
     seen = gate.whole, gate.sliced, gate.checked, gate.unable, bool(gate.shortfall), gate.obstacle
-    return question, Evidence(*seen)
+    return question, Evidence(*seen, gate.gave_up, gate.reference_gave_up)

@@ -1,8 +1,10 @@
 """From a question and its evidence to a verdict and its cause."""
 
 from collections.abc import Sequence
+from statistics import median
 
 from ..record import BLOCKING, INAPPLICABLE, Cause, Method, Round, Standing
+from . import giving_up
 from .evidence import gross_rounds, is_noise, looks_bad, weigh
 from .question import Evidence, Question, Ruling
 from .signtest import below, is_gross, mostly_below
@@ -10,6 +12,22 @@ from .slices import idles
 
 
 def rule_on(question: Question, evidence: Evidence, require_parallel: bool) -> Ruling:
+    if evidence.obstacle in BLOCKING or not (evidence.gave_up or evidence.reference_gave_up):
+        return _on_like_rounds(question, evidence, require_parallel)
+    ruling = _on_like_rounds(question, evidence, require_parallel)
+    if ruling.verdict == "fail":
+        return ruling
+    mostly = giving_up.leans_badly(evidence)
+    if giving_up.is_more_often(question, evidence) or (require_parallel and mostly):
+        return Ruling("fail", Cause.NOT_ENGAGED, ruling.method)
+    if mostly:
+        return Ruling("inconclusive", Cause.LEANS_BADLY, ruling.method)
+    if ruling.cause == Cause.ROUNDS_MISSING and giving_up.hides_the_speed(evidence):
+        return Ruling("inconclusive", Cause.UNLIKE_ROUNDS, ruling.method)
+    return ruling
+
+
+def _on_like_rounds(question: Question, evidence: Evidence, require_parallel: bool) -> Ruling:
     if require_parallel and evidence.unable and not evidence.rounds:
         return Ruling("fail", Cause.NOT_ENGAGED)
     if evidence.obstacle in BLOCKING or not evidence.rounds:
@@ -28,6 +46,8 @@ def rule_on(question: Question, evidence: Evidence, require_parallel: bool) -> R
         return Ruling("inconclusive", Cause.UNCHECKED, method)
     if not question.threshold:
         return Ruling("skipped", Cause.TURNED_OFF, method)
+    if found == "pass" and question.ceiling and median(r.ratio for r in rounds) > question.ceiling:
+        return Ruling("inconclusive", Cause.WRONG_REFERENCE, method)
     if found == "pass":
         excused = sum(r.within_noise and r.ratio < question.threshold for r in rounds)
         return Ruling("pass", Cause.TOO_SMALL if 2 * excused > len(rounds) else Cause.MET, method)

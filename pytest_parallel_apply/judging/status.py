@@ -1,6 +1,7 @@
-"""From the answers of a judged record to the exit status of its run."""
+"""From the findings of a judged record to the exit status of its run."""
 
-from ..record import Gate, Record, State
+from ..record import Effect, Gate, Record, State
+from . import findings
 from .answers import answers, of_gate
 
 PASSED, FAILED, INTERRUPTED, UNDECIDED = 0, 1, 2, 5
@@ -8,19 +9,23 @@ CANNOT_TELL = 125  # to git bisect
 
 
 def exit_status(record: Record) -> int:
-    found = answers(record)
-    if any(answer.is_red for answer in found):
+    """A run with no failing finding is green only if it has also answered all that it was asked."""
+    effects = {each.effect for each in findings.of(record)}
+    if Effect.FAILS in effects:
         return FAILED
     if record.state != "finished":
         return INTERRUPTED
-    return PASSED if all(answer.is_green for answer in found) else UNDECIDED
+    if Effect.UNDECIDED in effects:
+        return UNDECIDED
+    return PASSED if all(answer.is_green for answer in answers(record)) else UNDECIDED
 
 
 def bisect_status(record: Record) -> int:
     """As `git bisect run` wants it. Only evidence against the candidate makes a commit bad."""
-    if any(test.fault == "machine" for test in record.tests):
+    faults = {each.fault for each in findings.of(record) if each.fails}
+    if "machine" in faults:
         return CANNOT_TELL
-    if any(answer.is_red and answer.against_candidate for answer in answers(record)):
+    if "candidate" in faults:
         return FAILED
     return PASSED if exit_status(record) == PASSED else CANNOT_TELL
 

@@ -63,6 +63,8 @@ class Trial(ABC):
     can_slice = False
     usual_floor: float | None = None  # if the cell has one of its own
     other_rates: Sequence[Metric] = ()  # that are gated as the main metric is
+    noise_of_a_round = 0.0  # a short look allows so much beyond the tolerance
+    own_sql = False  # whether the user wrote its workload
     reference_workers = 0  # the arm that a speedup is measured against
 
     def __init_subclass__(cls) -> None:
@@ -80,6 +82,7 @@ class Trial(ABC):
         self.description = ""
         self.parameters: dict[str, int] = {}
         self.notes: list[str] = []
+        self.broken: set[str] = set()  # the builds that are not to be run any more
 
     @classmethod
     def is_named(cls, settings: Settings) -> bool:
@@ -122,11 +125,18 @@ class Trial(ABC):
         """Check the content that an arm leaves, when all its samples were cut. Could it be done?"""
         return False
 
+    def ceiling(self, samples: Sequence[Sample]) -> float | None:
+        """The highest speedup that can be true, given the samples of the reference."""
+        return None
+
     def explain(self, arm: Arm) -> Attribution | None:
         return None
 
     def keep_whole(self) -> None:  # noqa: B027
         """Cut no more samples short, because a gate needs all of each."""
+
+    def close(self) -> None:  # noqa: B027
+        """Stop any servers of its own, at the end of its test."""
 
     def about(self) -> Record:
         """What the reports should say of this measurement and its workload."""

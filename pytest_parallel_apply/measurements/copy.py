@@ -9,7 +9,7 @@ from functools import partial
 
 from msgspec.structs import asdict
 
-from ..errors import InvalidDrain, WorkloadError
+from ..errors import Hang, WorkloadError
 from ..postgres import processes, wal
 from ..postgres.pair import Pair
 from ..record import (
@@ -24,8 +24,8 @@ from ..record import (
     Sample,
 )
 from ..replication import markers, messages, rows, validity
+from ..replication.link import Link
 from ..replication.pool import Demands
-from ..replication.subscription import Subscription
 from ..replication.template import Template
 from ..replication.watchdog import Watchdog, describe_standstill
 from ..settings.model import MAX_TABLES, MAX_WORKERS, Settings
@@ -77,6 +77,7 @@ class CopyTrial(Trial):
         bounded(workers, 1, MAX_WORKERS, "workers")
         self.recipe = recipe = Recipe(workload, setup.pool.settings.profile, only_rows=True)
         super().__init__(setup, recipe.name, workers)
+        self.own_sql = not recipe.needs.listed
         for label, build in self.builds.items():
             if not self.unsupported(label):
                 self.builds[label] = build.with_defaults(recipe.subscription)
@@ -135,14 +136,14 @@ class CopyTrial(Trial):
         return Attribution(**cell, roles=roles, seconds=sample.seconds, worker_share=0)
 
     def _template(self, pair: Pair) -> Template:
-        recipe, stock = self.recipe, self.pool.stock(self._key)
+        recipe, cache = self.recipe, self.pool.backlog_cache(self._key)
         key = pair.build.label, self.load
-        if key not in stock.templates:
-            stock.templates[key] = Template(pair, recipe, key[1], copy=False)
-        return stock.templates[key]
+        if key not in cache.templates:
+            cache.templates[key] = Template(pair, recipe, key[1], copy=False)
+        return cache.templates[key]
 
     def _copied(self, arm: Arm, states: States | None) -> Sample:
-        self.pool.stock(self._key)  # another workload's is dropped first
+        self.pool.backlog_cache(self._key)  # another workload's is dropped first
         (pair,) = self.pairs([arm.build])
         (template,) = self.pool.together({pair: partial(self._template, pair)})
         self.pool.say(f"copying {self.name} on {arm.build}")
@@ -162,15 +163,15 @@ class CopyTrial(Trial):
             / 2**20
         )
         pair.subscriber.reload_with("max_sync_workers_per_subscription", arm.workers)
-        subscription = Subscription(pair, "copy", template.name)
-        before, position, started = _cpu(pair), wal.position(pair.subscriber), time.time()
+        link = Link(pair, "copy", template.name)
+        before, position, started = _cpu(link), wal.position(pair.subscriber), time.time()
         pair.relay.begin()
-        subscription.create(template.name, template.publications, options={"copy_data": "true"})
-        peak = self._wait(subscription, states)
+        link.create(template.name, template.publications, options={"copy_data": "true"})
+        peak = self._wait(link, states)
         seconds = time.time() - started
         pair.relay.end()
         publisher, subscriber = (
-            1000 * (b - a) / size for a, b in zip(before, _cpu(pair), strict=True)
+            1000 * (b - a) / size for a, b in zip(before, _cpu(link), strict=True)
         )
         sample = Sample(
             **asdict(self.cell(arm)),
@@ -190,29 +191,27 @@ class CopyTrial(Trial):
             },
         )
         pair.relay.add_to(sample)
-        subscription.wait_for_catchup(markers.commit(source), patience)
-        validity.validate(
-            subscription, source, replace(wanted, start=replace(wanted.start, check=""))
-        )
+        link.wait_for_catchup(markers.commit(source), patience)
+        validity.validate(link, source, replace(wanted, start=replace(wanted.start, check="")))
         markers.remove(source)
-        subscription.stop(patience)
-        subscription.drop_database()
+        link.stop(patience)
+        link.drop_database()
         return sample
 
-    def _wait(self, subscription: Subscription, states: States | None) -> int:
+    def _wait(self, link: Link, states: States | None) -> int:
         """Until every table is ready. Returns the most private memory that its workers had."""
-        pair, began, peak = subscription.pair, time.monotonic(), 0
-        watchdog, progress, moved = Watchdog(pair, math.inf), (0, 0), began
-        while left := subscription.target.value(_WAITING):
+        pair, began, peak = link.pair, time.monotonic(), 0
+        watchdog, progress, moved = Watchdog(link, math.inf), (0, 0), began
+        while left := link.target.value(_WAITING):
             now = time.monotonic()
             watchdog.look(now - began)
             if (reached := (left, wal.position(pair.subscriber) >> 16)) != progress:
                 progress, moved = reached, now
             elif now - moved > self.settings.hang_time:
-                raise InvalidDrain(
-                    describe_standstill(pair, f"the copy stands still, with {left:,} tables left")
+                raise Hang(
+                    describe_standstill(link, f"the copy stands still, with {left:,} tables left")
                 )
-            peak = max(peak, sum(processes.private_bytes(p) or 0 for p in pair.subscriber.roles()))
+            peak = max(peak, sum(processes.private_bytes(p) or 0 for p in link.workers()))
             if states is not None:
                 for role, event in (row for n in pair.nodes for row in n.admin.execute(_STATES)):
                     states[role][event or RUNNING] += 1
@@ -220,10 +219,10 @@ class CopyTrial(Trial):
         return peak
 
 
-def _cpu(pair: Pair) -> list[float]:
+def _cpu(link: Link) -> list[float]:
     """On each node, of its replication processes and of all that have ended."""
     return [
         processes.reaped_usage(node.pid).cpu
-        + sum(usage.cpu for usage in map(processes.usage, node.roles()) if usage)
-        for node in pair.nodes
+        + sum(usage.cpu for usage in map(processes.usage, pids) if usage)
+        for node, pids in ((link.sender, link.walsenders()), (link.receiver, link.workers()))
     ]

@@ -6,7 +6,7 @@ from functools import partial
 
 from ..postgres.runner import usable_cpus
 from ..record import Arm, Method, Sample
-from ..replication import turns
+from ..replication import time_slicing
 from ..replication.backlog import Backlog
 from ..replication.local_load import LocalLoad
 from ..replication.replay import Replay
@@ -86,9 +86,9 @@ class Drainer:
 
         if method == "sliced":
             cpus = self._trial.settings.cpus or usable_cpus()
-            self._trial.notes += turns.in_slices(replays, limits, cpus)
+            self._trial.notes += time_slicing.in_slices(replays, limits, cpus)
         else:
-            turns.one_by_one(replays, limits)
+            time_slicing.one_by_one(replays, limits)
         samples = self.close(replays, arms)
         for sample, of in zip(samples, backlogs, strict=True):
             sample.method = method

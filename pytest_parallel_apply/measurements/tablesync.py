@@ -16,8 +16,8 @@ from ..record import Arm, MeasurementFacts, Method, Sample
 from ..record.metrics import SYNC_RATE
 from ..replication import markers, messages, validity
 from ..replication.expectation import Start
+from ..replication.link import Link
 from ..replication.pool import Demands
-from ..replication.subscription import Subscription
 from ..replication.watchdog import Watchdog, check_health
 from ..settings.model import MAX_CELLS, MAX_WORKERS, Settings
 from ..settings.parsing import bounded
@@ -61,6 +61,7 @@ def wal_limit(settings: Settings, load: SyncLoad) -> int:
 
 class SyncTrial(Trial):
     module, position = "tablesync", 3
+    noise_of_a_round = 0.25
     facts = MeasurementFacts(
         family="tablesync",
         title="table sync",
@@ -113,23 +114,23 @@ class SyncTrial(Trial):
         return cells
 
     def run_round(self, arms: Sequence[Arm], method: Method, number: int) -> list[Sample]:
-        self.pool.stock(None)  # a backlog's slot would hold back all the WAL written here
+        self.pool.backlog_cache(None)  # a backlog's slot would hold back all the WAL written here
         self.restart_if_due(arms, number)
         return super().run_round(arms, method, number)
 
     def run(self, arm: Arm) -> Sample:
         (pair,) = self.pairs([arm.build])
-        (subscription,) = self.pool.together({pair: partial(self._set_up, pair, arm.workers)})
-        source = pair.publisher.session(subscription.name)
-        with pair.answering(), self._kept_busy(pair, subscription.name, source):
+        (link,) = self.pool.together({pair: partial(self._set_up, pair, arm.workers)})
+        source = pair.publisher.session(link.name)
+        with pair.answering(), self._kept_busy(pair, link.name, source):
             started = time.time()
             pair.relay.begin()
-            seconds, ready = self._sync(pair, subscription.name, source, subscription.target)
+            seconds, ready = self._sync(link, source)
             pair.relay.end()
         cut = ready < self._load.tables
         # The busy publisher's transactions are not counted, so only warnings are looked for.
         logged = [message for message in messages.read(pair, 0) if message.is_warning]
-        self.pool.together({pair: partial(self._finish, subscription, check=not cut)})
+        self.pool.together({pair: partial(self._finish, link, check=not cut)})
         sample = Sample(
             **asdict(self.cell(arm)),
             round=0,
@@ -145,22 +146,22 @@ class SyncTrial(Trial):
         pair.relay.add_to(sample)
         return sample
 
-    def _set_up(self, pair: Pair, workers: int) -> Subscription:
+    def _set_up(self, pair: Pair, workers: int) -> Link:
         with pair.doing(f"making {self._load.tables:,} tables"):
             pair.subscriber.reload_with("max_sync_workers_per_subscription", workers)
-            subscription = Subscription(pair, "sync")
-            pair.publisher.create_database(subscription.name)
-            source = pair.publisher.session(subscription.name)
-            for session, count in ((source, self._load.rows), (subscription.target, 0)):
+            link = Link(pair, "sync")
+            pair.publisher.create_database(link.name)
+            source = pair.publisher.session(link.name)
+            for session, count in ((source, self._load.rows), (link.target, 0)):
                 session.execute("CREATE SCHEMA synced; CREATE TABLE busy (note text)")
                 session.execute(compose(_TABLES, tables=self._load.tables, rows=count))
-            markers.install(source, subscription.target, all_tables=False)
+            markers.install(source, link.target, all_tables=False)
             add = partial(compose, own=markers.OWN_NAME)
             source.execute(add("ALTER PUBLICATION {own} ADD TABLE busy"))
-            subscription.create(subscription.name, [markers.OWN_NAME])
+            link.create(link.name, [markers.OWN_NAME])
             source.execute(add("ALTER PUBLICATION {own} ADD TABLES IN SCHEMA synced"))
-            subscription.wait_for_catchup(markers.commit(source), self.settings.hang_time)
-        return subscription
+            link.wait_for_catchup(markers.commit(source), self.settings.hang_time)
+        return link
 
     @contextmanager
     def _kept_busy(self, pair: Pair, name: str, source: Database) -> Iterator[None]:
@@ -176,15 +177,15 @@ class SyncTrial(Trial):
             source.execute("SELECT pg_advisory_unlock(1)")
             inserter.finish()
 
-    def _sync(self, pair: Pair, name: str, source: Database, target: Database) -> tuple[float, int]:
+    def _sync(self, link: Link, source: Database) -> tuple[float, int]:
         """The seconds until all tables were ready or the sync was cut, and how many were ready."""
-        watchdog = Watchdog(pair, math.inf)  # a sync that stands still is cut, and counts
+        watchdog = Watchdog(link, math.inf)  # a sync that stands still is cut, and counts
         position = "SELECT pg_current_wal_insert_lsn() - '0/0'"
         wal_end = source.value(position) + wal_limit(self.settings, self._load)
         waiting = "SELECT count(*) FROM pg_subscription_rel WHERE srsubstate <> 'r'"
         began, polls = time.perf_counter(), 0
-        target.execute(compose("ALTER SUBSCRIPTION {name} REFRESH PUBLICATION", name=name))
-        while left := target.value(waiting):
+        link.alter("REFRESH PUBLICATION")
+        while left := link.target.value(waiting):
             seconds, polls = time.perf_counter() - began, polls + 1
             watchdog.look(seconds)
             too_much = polls % 20 == 0 and source.value(position) > wal_end
@@ -192,17 +193,17 @@ class SyncTrial(Trial):
                 break
             time.sleep(_POLL_SECONDS)
         seconds = time.perf_counter() - began
-        check_health(pair)
+        check_health(link)
         return seconds, self._load.tables - left
 
-    def _finish(self, subscription: Subscription, check: bool) -> None:
-        pair, patience = subscription.pair, self.settings.hang_time
-        source = pair.publisher.session(subscription.name)
+    def _finish(self, link: Link, check: bool) -> None:
+        pair, patience = link.pair, self.settings.hang_time
+        source = pair.publisher.session(link.name)
         with pair.doing("checking the synced tables"):
             if check:
-                subscription.wait_for_catchup(markers.commit(source), patience)
+                link.wait_for_catchup(markers.commit(source), patience)
                 wanted = Start().ending(source, [markers.OWN_NAME])
-                validity.validate(subscription, source, wanted)
-            subscription.stop(patience)
-            subscription.drop_database()
-            pair.publisher.drop_database(subscription.name)
+                validity.validate(link, source, wanted)
+            link.stop(patience)
+            link.drop_database()
+            pair.publisher.drop_database(link.name)

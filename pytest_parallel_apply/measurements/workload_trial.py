@@ -5,7 +5,6 @@ from functools import cached_property, partial
 
 from ..errors import UsageError
 from ..judging.comparisons import Inability
-from ..judging.slices import MAX_IDLE_SHARE
 from ..postgres.build import refuse_setting
 from ..record import Arm, Method, Record, unique
 from ..replication import probe
@@ -16,8 +15,8 @@ from ..settings.parsing import bounded
 from ..workloads import export
 from ..workloads.base import Workload
 from ..workloads.recipe import Recipe
+from .backlogs import Backlogs
 from .base import GridCell, Setup, Trial
-from .supply import Supply
 
 _ROWS_PER_SECOND = 300_000
 _BYTES_PER_CHANGE = 500  # the new row, its index entry and its WAL, on both nodes
@@ -30,6 +29,7 @@ class WorkloadTrial(Trial):
         bounded(workers, 0, MAX_WORKERS, "workers")
         self.recipe = recipe = Recipe(workload, setup.pool.settings.profile)
         super().__init__(setup, recipe.name, workers)
+        self.own_sql = not recipe.needs.listed
         try:
             for name, value in recipe.publisher_settings.items():
                 refuse_setting(name, value)
@@ -45,10 +45,10 @@ class WorkloadTrial(Trial):
         plain = self.settings.force_streaming or any(
             "default_transaction_isolation" in build.publisher_settings for build in setup.builds
         )
-        self.supply = Supply(
+        self.backlogs = Backlogs(
             self, recipe, self.pipelined and bool(recipe.needs.pipelined) and not plain
         )
-        self.other_rates = [SUBSCRIBER_TPS] * bool(recipe.subscriber_scripts)
+        self.other_rates = [SUBSCRIBER_TPS] if recipe.subscriber_scripts else []
         self.parameters = dict(recipe.needs.parameters)
         self.description = recipe.description + self._in_force()
         self._inabilities: dict[str, Inability | None] = {}
@@ -98,7 +98,7 @@ class WorkloadTrial(Trial):
 
     def about(self) -> Record:
         record, recipe = super().about(), self.recipe
-        if self.supply.used_pipelines:
+        if self.backlogs.used_pipelines:
             record.workloads[self.name] += " Its writes were sent in pipelines."
         record.fingerprints = {self.name: {self.setup.variant: recipe.fingerprint}}
         record.sources = {} if recipe.needs.listed else {self.name: recipe.shown_files}
@@ -114,18 +114,19 @@ class WorkloadTrial(Trial):
             # Two builds are tried together, which takes no longer than one.
             together = len(self.builds) == 2 and self.can_slice and not self._inabilities
             labels = [each for each in self.builds if together or each == label]
+            labels = [each for each in labels if each not in self.broken]
             self._try_in_parallel([each for each in labels if not self.unsupported(each)])
         return self._inabilities[label]
 
     def _try_in_parallel(self, labels: list[str]) -> None:
         """A build that passes over the probe's inserts may yet take this workload's."""
-        pairs = self.supply.pairs(labels)
+        pairs = self.backlogs.pairs(labels)
         abilities = self.pool.together({p: partial(probe.ability, self.pool, p) for p in pairs})
         found: dict[str, Inability | None] = {}
         doubtful = []
         for label, ability in zip(labels, abilities, strict=True):
             streaming = self.builds[label].subscription.get("streaming", "parallel")
-            because = f" with streaming={streaming}" * (streaming != "parallel")
+            because = "" if streaming == "parallel" else f" with streaming={streaming}"
             found[label] = Inability(f"{label} applies nothing in parallel{because}")
             if ability == "all" or (ability == "streamed" and self.settings.force_streaming):
                 found[label] = None
@@ -134,12 +135,10 @@ class WorkloadTrial(Trial):
                     f"{label} applies only streamed transactions in parallel; "
                     "use streamK5000 or --pa-force-streaming"
                 )
-            if found[label] and (self.builds[label].has_parallel_apply or len(labels) > 1):
+            if found[label] and self.builds[label].has_parallel_apply:
                 doubtful.append(Arm(label, self.workers))
         method: Method = "sliced" if len(doubtful) > 1 else "whole"
-        for sample in self.supply.drain(doubtful, method) if doubtful else []:
-            idles = sample.idle_share > MAX_IDLE_SHARE and not self.recipe.needs.scaling
-            plain = not (sample.messages or sample.cut) and not idles
-            unable = None if sample.workers_started else found[sample.build]
-            found[sample.build] = unable and unable._replace(rate=sample.rate if plain else None)
+        for sample in self.backlogs.drain(doubtful, method) if doubtful else []:
+            if sample.workers_started:
+                found[sample.build] = None
         self._inabilities |= found

@@ -6,15 +6,14 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
 from itertools import pairwise
 
-from ..errors import InvalidDrain
+from ..errors import Hang, InvalidDrain, WrongRows
 from ..postgres.build import Build
+from ..postgres.pair import Pair
 from ..postgres.processes import LEADER, WORKERS
 from ..record import Cell, OracleRun
 from ..replication import backlog, probe
-from ..replication.backlog import Backlog
 from ..replication.meter import Meter
 from ..replication.pool import Demands, Pool
 from ..replication.replay import Replay
@@ -25,49 +24,48 @@ from ..workloads.scenarios import INVARIANTS, TOTAL_BALANCE, Scenario
 
 _TRANSACTIONS_PER_CRASH = 300
 _CRAWL_FACTOR = 300
+_EARLY_LOOK = 5
 _FLUSH = "SET synchronous_commit = on; SELECT pg_logical_emit_message(true, 'flush', '')"
 _RECOVERY = re.compile(rb"automatic recovery in progress")
 
 
-def examine(pool: Pool, plain: Build, build: Build, scenario: Scenario, run: OracleRun) -> None:
-    """Fill `run` in. A divergence raises InvalidDrain.
+def demands(workers: int) -> Demands:
+    """Nothing is timed here, and a crash then leaves its shared memory in our own folder."""
+    return Demands(max(workers, 2 * CLIENTS), {"dynamic_shared_memory_type": "mmap"})
 
-    `build` is `plain` with the scenario's subscription options.
+
+def examine(pool: Pool, pair: Pair, build: Build, scenario: Scenario, run: OracleRun) -> None:
+    """Fill `run` in. A divergence raises InvalidDrain. All builds can be examined at once.
+
+    `build` is that of the pair, with the scenario's subscription options.
     """
-    settings = pool.settings
-    pool.stock(None)
-    # Nothing is timed here, and a crash then leaves its shared memory in our own folder.
-    demands = Demands(max(run.workers, 2 * CLIENTS), {"dynamic_shared_memory_type": "mmap"})
-    (pair,) = pool.pairs([plain], demands)
-    (ability,) = pool.together({pair: partial(probe.ability, pool, pair)})
+    settings, wanted = pool.settings, demands(run.workers)
+    pool.equip(pair, wanted)
+    ability = probe.ability(pool, pair)
     run.forced_streaming = ability == "streamed" or settings.force_streaming
     # A release keeps only half its workers between transactions, and starting one takes long.
     run.workers = run.workers or (2 * CLIENTS if ability == "streamed" else 4)
     crashes = (settings.crashes or settings.profile.crashes) if scenario.name == "crash" else 0
     size = settings.profile.oracle_transactions + crashes * _TRANSACTIONS_PER_CRASH
-    (pair,) = pool.pairs([build], demands)
-
-    def record() -> Backlog:
-        template = Template(pair, Recipe(scenario, settings.profile), scenario.load(size))
-        pair.chores.append(template.drop)
-        return backlog.record(template, size, 1, CLIENTS, settings.seed)
-
-    (recorded,) = pool.together({pair: record})
+    pair.build = build
+    pool.equip(pair, wanted)
+    template = Template(pair, Recipe(scenario, settings.profile), scenario.load(size))
+    pair.chores.append(template.drop)
+    recorded = backlog.record(template, size, 1, CLIENTS, settings.seed)
     pair.chores.append(recorded.drop)
     limit = math.inf
     for workers in (0, run.workers):
         arm = f"{workers} workers" if workers else "serial apply"
-        pool.say(f"checking {arm} on {build.label}")
         # The last fifth is left alone, so that apply cannot end before the last stop.
         candidates = range(size // 20, size * 4 // 5)
         points = sorted(random.Random(settings.seed).sample(candidates, crashes if workers else 0))
         replay = Replay(recorded, workers, run.forced_streaming, settings.hang_time)
         try:
-            pool.together({pair: replay.open})
-            with pair.answering():
+            replay.open()
+            with pair.doing(f"checking {arm}", math.inf):
                 _follow(replay, points, limit, run)
             cell = Cell(build=build.label, workload=scenario.name, workers=workers)
-            (sample,) = pool.together({pair: partial(replay.close, cell)})
+            sample = replay.close(cell)
             run.transactions = sample.transactions
             run.messages = run.messages + sample.messages
         except InvalidDrain as error:
@@ -82,54 +80,57 @@ def examine(pool: Pool, plain: Build, build: Build, scenario: Scenario, run: Ora
 def _follow(replay: Replay, crash_points: list[int], limit: float, run: OracleRun) -> None:
     # Halfway to each crash the WAL is flushed, so that recovery has both work to redo and to lose.
     flush_points = [(a + b) // 2 for a, b in pairwise([0, *crash_points])]
-    subscription, total = replay.subscription, run.transactions or replay.backlog.size
+    link, total = replay.link, run.transactions or replay.backlog.size
     cpu: Counter[str] = Counter()
 
     def count_workers() -> None:
-        run.workers_started += subscription.workers_started
-        usage = replay.meter.usage(subscription.workers_started > 0)
+        run.workers_started += link.workers_started
+        usage = replay.meter.usage(link.workers_started > 0)
         cpu.update({role: int(1e6 * usage[role].cpu) for role in (LEADER, WORKERS)})
         run.worker_share = cpu[WORKERS] / max(1, cpu.total())
 
     replay.resume()
     while not replay.poll():
         applied = _check_invariants(replay, run)
-        if replay.clock.seconds > limit:
-            done = f"{applied:,} of {total:,} transactions in {limit:.0f} s"
+        seconds = replay.clock.seconds
+        # It need not reach the limit to show that it will miss it by far.
+        hopeless = seconds > limit / _EARLY_LOOK and 0 < applied < total * seconds / limit / 3
+        if seconds > limit or hopeless:
+            done = f"{applied:,} of {total:,} transactions in {seconds:.0f} s"
             slow = f"apply crawls, over {_CRAWL_FACTOR}x slower than serial: {done}"
-            raise InvalidDrain(describe_standstill(replay.pair, slow))
+            raise Hang(describe_standstill(replay.link, slow))
         if crash_points and len(flush_points) == len(crash_points) and flush_points[0] <= applied:
             flush_points.pop(0)
-            subscription.target.execute(_FLUSH)
+            link.target.execute(_FLUSH)
         if crash_points and crash_points[0] <= applied < total:
             crash_points.pop(0)
             count_workers()
             run.recoveries.append(_crash(replay))
-    check_health(replay.pair)
+    check_health(replay.link)
     count_workers()
     _check_invariants(replay, run)
     if replay.pair.subscription.get("two_phase") == "on":
-        state = subscription.target.value("SELECT subtwophasestate FROM pg_subscription")
+        state = link.target.value("SELECT subtwophasestate FROM pg_subscription")
         if state != "e":
             raise InvalidDrain(f"two_phase never came into force (subtwophasestate is {state})")
 
 
 def _check_invariants(replay: Replay, run: OracleRun) -> int:
     """In one snapshot. Returns the number of transactions that it shows."""
-    count, newest, balance = replay.subscription.target.execute(INVARIANTS)[0]
+    count, newest, balance = replay.link.target.execute(INVARIANTS)[0]
     run.live_checks += 1
     if count < newest:
-        raise InvalidDrain(
+        raise WrongRows(
             f"commit order is broken: table commits showed transaction {newest} "
             f"while {newest - count} before it were missing{_odd_commits(replay, '= 0')}"
         )
     if count > newest:
-        raise InvalidDrain(
+        raise WrongRows(
             f"a transaction was applied twice: table commits showed {count} rows "
             f"for {newest} transactions{_odd_commits(replay, '> 1')}"
         )
     if balance != TOTAL_BALANCE:
-        raise InvalidDrain(
+        raise WrongRows(
             f"atomicity is broken: table accounts summed to {balance}, not {TOTAL_BALANCE}, "
             f"after transaction {newest}"
         )
@@ -138,7 +139,7 @@ def _check_invariants(replay: Replay, run: OracleRun) -> int:
 
 def _odd_commits(replay: Replay, how_often: str) -> str:
     """The first transactions that are there so often, if a moment later they still are."""
-    rows = replay.subscription.target.execute(
+    rows = replay.link.target.execute(
         f"""SELECT i FROM generate_series(1, (SELECT max(n) FROM commits)) i
             LEFT JOIN commits ON n = i GROUP BY i HAVING count(n) {how_often} ORDER BY i LIMIT 5"""
     )
@@ -148,17 +149,17 @@ def _odd_commits(replay: Replay, how_often: str) -> str:
 def _crash(replay: Replay) -> str:
     """Stop the subscriber at once and start it again. Returns the log's word on its recovery."""
     pair = replay.pair
-    check_health(pair)
+    check_health(replay.link)
     pair.subscriber.stop("immediate")
-    _wait_until(lambda: not pair.publisher.roles(), "the walsender outlived the subscriber")
+    _wait_until(lambda: not replay.link.walsenders(), "the walsender outlived the subscriber")
     pair.mark_logs()
     with pair.publisher.connect(replay.backlog.database) as brake:
         # pgoutput reads this catalog first, so nothing is applied before we are watching again.
         brake.execute("BEGIN; LOCK pg_catalog.pg_publication")
         pair.subscriber.start()
-        replay.subscription.connect()
-        _wait_until(lambda: pair.trouble() or pair.publisher.roles(), "apply did not start again")
-        replay.meter = Meter(pair)
+        replay.link.connect()
+        _wait_until(lambda: pair.trouble() or replay.link.walsenders(), "apply did not start again")
+        replay.meter = Meter(replay.link)
     redo = re.search(r"redo starts at \S+", "\n".join(pair.subscriber.log.first(_RECOVERY)))
     if not redo:
         raise InvalidDrain("the subscriber's log shows no recovery after an immediate stop")
@@ -169,5 +170,5 @@ def _wait_until(condition: Callable[[], object], complaint: str) -> None:
     deadline = time.monotonic() + 30
     while not condition():
         if time.monotonic() > deadline:
-            raise InvalidDrain(f"{complaint}, 30 s after a crash")
+            raise Hang(f"{complaint}, 30 s after a crash")
         time.sleep(0.002)

@@ -5,7 +5,6 @@ import pytest
 from . import options
 from .fixtures import (
     _pa_context,
-    _pa_pointed_at,
     pa_copy,
     pa_drain,
     pa_live,
@@ -17,7 +16,6 @@ from .fixtures import (
 
 __all__ = [
     "_pa_context",
-    "_pa_pointed_at",
     "pa_copy",
     "pa_drain",
     "pa_live",

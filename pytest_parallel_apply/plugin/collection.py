@@ -9,11 +9,11 @@ from typing import Any
 import pytest
 
 from ..asserts import assert_gates
+from ..engine.context import Context
+from ..engine.result import Result
 from ..measurements import registry
 from ..measurements.base import GridCell
 from ..record import unique
-from ..session.context import Context
-from ..session.result import Result
 from ..settings.parsing import nearest
 from ..workloads.composed.workload import Composed
 from ..workloads.scenarios import SCENARIOS
@@ -94,7 +94,6 @@ class Collection:
             named = (cell.arguments["workload"] for cell in plan.grids["drain"])
             composed = unique(each.name for each in named if isinstance(each, Composed))
             metafunc.parametrize("scenario", [*SCENARIOS, *composed])
-        if {"scenario", "place"} & {*metafunc.fixturenames}:
             return
         cells = plan.grids[metafunc.definition.path.stem.removeprefix("test_")]
         if "cell" in metafunc.fixturenames:

@@ -1,4 +1,4 @@
-"""The side that runs tests: it owns the servers, and sends a test's findings out on its report."""
+"""The side that runs tests: it owns the engine, and puts what a test observed on its report."""
 
 import os
 import shlex
@@ -6,32 +6,32 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pytest
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from ..errors import CheckFailed, Error, InvalidDrain
-from ..judging import answers, status
-from ..judging.differences import Difference
-from ..postgres import machine
-from ..record import EVIDENCE, Cause, Outcome, Record, State, dumps, unique
+from ..engine.attempts import Unsupported
+from ..engine.context import Context
+from ..engine.engine import Engine
+from ..engine.following import Trace
+from ..errors import BuildChanged, CheckFailed, Error, InvalidDrain
+from ..judging import answers, differences, failures, findings, status
+from ..judging.timing_needs import Depth
+from ..record import EVIDENCE, Cause, Effect, Outcome, Record, Side, State, dumps, unique
 from ..record.merging import absorb
 from ..replication.pool import Pool
-from ..report import differences, exports, reasons, wording
+from ..report import exports, reasons, sentences, wording
 from ..report.reasons import NO_TIME, NOT_ENGAGED
-from ..session.budget import ErrorBudget, TimeBudget
-from ..session.context import Context
 from ..settings.parsing import printable
 from . import benchmark, reading, remote
 from .collection import BuiltInModule
 from .plan import Plan
 from .progress import Progress
-from .recorder import FINDINGS, is_essential, is_gated, is_ours, item_fixtures
+from .recorder import OBSERVED, is_essential, is_gated, is_ours, item_fixtures
+from .schedule import Schedule, stopping_for_a_new_install
 from .signals import Signals
-from .surveying import Surveying
 
 
 @dataclass
@@ -56,19 +56,21 @@ class Executor:
         self._progress = progress
         self._signals = signals
         self._pool = Pool(plan.settings, plan.builds, plan.place, self._say)
-        self._budget = TimeBudget(plan.settings.time_budget)
-        self._gated_tests = 1
-        self._earlier = Record(against=plan.settings.against)
-        self.surveying = Surveying(plan, self._say)
+        self._engine = engine = Engine(self._pool, plan.changes, progress.waiting)
+        self._budget = engine.time_budget
+        self.schedule = schedule = Schedule(config, plan, engine)
+        progress.estimates = lambda: (
+            engine.jobs.seconds_done + schedule.seconds_done,
+            schedule.seconds_left(),
+        )
         config.add_cleanup(self._pool.close)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         ours = [item for item in session.items if is_ours(item)]
-        self._gated_tests = max(1, sum(map(is_gated, ours)))
+        self._engine.gated_tests = max(1, sum(map(is_gated, ours)))
         shares = getattr(self._config, "workerinput", {}).get("workercount", 1)
         self._budget.untried = -(-len(ours) // shares)
         self._progress.total = len(ours)
-        self.surveying.collected(session.items)
 
     def _say(self, text: str) -> None:
         self._signals.check()
@@ -79,35 +81,30 @@ class Executor:
         """The machine is ours for the whole test, since its set-up would disturb others too."""
         item = request.node
         built_in = isinstance(item.parent, BuiltInModule)
-        errors = ErrorBudget(self._gated_tests, asserts_once=built_in)
-        context = Context(
-            self._pool,
-            item.nodeid,
-            self._budget,
-            errors,
-            self._rerun(item),
-            built_in,
-            self._earlier,
-            may_expect_failure=not built_in or bool(item.get_closest_marker("xfail")),
-        )
+        context = self._engine.context(item.nodeid, self._rerun(item), built_in)
+        context.may_expect_failure = not built_in or bool(item.get_closest_marker("xfail"))
+        context.named, context.twin = self.schedule.is_named(item), _on_the_baseline(item)
         running = item.stash[_RUNNING] = _Running(context)
         self._budget.untried = max(0, self._budget.untried - 1)
         with ExitStack() as stack:
-            # A survey times nothing. Only beside other workers of this run does it take a turn.
-            if item_fixtures(item) != {"pa_survey"} or hasattr(self._config, "workerinput"):
-                with self._budget.paused():
-                    stack.enter_context(machine.turn(self._progress.waiting))
+            stack.enter_context(stopping_for_a_new_install())
+            context.need = self.schedule.need_of(item)
+            is_answered = self.schedule.is_answered(item) or context.need.depth == Depth.NONE
+            if item_fixtures(item) != {"pa_survey"} and not is_answered:  # its jobs take turns
+                stack.enter_context(self._engine.turn(alone=True))
             began = time.monotonic()
-            if self._budget.left <= 0 and not self.surveying.has_measured(item):
+            if not is_answered and not self._engine.has_time():
                 running.had_time = False
                 if self._plan.settings.strict:
                     raise CheckFailed(f"not run: {NO_TIME}")
                 pytest.skip(f"not run: {NO_TIME}")
-            context.cleared = self.surveying.spares(item, context)
             add_entries = benchmark.adapter(request)
             yield context
+            for trial in context.trials:
+                trial.close()
             add_entries(running.sent or Record())
-        self._budget.note_cost(time.monotonic() - began)
+        if not is_answered:
+            self._budget.note_cost(time.monotonic() - began)
 
     def _rerun(self, item: pytest.Item) -> str:
         options = reading.typed_options(
@@ -127,19 +124,31 @@ class Executor:
         if running:
             running.in_call = True
         try:
-            yield
+            with stopping_for_a_new_install():
+                try:
+                    yield
+                finally:
+                    if running:
+                        running.in_call = False
+                        self._pool.check_installs()
+        except Unsupported as reason:
+            pytest.skip(str(reason))
         except CheckFailed:
             self._follow(item)
             raise
-        finally:
-            if running := item.stash.get(_RUNNING, None):
-                running.in_call = False
         self._follow(item)
-        if not running or running.subtest_failed:
-            return
-        record = running.context.findings()
-        record.measure_only = self._plan.settings.measure_only
-        record.require_parallel = self._plan.settings.require_parallel
+        running = item.stash.get(_RUNNING, None)
+        if running and not running.subtest_failed:
+            self._conclude(item, running)
+
+    def _conclude(self, item: pytest.Item, running: _Running) -> None:
+        """Fail the test for a finding that nothing in it has raised, or skip it."""
+        context, settings = running.context, self._plan.settings
+        record = context.observed()
+        record.measure_only, record.require_parallel = (
+            settings.measure_only,
+            settings.require_parallel,
+        )
         if idle := answers.failed_arms(record):
             error = InvalidDrain(
                 f"{', '.join(f'{s.title} on {s.build}' for s in idle)}: {NOT_ENGAGED} "
@@ -147,52 +156,65 @@ class Executor:
             )
             error.fault = "candidate"
             raise error
-        if running.context.cleared:
-            pytest.skip(reasons.CLEARED)
-        unconfirmed = self._check_differences(running.context, record)
-        found: list[tuple[str, str]] = [("inconclusive", text) for text in unconfirmed]
-        found += [(gate.verdict, wording.statement(gate, record)) for gate in record.gates]
+        undecided = self._check_findings(context, record)
+        if context.spared and not undecided:
+            pytest.skip(reasons.SPARED[context.spared])
+        found: list[tuple[str, str]] = [
+            (gate.verdict, wording.statement(gate, record)) for gate in record.gates
+        ]
         found += [
-            # One that failed and raised nothing is the baseline's.
+            # One that failed and raised nothing is not the candidate's alone.
             (
-                run.verdict.replace("fail", "inconclusive"),
+                run.verdict.replace("fail", "skipped"),
                 f"{run.scenario} on {run.build}: {reasons.of_oracle(run)}",
             )
             for run in record.oracles
         ]
-        if not any(gate.blocked for gate in record.gates):
-            found += [("inconclusive", f"{b.build} broke: {b.message}") for b in record.breaks]
+        undecided += [text for verdict, text in found if verdict == "inconclusive"]
+        shared = [each for each in failures.findings(record) if each.side == Side.SHARED]
+        if shared and not any(each.effect == Effect.UNDECIDED for each in shared):
+            pytest.skip(sentences.of_a_finding(shared[0], record))
+        if undecided:
+            running.undecided = True
+            pytest.skip(f"inconclusive: {'; '.join(undecided)}")
         measured = record.samples or record.attributions or "pa_pair" in item_fixtures(item)
         if not found and not measured:
             why = "nothing was measured: a result measures only when it is asserted on"
-            pytest.skip(running.context.unmeasured or why)
-        if undecided := [text for verdict, text in found if verdict == "inconclusive"]:
-            running.undecided = True
-            pytest.skip(f"inconclusive: {'; '.join(undecided)}")
+            pytest.skip(context.unmeasured or why)
         if found and all(verdict == "skipped" for verdict, _ in found):
             pytest.skip("; ".join(unique(text for _, text in found)))
 
     def _follow(self, item: pytest.Item) -> None:
-        if running := item.stash.get(_RUNNING, None):
-            self.surveying.follow(running.context)
+        """Have the engine see which of the changed code the test has timed."""
+        if not (running := item.stash.get(_RUNNING, None)):
+            return
+        context = running.context
+        surveyed = context.built_in and self._plan.selection.survey_spares
+        samples = context.observed().samples
+        for trial in context.trials:
+            own = [sample for sample in samples if sample.workload == trial.name]
+            if own and (not surveyed or any(sample.workers_started for sample in own)):
+                self._engine.follow(Trace.of(trial, always=not surveyed))
+        if hasattr(self._config, "workerinput"):  # which can send nothing after its last test
+            self._engine.finish()
 
-    def _check_differences(self, context: Context, record: Record) -> list[str]:
-        """Raise for a leak, a log message or a peak. Returns those that were not confirmed."""
+    def _check_findings(self, context: Context, record: Record) -> list[str]:
+        """Raise for a leak, a log message or a peak. Returns what keeps the test undecided."""
         own = {each.build for each in record.samples} | {run.build for run in record.oracles}
         absent = {record.reference(build) or build for build in own} - own
-        elsewhere = [sample for sample in self._earlier.samples if sample.build in absent]
-        if absent - {sample.build for sample in elsewhere}:
+        elsewhere = [sample for sample in self._engine.earlier.samples if sample.build in absent]
+        if absent - {each.build for each in (*elsewhere, *record.failures)}:
             return []  # another worker has its reference, so only the whole record can tell
         record = replace(record, samples=[*elsewhere, *record.samples])
-        told: dict[bool, list[str]] = {True: [], False: []}
-        subjects = (answer.subject for answer in answers.of_differences(record))
-        every = [d for d in subjects if isinstance(d, Difference) and d.cell.test == context.test]
-        for found in every:
-            if found.is_shrunk or not any(d.is_shrunk and d.topic == found.topic for d in every):
-                told[found.confirmed].append(differences.sentence([found], record))
-        if told[True]:
-            raise CheckFailed("\n".join([*told[True], f"  rerun: {context.rerun}"]))
-        return [f"not confirmed on its own: {text}" for text in told[False]]
+        told: dict[Effect, list[str]] = {effect: [] for effect in Effect}
+        for each in findings.find(record):
+            # A test of the user's has had its failures raised, and may have caught them.
+            unraised = each.failure and (context.built_in or not each.fails)
+            if each.test == context.test and (differences.is_fault(each) or unraised):
+                told[each.effect].append(sentences.of_a_finding(each, record))
+        if told[Effect.FAILS]:
+            raise CheckFailed("\n".join([*told[Effect.FAILS], f"  rerun: {context.rerun}"]))
+        return told[Effect.UNDECIDED]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -215,24 +237,26 @@ class Executor:
         if running.in_call:
             running.subtest_failed |= report.failed
             failures = [_outcome(report, error)] if report.failed else []
-            setattr(report, FINDINGS, dumps(Record(tests=failures)).decode())
+            setattr(report, OBSERVED, dumps(Record(tests=failures)).decode())
         elif call.when == "call" or not report.passed:
             outcome = _outcome(report, error, running.undecided)
             if not running.had_time:
-                outcome = Outcome(item.nodeid, "not run", NO_TIME, cause=Cause.NO_TIME)
-            elif running.context.cleared and report.skipped:
-                outcome.cause = Cause.CLEARED
+                cause = Cause.SUSPECT_LEFT_OUT if running.context.need.suspected else Cause.NO_TIME
+                outcome = Outcome(item.nodeid, "not run", NO_TIME, cause=cause)
+            elif report.skipped and not running.undecided:
+                outcome.cause = running.context.spared
             outcome.essential, outcome.expected = is_essential(item), hasattr(report, "wasxfail")
             record = self._harvest(running, outcome)
-            setattr(report, FINDINGS, dumps(record).decode())
+            setattr(report, OBSERVED, dumps(record).decode())
             item.user_properties += [p for gate in record.gates for p in exports.properties(gate)]
         if call.when == "teardown":
             del item.stash[_RUNNING]
         return report
 
     def _harvest(self, running: _Running, outcome: Outcome) -> Record:
-        record = running.context.findings()
+        record = running.context.observed()
         running.context.parts.clear()
+        absorb(record, self._engine.follower.news())
         counts = {key: len({encode(each) for each in getattr(record, key)}) for key in EVIDENCE}
         record.tests = [replace(outcome, brought={key: n for key, n in counts.items() if n})]
         if outcome.outcome not in ("failed", "error") and not running.subtest_failed:
@@ -240,15 +264,16 @@ class Executor:
             strict = self._plan.settings.strict
             record.gates = [replace(g, expected=status.fails(g, strict)) for g in record.gates]
             judged = replace(record, strict=strict)
+            caught = {each.workload for each in failures.findings(record) if each.fails}
+            record.failures = [replace(f, expected=f.workload in caught) for f in record.failures]
             record.oracles = [
                 replace(run, expected=answers.of_oracle(run, judged).state == State.REFUTED)
                 for run in record.oracles
             ]
-        if self._plan.settings.keep:
-            folders = filter(Path.exists, [self._pool.workspace.root, *self.surveying.folders])
-            record.notes += [f"the clusters are kept in {folder}" for folder in folders]
+        if self._plan.settings.keep and self._pool.workspace.root.exists():
+            record.notes += [f"the clusters are kept in {self._pool.workspace.root}"]
         running.sent = running.sent or record
-        absorb(self._earlier, record)
+        absorb(self._engine.earlier, record)
         return record
 
     @pytest.hookimpl(tryfirst=True)
@@ -257,8 +282,26 @@ class Executor:
         remote.send_output(self._config, self._plan.settings)
 
     def unfinished(self, items: list[pytest.Item]) -> list[Record]:
-        """What a test that was interrupted had found by then."""
-        return [item.stash[_RUNNING].context.findings() for item in items if _RUNNING in item.stash]
+        """What no report has carried: of a test that was interrupted, and of later jobs."""
+        try:
+            self._pool.check_installs()
+        except BuildChanged as error:
+            return [Record(notes=[str(error)])]  # none of that can be trusted
+        running = (item.stash[_RUNNING] for item in items if _RUNNING in item.stash)
+        return [*(each.context.observed() for each in running), *self.schedule.rest()]
+
+
+def _on_the_baseline(item: pytest.Item) -> str:
+    """For a test that runs once for each build, its id on the first, if this is on a later one."""
+
+    def parameters(test: pytest.Item) -> dict[str, int]:
+        return {name: id(v) for name, v in getattr(test, "callspec").params.items()}  # noqa: B009
+
+    if not getattr(getattr(item, "callspec", None), "params", {}).get("pa_pair"):
+        return ""
+    name, wanted = item.nodeid.partition("[")[0], parameters(item) | {"pa_pair": id(0)}
+    siblings = (each for each in item.session.items if each.nodeid.startswith(f"{name}["))
+    return next((each.nodeid for each in siblings if parameters(each) == wanted), "")
 
 
 def _is_a_break(error: BaseException | None) -> bool:

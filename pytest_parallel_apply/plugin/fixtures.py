@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from ..engine.context import Context
+    from ..engine.live import Live
+    from ..engine.manual import ManualPair
+    from ..engine.result import Result
     from ..record import OracleRun, Sample
-    from ..session.context import Context
-    from ..session.live import Live
-    from ..session.manual import ManualPair
-    from ..session.result import Result
     from ..workloads.base import Workload
 
 NAMES = ("pa_drain", "pa_tablesync", "pa_live", "pa_oracle", "pa_pair", "pa_survey", "pa_copy")
@@ -31,8 +31,8 @@ def _pa_context(request: pytest.FixtureRequest) -> Iterator[Context]:
 @pytest.fixture
 def pa_drain(_pa_context: Context) -> Callable[..., Result]:
     """`pa_drain(workload, workers=4, settings={}, subscription={})`: a cell to assert on."""
+    from ..engine.result import Result
     from ..measurements.drain import DrainTrial
-    from ..session.result import Result
     from ..workloads import catalog
 
     def drain(
@@ -62,24 +62,16 @@ def pa_survey(request: pytest.FixtureRequest, _pa_context: Context) -> Callable[
         subscription: Mapping[str, object] | None = None,
     ) -> list[Sample]:
         setup = _pa_context.setup(settings, subscription)
-        return list(executor.surveying.consult(_pa_context, catalog.resolve(workload), setup))
+        return list(executor.schedule.ask(_pa_context, catalog.resolve(workload), setup))
 
     return survey
 
 
 @pytest.fixture
-def _pa_pointed_at(
-    request: pytest.FixtureRequest, _pa_context: Context
-) -> Callable[[int], Workload]:
-    executor: Any = request.config.pluginmanager.get_plugin(EXECUTOR)
-    return lambda place: executor.surveying.pointed_at(_pa_context, place)
-
-
-@pytest.fixture
 def pa_tablesync(_pa_context: Context) -> Callable[..., Result]:
     """`pa_tablesync(busy=1000, workers=4, tables=100, rows=0)`: a table sync to assert on."""
+    from ..engine.result import Result
     from ..measurements.tablesync import SyncTrial
-    from ..session.result import Result
     from ..workloads.sync import SyncLoad
 
     def tablesync(
@@ -100,8 +92,8 @@ def pa_tablesync(_pa_context: Context) -> Callable[..., Result]:
 @pytest.fixture
 def pa_copy(_pa_context: Context) -> Callable[..., Result]:
     """`pa_copy(workload, workers=2)`: the initial copy of its starting rows, to assert on."""
+    from ..engine.result import Result
     from ..measurements.copy import CopyTrial
-    from ..session.result import Result
     from ..workloads import catalog
 
     def copy(
@@ -120,7 +112,7 @@ def pa_copy(_pa_context: Context) -> Callable[..., Result]:
 @pytest.fixture
 def pa_live(_pa_context: Context) -> Live:
     """`pa_live.lag(workload, workers=4)` and `pa_live.sync_commit(...)`: cells under live load."""
-    from ..session.live import Live
+    from ..engine.live import Live
 
     return Live(_pa_context)
 
@@ -128,16 +120,12 @@ def pa_live(_pa_context: Context) -> Live:
 @pytest.fixture
 def pa_oracle(_pa_context: Context) -> Callable[..., list[OracleRun]]:
     """`pa_oracle(scenario, workers=None, subscriber_sql="")`: raises if any build diverges."""
-    from ..session.blame import Unsupported
-    from ..session.oracle import consult
+    from ..engine.oracle import check
 
     def oracle(
         scenario: str, workers: int | None = None, *, subscriber_sql: str = ""
     ) -> list[OracleRun]:
-        try:
-            return consult(_pa_context, scenario, workers, subscriber_sql)
-        except Unsupported as reason:
-            pytest.skip(str(reason))
+        return check(_pa_context, scenario, workers, subscriber_sql)
 
     return oracle
 
@@ -145,7 +133,7 @@ def pa_oracle(_pa_context: Context) -> Callable[..., list[OracleRun]]:
 @pytest.fixture
 def pa_pair(request: pytest.FixtureRequest, _pa_context: Context) -> Iterator[ManualPair]:
     """A running publisher and subscriber with the drain timer. The test runs once per build."""
-    from ..session.manual import ManualPair
+    from ..engine.manual import ManualPair
 
     pair = ManualPair(_pa_context, _pa_context.pool.builds[getattr(request, "param", 0)])
     yield pair

@@ -61,6 +61,7 @@ OPTIONS = (
     Option(
         "survey", "on|only|off", "count every workload first (default: on in a whole comparison)"
     ),
+    Option("cache", "on|off", "use the baseline's counts of earlier runs again (default: on)"),
     Option("allow_log", "REGEX", "a log message that is expected", "after ini"),
     Option(
         "patch",

@@ -19,6 +19,7 @@ from ..settings.model import MAX_CELLS, Settings
 from ..settings.parsing import THRESHOLDS, Threshold, nearest, thresholds
 from ..survey.facts import FACTS as SURVEY
 from ..survey.life_cycle import LifeCycle
+from ..survey.table_sync import TableSync
 from ..workloads import catalog, patterns
 from ..workloads.base import Workload
 from ..workloads.composed import covering
@@ -27,7 +28,7 @@ from . import reading, remote
 from .options import OPTIONS
 from .selection import Selection, select
 
-_SURVEY_BYTES = 500 << 20
+_SURVEY_BYTES = 900 << 20
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,12 @@ class Plan:
         """The workloads that are surveyed in place of heavier ones, and those."""
         usual = [] if self.settings.workloads else catalog.select("all", self.settings.profile)
         return {catalog.for_the_survey(each).name: each.name for each in usual}
+
+
+def _say_at_once(config: pytest.Config, text: str) -> None:
+    """For work that comes before pytest has a reporter."""
+    if config.getoption("verbose", 0) >= 0:
+        print(text, flush=True)
 
 
 def make(config: pytest.Config) -> Plan:
@@ -79,12 +86,15 @@ def make(config: pytest.Config) -> Plan:
     if settings.instructions or {c.metric for c in settings.max_cost} & set(instructions.COUNTERS):
         valgrind.find(runner)
     # The project's own tests may use any workload, so the profile's stand in for them.
-    modules = [*selection.modules, *["drain"] * selection.own_tests]
+    modules = [*selection.modules, "drain"] if selection.own_tests else selection.modules
     cells = [cell for module in modules for cell in grids.get(module, [])]
     wanted = needs.estimate(settings, cells, config.getoption("numprocesses", None) or 1)
     place = workspace.choose_place(settings.work_dir, wanted, runner, settings.durable)
     if (changes := remote.received_changes(config)) is None:
-        changes = {} if config.getoption("collectonly") else comparing.of_the_run(settings, builds)
+        changes = {}
+        if not config.getoption("collectonly") and (settings.comparing or settings.patch):
+            _say_at_once(config, "parallel-apply: finding the code that differs")
+            changes = comparing.of_the_run(settings, builds)
     return Plan(settings, selection, builds, grids, place, typed, doubtful, changes)
 
 
@@ -114,8 +124,9 @@ def _surveyed(
     """Those that were named, as they are. Or else all, at sizes that can be counted."""
     if "survey" in selection.modules and not settings.workloads:
         every = catalog.select("all", settings.profile)
+        syncs = [TableSync()] if settings.comparing else []  # it is only counted
         workloads = unique(
-            [*map(catalog.for_the_survey, every), *covering.default_set(major), LifeCycle()]
+            [*map(catalog.for_the_survey, every), *covering.default_set(major), LifeCycle(), *syncs]
         )
     return [GridCell(each.name, {"workload": each}, _SURVEY_BYTES) for each in workloads]
 

@@ -1,29 +1,34 @@
-"""Live progress: a line after each test and, on a terminal, what is being done right now."""
+"""Live progress: a line after each test, and what is being done right now."""
 
 import sys
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import nullcontext
 from typing import Any
 
 import pytest
 
-from ..record import Cause, Gate, Record
+from ..record import Gate, Record
 from ..report import numbers, wording
-from .recorder import findings
+from .recorder import observed
 
 _WAITING = "waiting for another run on this machine to finish its test"
-_QUIET_SECONDS = 5
+_QUIET_SECONDS = 10  # between two lines of a log
+_TRUSTED_SECONDS = 30  # of estimated work; until then this machine is taken for a usual one
+
+Estimates = Callable[[], tuple[float, float]]  # the seconds of the work that is done, and is left
 
 
 class Progress:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._began = time.monotonic()
-        self._done = self._surveyed = 0
+        self._began = self._step_began = time.monotonic()
+        self._said = -float("inf")
+        self._done = 0
+        self._estimated_done = 0.0
         self._said_waiting = False
-        self._doing = ("", self._began)
         self.total = 0
+        self.estimates: Estimates = lambda: (0, 0)
 
     @property
     def _terminal(self) -> Any:
@@ -36,15 +41,20 @@ class Progress:
         return capture.global_and_fixture_disabled() if capture else nullcontext()
 
     def _position(self) -> str:
-        position = f"{self._done}/{self.total}"
-        if not self._surveyed < self._done < self.total:
-            return position
-        each = (time.monotonic() - self._began) / (self._done - self._surveyed)
-        left = each * (self.total - self._done)
-        return f"{position}, about {numbers.duration(left)} left"
+        """The estimates are scaled by how long the work so far has really taken."""
+        position, (done, left), now = (
+            f"{self._done}/{self.total}",
+            self.estimates(),
+            time.monotonic(),
+        )
+        if done != self._estimated_done:
+            self._estimated_done, self._step_began = done, now
+        pace = (self._step_began - self._began + _TRUSTED_SECONDS) / (done + _TRUSTED_SECONDS)
+        seconds = max(pace * left / 3, pace * left - (now - self._step_began))
+        return f"{position}, about {numbers.duration(seconds)} left" if seconds >= 1 else position
 
     def show(self, text: str) -> None:
-        """Shown after the cursor, which stays where pytest left it."""
+        """On a terminal it is shown after the cursor, which stays where pytest left it."""
         if not self._terminal:
             return
         if self._terminal.isatty:
@@ -53,12 +63,10 @@ class Progress:
             with self._uncaptured():
                 # Save the cursor, turn wrapping off, clear the line's rest, and undo the first two.
                 print(f"\x1b7\x1b[?7l\x1b[K{line}\x1b[?7h\x1b8", end="", flush=True)
-        elif text != self._doing[0]:
-            self._doing = text, time.monotonic()
-        elif time.monotonic() - self._doing[1] > _QUIET_SECONDS:  # in a log, only what takes long
-            self._doing = text, time.monotonic()
+        elif text and time.monotonic() - self._said > _QUIET_SECONDS:
+            self._said = time.monotonic()
             with self._uncaptured():
-                self._terminal.write_line(f"  still {text} ({self._position()})")
+                self._terminal.write_line(f"  {text} ({self._position()})")
                 self._terminal.flush()
 
     def waiting(self) -> None:
@@ -73,20 +81,19 @@ class Progress:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
-        found = findings(report) if report.when != "teardown" else None
+        found = observed(report) if report.when != "teardown" else None
         if found:
             self.show("")
         yield
         if found and found.tests and not hasattr(report, "context") and self._terminal:
             self._done += 1
-            surveyed = any(facts.screening for facts in found.measurements.values())
-            if surveyed:  # they share one measurement, which says nothing of the time to come
-                self._surveyed, self._began = self._done, time.monotonic()
-            if not (surveyed and report.passed) and found.tests[0].cause != Cause.CLEARED:
+            timed = any(not found.facts(sample.family).screening for sample in found.samples)
+            if report.failed or timed or found.oracles or found.tests[0].outcome == "inconclusive":
                 self._announce(report.nodeid.rpartition("::")[2], _gist(found))
 
     def _announce(self, test: str, gist: str) -> None:
         terminal, text = self._terminal, f"{gist} ({self._position()})".lstrip()
+        self._said = time.monotonic()
         if terminal.verbosity > 0:
             terminal.write_line(f"  {text}")
             return
@@ -94,13 +101,21 @@ class Progress:
         if self._done < self.total:  # after the last test, pytest ends the line
             if terminal.currentfspath:
                 terminal.currentfspath = None  # so that the next test starts a new line
-            else:
-                terminal.line("")
+            terminal.line("")
+        terminal.flush()
 
 
 def _gist(found: Record) -> str:
+    """A finding is told as soon as its test fails."""
+
     def figure(gate: Gate, ratio: float) -> str:
         cost = gate.kind == "cost"
         return f"{gate.metric} {numbers.change(1 / ratio)}" if cost else numbers.ratio(ratio)
 
-    return ", ".join(f"{figure(g, g.ratio)} {wording.verdict(g)}" for g in found.gates if g.ratio)
+    (test, *_), gates = found.tests, found.gates
+    if test.outcome in ("failed", "error"):
+        return test.message.partition("\n")[0]
+    if test.cause and found.samples:
+        return "no gross change"
+    timed = (gate for gate in gates if not found.facts(gate.family).screening)
+    return ", ".join(f"{figure(g, g.ratio)} {wording.verdict(g)}" for g in timed if g.ratio)

@@ -97,6 +97,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     **{name: partial(thresholds, parse) for name, parse in THRESHOLDS.items()},
     "against": partial(parsing.choice, choices=("first", "previous")),
     "survey": partial(parsing.choice, choices=("on", "only", "off")),
+    "cache": partial(parsing.choice, choices=("on", "off")),
     "allow_log": parsing.regex,
     "min_reach": parsing.share,
     "delay": parsing.delay,

@@ -1,5 +1,6 @@
 """The side that keeps the record: the files, the closing summary and the exit status."""
 
+import fcntl
 import os
 import shlex
 import shutil
@@ -7,19 +8,20 @@ import sys
 import tempfile
 import time
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import pytest
 
+from ..engine.context import policy_of
 from ..errors import UsageError
 from ..judging import status
-from ..judging.policy import judge
+from ..judging.judge import judge
 from ..judging.signtest import RUN_FAIL_BUDGET, Rule, can_fail
 from ..measurements import registry
 from ..record import Cause, Outcome, Record, loads
 from ..record.merging import absorb
 from ..report import caveats, files, reasons, terminal
-from ..session.context import policy_of
 from ..settings.model import USUAL_ROUNDS
 from ..settings.parsing import Threshold, printable
 from . import reading
@@ -27,7 +29,8 @@ from .fixtures import EXECUTOR, NAMES
 from .options import OPTIONS
 from .plan import Plan
 
-FINDINGS = "pa_findings"  # the attribute of a test report; as text, it also crosses xdist
+OBSERVED = "pa_observed"  # the attribute of a test report; as text, it also crosses xdist
+_CLAIMED = pytest.StashKey[bool]()
 _LISTING_MODES = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "markers")
 
 
@@ -52,6 +55,23 @@ def _only_lists(config: pytest.Config) -> bool:
     return any(config.getoption(mode, False) for mode in _LISTING_MODES)
 
 
+def claim_the_output(config: pytest.Config) -> None:
+    """Keep other runs out of `--pa-out` until this one ends, if that folder exists yet."""
+    out = reading.output_folder(config)
+    writes = not _only_lists(config) and not hasattr(config, "workerinput")
+    if not (writes and out and os.access(out, os.R_OK)) or _CLAIMED in config.stash:
+        return
+    folder = os.open(out, os.O_RDONLY)
+    config.add_cleanup(partial(os.close, folder))
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise pytest.UsageError(
+            f"--pa-out: another run is writing to {out}: wait for it, or give another folder"
+        ) from None
+    config.stash[_CLAIMED] = True
+
+
 def set_earlier_results_aside(config: pytest.Config) -> None:
     """After a usage error, what is in `--pa-out` must not pass for this run's verdict."""
     out = reading.output_folder(config)
@@ -59,8 +79,8 @@ def set_earlier_results_aside(config: pytest.Config) -> None:
         files.set_aside(out)
 
 
-def findings(report: pytest.TestReport) -> Record | None:
-    return loads(getattr(report, FINDINGS)) if hasattr(report, FINDINGS) else None
+def observed(report: pytest.TestReport) -> Record | None:
+    return loads(getattr(report, OBSERVED)) if hasattr(report, OBSERVED) else None
 
 
 class Recorder:
@@ -79,8 +99,10 @@ class Recorder:
         doubtful = tuple(f"{threshold.pattern}=" for threshold in plan.doubtful)
         if not plan.selection.own_tests:  # typed, they would be refused
             words = [word for word in words if not word.partition("=")[2].startswith(doubtful)]
-        words += ["-k", config.getoption("keyword")] * bool(config.getoption("keyword"))
-        words += config.args * (config.args_source == pytest.Config.ArgsSource.ARGS)
+        if keyword := config.getoption("keyword"):
+            words += ["-k", keyword]
+        if config.args_source == pytest.Config.ArgsSource.ARGS:
+            words += config.args
         self._record = Record(
             state="running",
             date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
@@ -103,6 +125,7 @@ class Recorder:
             try:
                 settings.out.mkdir(parents=True, exist_ok=True)
                 tempfile.TemporaryFile(dir=settings.out).close()
+                claim_the_output(config)
             except OSError as error:
                 raise UsageError(f"--pa-out: cannot write to {settings.out}: {error}") from None
 
@@ -145,7 +168,7 @@ class Recorder:
         return lines + caveats.build_warnings(self._record)
 
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, Any] | None:
-        found = findings(report) if report.skipped else None
+        found = observed(report) if report.skipped else None
         if found and found.tests and found.tests[0].outcome == "inconclusive":
             return "inconclusive", "?", ("INCONCLUSIVE", {"yellow": True})
         return None
@@ -153,7 +176,7 @@ class Recorder:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call" or not report.passed:
             self._reported.add(report.nodeid)
-        if found := findings(report):
+        if found := observed(report):
             absorb(self._record, found)
         elif report.failed:  # outside our fixtures, or an xdist worker died
             self._record.tests.append(Outcome(report.nodeid, "error", report.longreprtext[-2000:]))
@@ -177,8 +200,8 @@ class Recorder:
             return
         record = self._record
         executor: Any = self._config.pluginmanager.get_plugin(EXECUTOR)
-        for partial in executor.unfinished(getattr(session, "items", [])):
-            absorb(record, partial)
+        for part in executor.unfinished(getattr(session, "items", [])):
+            absorb(record, part)
         ended = exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED)
         record.state = "finished" if ended else "interrupted"
         record.tests += [
@@ -191,6 +214,7 @@ class Recorder:
         self._record = record = judge(record)
         if exitstatus == codes.TESTS_FAILED and status.exit_status(record) != status.FAILED:
             record.tests.append(Outcome("pytest", "error", "it failed a test for its own reasons"))
+            self._record = record = judge(record)
         self._write(reports=True)
         if ended:
             session.exitstatus = status.FAILED if self._write_error else status.exit_status(record)
@@ -206,10 +230,6 @@ class Recorder:
                 record.unused_thresholds.append(text)
             elif given not in lost:
                 record.idle_thresholds.append(text)
-        if self._config.getoption("pa_workloads") and not plan.selection.modules:
-            record.notes.append(
-                "--pa-workloads had no effect: it is for the built-in tests, which --pa-suite adds"
-            )
         families = {sample.family for sample in record.samples}
         if plan.settings.instructions and "instructions" not in families:
             record.notes.append("--pa-instructions had no effect: no test asserted on a drain")
@@ -217,7 +237,7 @@ class Recorder:
             f"{option.flag} had no effect: no test of this run takes it"
             for option in OPTIONS
             if option.families and self._config.getoption(option.key)
-            if not {*option.families} & {*families, *["oracle"] * bool(record.oracles)}
+            if not {*option.families} & {*families, *(["oracle"] if record.oracles else [])}
         ]
         record.notes += [
             f"--pa-{name} had no effect: it is for the built-in tests, which --pa-suite adds"

@@ -15,7 +15,7 @@ from ..measurements import registry
 from ..settings.model import Settings
 from .fixtures import NAMES
 
-_ORACLE, _SURVEY, _FOLLOW_UP = "oracle", "survey", "follow_up"
+_ORACLE, _SURVEY = "oracle", "survey"
 _PACKAGE = "pytest_parallel_apply"
 _FOREIGN = ("pyvenv.cfg", "conda-meta", _PACKAGE)  # an environment, or a checkout of this plugin
 _BUILT_IN_ID = re.compile(r"(?:\.{1,2}/)*(pa(?:/|/test_\w+\.py(?:::.*)?)?)")
@@ -45,10 +45,11 @@ def select(config: pytest.Config, settings: Settings) -> Selection:
         paths = config.args
     modules: tuple[str, ...] = ()
     if ids:
-        every = ("live",) if settings.live else ("copy",) if settings.copy else _by_default()
         known = (_SURVEY, *registry.modules(), _ORACLE)
         of_ids = (module for module in known if any(f"test_{module}.py" in i for i in ids))
-        modules = every if "pa" in ids else tuple(of_ids)
+        modules = tuple(of_ids)
+        if "pa" in ids:
+            modules = _modules(config, settings)
     elif settings.suite or not paths:
         modules = _modules(config, settings)
     keyword, named = config.getoption("keyword"), set(ids) - {"pa"}
@@ -68,9 +69,22 @@ def select(config: pytest.Config, settings: Settings) -> Selection:
         modules = (_SURVEY, *modules)
         ids = [*ids, "pa/test_survey.py"] if ids else ids
     spares = whole and _SURVEY in modules
-    if (spares and settings.comparing and "drain" in modules) or any(_FOLLOW_UP in i for i in ids):
-        modules = (*modules[:1], _FOLLOW_UP, *modules[1:])
+    if not modules:
+        _refuse_options_of_the_suite(config, given)
     return Selection(bool(paths), paths, modules, ids, spares)
+
+
+def _refuse_options_of_the_suite(config: pytest.Config, given: list[str]) -> None:
+    """The project's own tests take the place of the built-in ones, which alone have these."""
+    for name in ("workloads", "copy", "live"):
+        if config.getoption(f"pa_{name}"):
+            own = given or [
+                os.path.relpath(path) for path in _test_files(config) if _uses_fixtures(path)
+            ]
+            raise UsageError(
+                f"--pa-{name} is for the built-in tests, but those of {own[0]} take their place: "
+                "add --pa-suite to run both, or give `pa` as the path to run only the built-in ones"
+            )
 
 
 def _by_default() -> tuple[str, ...]:
@@ -82,7 +96,7 @@ def _modules(config: pytest.Config, settings: Settings) -> tuple[str, ...]:
     named = [name for name, kinds in registry.modules().items() if kinds[0].is_named(settings)]
     if not named or (config.getoption("keyword") and {*named} <= {*_by_default()}):
         return _by_default()
-    return (*named, *[_ORACLE] * bool(settings.crashes))
+    return (*named, _ORACLE) if settings.crashes else tuple(named)
 
 
 def _test_files(config: pytest.Config) -> Iterator[Path]:

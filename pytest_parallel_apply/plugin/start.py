@@ -8,13 +8,14 @@ from .collection import Collection
 from .executor import Executor
 from .fixtures import EXECUTOR
 from .progress import Progress
-from .recorder import Recorder, set_earlier_results_aside
+from .recorder import Recorder, claim_the_output, set_earlier_results_aside
 from .signals import Signals
 
 
 def start(config: pytest.Config) -> None:
     """Under pytest-xdist, tests run in the workers and only the controller keeps the record."""
     signals = Signals()
+    claim_the_output(config)
     try:
         planned = plan.make(config)
         progress = Progress(config)
@@ -28,6 +29,7 @@ def start(config: pytest.Config) -> None:
     except Error as error:
         set_earlier_results_aside(config)
         raise pytest.UsageError(str(error)) from None
-    config.pluginmanager.register(Executor(config, planned, progress, signals), EXECUTOR)
-    for plugin in plugins:
+    executor = Executor(config, planned, progress, signals)
+    config.pluginmanager.register(executor, EXECUTOR)
+    for plugin in (executor.schedule, *plugins):
         config.pluginmanager.register(plugin)

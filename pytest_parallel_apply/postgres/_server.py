@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from testing.common.database import Database
@@ -15,6 +16,8 @@ from . import processes
 from .install import Install
 
 PORT = 5432  # only part of the socket's name
+# Linux ends a server when the thread that started it ends. This one lasts as long as we do.
+_STARTER = ThreadPoolExecutor(1, "pytest-parallel-apply")
 
 
 class Server(Postgresql):  # type: ignore[misc]
@@ -58,6 +61,9 @@ class Server(Postgresql):  # type: ignore[misc]
         except FileNotFoundError:
             return False
         return len(lines) > 7 and lines[0] == str(self.server_pid) and lines[7].strip() == "ready"
+
+    def launch(self) -> None:
+        _STARTER.submit(self.start).result()
 
     def wait_booting(self) -> None:
         """`wait_until_ready` does that, so that several servers can start at once."""

@@ -69,7 +69,7 @@ class Build:
     publisher_settings: Mapping[str, str] = field(default_factory=dict)
     subscriber_settings: Mapping[str, str] = field(default_factory=dict)
     subscription: Mapping[str, str] = field(default_factory=dict)
-    lane: int = 0  # a survey runs several pairs of a build at once
+    lane: int = 0  # of its servers: 0 for timed runs, and a survey has several others
 
     def amended(self, settings: Iterable[Assignment], options: Iterable[Assignment]) -> "Build":
         """This build with those of the assignments that are meant for it, checked."""
@@ -130,12 +130,13 @@ class Build:
                 return f"{self.label} and {other.label} differ in their {what}"
         return ""
 
-    def differs_in_settings_only(self, other: "Build") -> bool:
-        def settings(build: Build) -> tuple[Mapping[str, str], ...]:
-            return build.publisher_settings, build.subscriber_settings, build.subscription
+    @property
+    def chosen(self) -> tuple[Mapping[str, str], ...]:
+        """The settings and the options that the user gave it."""
+        return self.publisher_settings, self.subscriber_settings, self.subscription
 
-        same_program = self.subscriber.checksum == other.subscriber.checksum
-        return same_program and settings(self) != settings(other)
+    def differs_in_settings_only(self, other: "Build") -> bool:
+        return self.subscriber.checksum == other.subscriber.checksum and self.chosen != other.chosen
 
     @property
     def major(self) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..errors import MachineError, ServerError, WorkloadError
+from ..errors import Killed, ServerError, WorkloadError
 from .cluster import Cluster
 
 _SERVER_AT_FAULT = re.compile(
@@ -47,7 +47,7 @@ def run_sql(
 
 def _refuse_a_signal(program: str, status: int) -> None:
     if status < 0:
-        raise MachineError(f"{program} was ended by signal {-status} ({signal.strsignal(-status)})")
+        raise Killed(f"{program} was ended by signal {-status} ({signal.strsignal(-status)})")
 
 
 @dataclass(frozen=True)

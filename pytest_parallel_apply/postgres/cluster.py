@@ -15,6 +15,7 @@ from . import processes
 from ._server import PORT, Server
 from .build import CHECKSUMS
 from .database import Database, compose
+from .diagnosis import NodeState
 from .install import Install
 from .log import PREFIX, Log
 from .workspace import Workspace
@@ -42,8 +43,9 @@ _OUR_SESSIONS = (
 
 
 class Cluster:
-    def __init__(self, name: str, install: Install, workspace: Workspace) -> None:
-        self.name = name
+    def __init__(self, label: str, role: str, install: Install, workspace: Workspace) -> None:
+        self.role = role
+        self.name = f"{label}'s {role}"
         self.install = install
         self.folder = workspace.new_folder("node")
         self.sockets = workspace.new_socket_folder()
@@ -54,6 +56,7 @@ class Cluster:
         self._sessions: WeakSet[Database] = WeakSet()
         self._standing: dict[str, Database] = {}
         self._reloaded: dict[str, str] = {}
+        self.abandoned = False  # so that a thread which is still at work cannot start it again
 
     def set_up(self, template: Path) -> None:
         try:
@@ -94,8 +97,10 @@ class Cluster:
             (self.data / "postgresql.conf").write_text(text, encoding="utf-8")
 
     def launch(self) -> None:
-        """Only from the main thread: a server's life is tied to the thread that starts it."""
-        self._server.start()
+        """Start the server, without waiting until it is ready."""
+        if self.abandoned:
+            raise ServerError(f"{self.name} was stopped for good")
+        self._server.launch()
 
     def start(self) -> None:
         self.launch()
@@ -112,6 +117,7 @@ class Cluster:
 
     def abort(self) -> None:
         """Begin an immediate stop, which ends the wait of any thread that uses the server."""
+        self.abandoned = True
         self._server.send(signal.SIGQUIT)
 
     def conninfo(self, dbname: str, user: str = "postgres") -> str:
@@ -196,15 +202,17 @@ class Cluster:
             time.sleep(0.001)
         self._reloaded[name] = str(value)
 
-    def roles(self) -> dict[int, str]:
+    def state(self) -> NodeState:
+        status = self._server.child_process.poll() if self.died else None
+        return NodeState(self.role, self.log.text(), status)
+
+    def workers(self, subscription: int) -> dict[int, str]:
+        """The role of each process that works for the subscription with that OID."""
         if not self._server.wrapper:
-            return processes.roles(self._server.server_pid)
+            return processes.workers(self._server.server_pid, subscription)
         # Valgrind keeps a process's title to itself, and nothing that it runs is ever stopped.
-        kinds = self.admin.execute(
-            """SELECT pid, backend_type = 'walsender' FROM pg_stat_activity
-               WHERE backend_type ~ '^(walsender|logical replication .*worker)$'"""
-        )
-        return {pid: processes.WALSENDER if sends else processes.LEADER for pid, sends in kinds}
+        query = "SELECT pid FROM pg_stat_subscription WHERE subid = %s AND pid IS NOT NULL"
+        return {pid: processes.LEADER for (pid,) in self.admin.execute(query, [subscription])}
 
     def trouble(self) -> str | None:
         """The first error or crash since the log's mark, with the lines that follow it."""

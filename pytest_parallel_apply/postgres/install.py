@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -14,13 +14,14 @@ from subprocess import CompletedProcess
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from ..errors import UsageError
+from ..errors import BuildChanged, UsageError
 from ..settings.parsing import nearest
 from . import release
 from .runner import Runner
 
 OLDEST = 15
 _PROGRAMS = ("postgres", "initdb", "pgbench", "psql")
+_LIBRARY_FOLDERS = ("lib*", "lib*/*", "lib*/*/postgresql")
 _LIBRARY_PATH = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
 
 
@@ -38,6 +39,23 @@ class Install:
     initdb_options: frozenset[str]
     checksum: str  # of the server's program
     code_flags: frozenset[str] = frozenset()  # those of the compiler that shape the code
+    files: Mapping[str, Path] = field(default_factory=dict)  # what the servers run and read
+    stamps: tuple[tuple[int, ...], ...] = ()  # of those files, when the run began
+
+    def refuse_a_change(self) -> None:
+        """Raise if it was installed again since the run began."""
+        now = _stamps(self.files)
+        for path, before, after in zip(self.files.values(), self.stamps, now, strict=True):
+            if before != after:
+                raise BuildChanged(
+                    f"the build in {self.bindir} has changed since the run began ({path.name} "
+                    "differs): run it again when the install is complete"
+                )
+
+    @cached_property
+    def contents(self) -> dict[str, str]:
+        """A checksum of each of its files, by a name that is the same wherever it is installed."""
+        return {name: file_checksum(path) for name, path in self.files.items()}
 
     @property
     def has_parallel_apply(self) -> bool:
@@ -106,6 +124,7 @@ def find(where: str, runner: Runner) -> Install:
                 raise UsageError(f"{bindir} has PostgreSQL {version}; {OLDEST} or later is needed")
     if not ok:
         raise UsageError(f"{bindir / 'postgres'} does not run: {shown}")
+    files = _files(bindir)
     configure, cflags = (future.result().stdout.strip() for future in flags)
     return Install(
         bindir,
@@ -120,14 +139,50 @@ def find(where: str, runner: Runner) -> Install:
         initdb_options=frozenset(re.findall(r"--[\w-]+", banners["initdb"].result().stdout)),
         checksum=_checksum(bindir, where, version),
         code_flags=frozenset(re.findall(r"(?<!\S)-[Ofm][^\s/]*(?!\S)", cflags)),
+        files=files,
+        stamps=_stamps(files),
     )
+
+
+def _files(bindir: Path) -> dict[str, Path]:
+    """The programs, the libraries and modules, the catalog's SQL and the extensions."""
+    prefix = bindir.parent
+    found = {name: bindir / name for name in _PROGRAMS}
+    modules = (path for each in _LIBRARY_FOLDERS for path in prefix.glob(f"{each}/pgoutput.*"))
+    libraries = [*prefix.glob("lib*/libpq.so.?"), *prefix.glob("lib/*/libpq.so.?")]
+    if pgoutput := next((path for path in modules if path.is_file()), None):
+        # conda-forge keeps the modules among the libraries of all its packages.
+        libraries += pgoutput.parent.glob(f"*{pgoutput.suffix}")
+    for path in libraries:
+        if not path.name.startswith("lib") or path.name.startswith(("libpq.so.", "libpqwal")):
+            found[path.name] = path
+    for share in (prefix / "share", prefix / "share/postgresql"):
+        for pattern in ("*.bki", "*.sql", "*.conf.sample", "extension/*.*"):
+            found |= {str(path.relative_to(share)): path for path in share.glob(pattern)}
+    return {name: path for name, path in sorted(found.items()) if path.is_file()}
+
+
+def _stamps(files: Mapping[str, Path]) -> tuple[tuple[int, ...], ...]:
+    def stamp(path: Path) -> tuple[int, ...]:
+        try:
+            facts = path.stat()
+        except OSError:
+            return ()
+        return facts.st_ino, facts.st_size, facts.st_mtime_ns
+
+    return tuple(map(stamp, files.values()))
+
+
+def file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _checksum(bindir: Path, where: str, version: str) -> str:
     """A download has its folder's path written into it, so its version has to stand for it."""
     if release.is_release(where):
         return f"conda-forge {version}"
-    return hashlib.sha256((bindir / "postgres").read_bytes()).hexdigest()[:16]
+    return file_checksum(bindir / "postgres")[:16]
 
 
 def parse_version(banner: str) -> tuple[str, int]:

@@ -12,6 +12,13 @@ _TROUBLE = re.compile(
 )
 _OF_A_CLIENT = re.compile(r"client backend \[\d+] ERROR")
 _CONTEXT_BYTES = 4000
+_NAMES = re.compile(r'"[^"]*"')
+_NUMBERS = re.compile(r"\b(0x[0-9a-f]+|[0-9A-F]+/[0-9A-F]+)\b|\d+(\.\d+)?")
+
+
+def normalised(text: str) -> str:
+    """A message without the names and numbers that differ each time it is logged."""
+    return _NUMBERS.sub("N", _NAMES.sub('"..."', text))[:300]
 
 
 class Log:
@@ -26,6 +33,8 @@ class Log:
 
     def text(self, start: int | None = None) -> str:
         """From `start`, or from the mark."""
+        if not self.path.exists():
+            return ""
         with self.path.open("rb") as file:
             file.seek(self._mark if start is None else start)
             return file.read().decode(errors="replace")

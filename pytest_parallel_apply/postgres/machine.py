@@ -99,8 +99,12 @@ class OtherWork:
 
 
 @contextmanager
-def turn(on_wait: Callable[[], None]) -> Iterator[None]:
-    """Keep other runs on this machine waiting, whoever started them."""
+def turn(on_wait: Callable[[], None], alone: bool = True) -> Iterator[None]:
+    """Keep other runs on this machine waiting, whoever started them.
+
+    Work that is not timed need not be `alone`: it only keeps out work that is.
+    """
+    mode = fcntl.LOCK_EX if alone else fcntl.LOCK_SH
     try:
         with suppress(FileExistsError):
             os.close(os.open(_TURN, os.O_CREAT | os.O_EXCL, 0o444))
@@ -110,10 +114,10 @@ def turn(on_wait: Callable[[], None]) -> Iterator[None]:
         raise UsageError(f"cannot open the lock {_TURN}: {error.strerror}") from None
     try:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, mode | fcntl.LOCK_NB)
         except BlockingIOError:
             on_wait()
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            fcntl.flock(lock, mode)
         yield
     finally:
         os.close(lock)

@@ -1,4 +1,4 @@
-"""A publisher and a subscriber of one build."""
+"""The nodes of one build. A `Link` replicates from one of them to another."""
 
 import itertools
 import subprocess
@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 
 from psycopg.conninfo import make_conninfo
 
-from ..errors import Error, QueryError, ServerError
+from ..errors import Diagnosis, Error, FailureKind, QueryError, ServerError
 from .build import Build
 from .cluster import Cluster
 from .database import compose
+from .diagnosis import diagnose
 from .relay import NoRelay, Relay
 
 _KNOWN = "SELECT name FROM pg_settings WHERE name = ANY(%s)"
@@ -54,8 +55,10 @@ class Pair:
         self._roles: set[str] = set()
 
     def start(self) -> None:
-        """Wait for the launched servers, and catch up with what was left to do."""
+        """Start the servers at once, and catch up with what was left to do."""
         with self.doing("starting the servers"):
+            for node in self.nodes:
+                node.launch()
             for node in self.nodes:
                 node.start()
             self.mark_logs()
@@ -98,9 +101,6 @@ class Pair:
         """A name for a database, slot or subscription that this pair has not used."""
         return f"{stem}_{next(self._numbers)}"
 
-    def roles(self) -> dict[int, str]:
-        return self.subscriber.roles() | self.publisher.roles()
-
     def mark_logs(self) -> None:
         for node in self.nodes:
             node.log.mark()
@@ -125,11 +125,16 @@ class Pair:
         except Error as error:
             if error.build is None:
                 error.build = self.build.label
-                if isinstance(error, ServerError):
+                if isinstance(error, ServerError) or self.trouble():
                     time.sleep(0.2)  # a client hears of a crash before the postmaster logs it
+                if isinstance(error, ServerError):
                     trouble = self.trouble()
                     if isinstance(error, QueryError) and "was terminated by signal" in trouble:
                         error.reword(f"a server crashed; {trouble}")  # our query only met it
                     else:
                         error.reword(f"{error}\n{trouble}".strip())
+                error.diagnosis = diagnose(node.state() for node in self.nodes)
+                if self.relay.has_ended:
+                    ended = "the relay of --pa-delay has ended"
+                    error.diagnosis = Diagnosis(FailureKind.KILLED, "", ended, ended)
             raise

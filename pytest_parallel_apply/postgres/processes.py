@@ -17,12 +17,7 @@ HAS_PROCFS = Path("/proc/self/schedstat").exists()
 _IPC_RMID = 0
 _SEGMENTS = Path("/dev/shm")
 # A title starts with the user's cluster_name, so it is read from its end.
-_OF_A_SUBSCRIPTION = r"worker for subscription \d+[^:]*$"  # it may end in "waiting"
-_TITLES = {
-    WORKERS: re.compile(rf": logical replication parallel (apply )?{_OF_A_SUBSCRIPTION}"),
-    LEADER: re.compile(rf": logical replication [a-z ]*{_OF_A_SUBSCRIPTION}"),
-    WALSENDER: re.compile(r": walsender \w+ (\w+ )?\[local][^:]*$"),
-}
+_WORKER = re.compile(r": logical replication ([a-z ]*)worker for subscription (\d+)[^:]*$")
 
 
 class Usage(NamedTuple):
@@ -43,16 +38,20 @@ def children(pid: int) -> list[int]:
     return []
 
 
-def role_of(title: str) -> str | None:
-    return next((role for role, end in _TITLES.items() if end.search(title.rstrip())), None)
+def role_of(title: str, subscription: int) -> str | None:
+    """The role of a process, if its title says that it works for the subscription with that OID."""
+    found = _WORKER.search(title.rstrip())
+    if not found or int(found[2]) != subscription:
+        return None
+    return WORKERS if found[1].startswith("parallel") else LEADER
 
 
-def roles(postmaster: int | None) -> dict[int, str]:
-    """The replication processes of a postmaster, by title: that works while they are stopped."""
+def workers(postmaster: int | None, subscription: int) -> dict[int, str]:
+    """A subscription's processes, by their titles: that works while they are stopped."""
     found = {}
     for pid in children(postmaster) if postmaster else []:
         with suppress(psutil.Error):
-            if role := role_of(" ".join(psutil.Process(pid).cmdline())):
+            if role := role_of(" ".join(psutil.Process(pid).cmdline()), subscription):
                 found[pid] = role
     return found
 

@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from ..errors import MachineError
+from ..errors import Killed
 from ..record import Sample
 from . import relay_process
 from ._server import PORT
@@ -41,7 +41,7 @@ class Relay:
             answer = asking and answering and asking.write(b"\n") and answering.readline()
             round_trip, cpu = map(float, (answer or b"").split())
         except (OSError, ValueError):
-            raise MachineError("the relay of --pa-delay has ended") from None
+            raise Killed("the relay of --pa-delay has ended") from None
         return round_trip, cpu, time.monotonic()
 
     def begin(self) -> None:
@@ -57,12 +57,18 @@ class Relay:
         if ended > began and cpu - before > _MOST_CPU * (ended - began):
             sample.discounted = "the relay of --pa-delay set the pace"
 
+    @property
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
     def close(self) -> None:
         with self._process:
             self._process.kill()
 
 
 class NoRelay:
+    has_ended = False
+
     def begin(self) -> None:
         pass
 

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import UsageError
@@ -25,6 +26,19 @@ def cache_folder() -> Path:
         return Path("/var/cache/pytest-parallel-apply")
     home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(home, "pytest-parallel-apply")
+
+
+def trim(folder: Path, most_bytes: int) -> None:
+    """Remove the files of a cache that were used longest ago, until the rest fit."""
+    files = []
+    for path in folder.iterdir():
+        with suppress(OSError):  # another run may be trimming it too
+            files.append((path.stat(), path))
+    total = 0
+    for facts, path in sorted(files, key=lambda file: -file[0].st_mtime):
+        total += facts.st_size
+        if total > most_bytes:
+            path.unlink(missing_ok=True)
 
 
 def fetch(name: str) -> Path:

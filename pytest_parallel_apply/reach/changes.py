@@ -1,5 +1,6 @@
 """The places in which a candidate differs, and which of them a profile has run."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -26,6 +27,19 @@ class Changes:
     facts: Change
     targets: list[Target] = field(default_factory=list)
     by_address: bool = False  # whether a function's name is not enough
+    against: str = ""  # the build that it differs from
+    # Every function that differs, if nothing else does. Otherwise no work may be skipped.
+    only_functions: frozenset[str] | None = None
+
+    @property
+    def touch_parallel_apply(self) -> bool:
+        """By the names alone, which is good enough to choose what is run first."""
+        names = (f"{each.place.function} {each.place.file}" for each in self.targets)
+        return any(re.search(r"^pa_|[Pp]arallel_?[Aa]pply|applyparallel", name) for name in names)
+
+    def misses(self, functions: Collection[str]) -> bool:
+        """Whether a run of these functions is sure to be the same on both builds."""
+        return self.only_functions is not None and self.only_functions.isdisjoint(functions)
 
     @cached_property
     def _by_symbol(self) -> dict[str, list[int]]:
@@ -49,8 +63,10 @@ class Changes:
         places = [target.place for target in self.targets]
         return Record(changes={self.label: self.facts}, reach={self.label: places})
 
-    def after(self, workload: str, ran: Iterable[int], spent: float = 0) -> Record:
+    def after(
+        self, workload: str, ran: Iterable[int], spent: float = 0, with_workers: bool = False
+    ) -> Record:
         """`spent` is the share of the workload's instructions that were in the targets."""
         places = [replace(self.targets[number].place, workloads=[workload]) for number in ran]
-        facts = Change(traced={workload: spent})
+        facts = Change(traced={workload: spent}, with_workers=[workload] if with_workers else [])
         return Record(changes={self.label: facts}, reach={self.label: places})

@@ -3,22 +3,28 @@
 import filecmp
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import replace
+from multiprocessing import get_context
 from pathlib import Path
+from typing import Literal
 
 from ..errors import UsageError
 from ..postgres.build import Build
 from ..postgres.valgrind import base_name
 from ..record import Change, Place
+from ..record.reach import SETTINGS
 from ..settings.model import Settings
 from ..settings.parsing import nearest, printable
 from . import by_line, debug_info, machine_code, patches
 from .changes import Changes, Target
-from .machine_code import Function
+from .machine_code import Function, Program
 from .patches import Patched
 
-_LIBRARIES = ("pgoutput", "libpqwalreceiver")
-_FOLDERS = ("lib*", "lib*/*", "lib*/*/postgresql")
+# These are read even if they are the same in both builds, since a patch's lines may lie in them.
+_OF_REPLICATION = ("postgres", "pgoutput.so", "libpqwalreceiver.so")
+_CLIENTS = ("initdb", "pgbench", "psql")
+_LARGE = 2 << 20  # bytes; such a program is worth a process of its own
 
 
 def of_the_run(settings: Settings, builds: Sequence[Build]) -> dict[str, Changes]:
@@ -48,21 +54,45 @@ def _of_build(
         return Changes(build.label, Change(unknown=unlike))
     if off and not (old and _are_equal(old, new)):
         return Changes(build.label, Change(unknown="--pa-survey=off runs nothing under Valgrind"))
-    return between(build.label, old, new, files)
+    found = between(build.label, old, new, files, _other_differences(build, other) if other else [])
+    return replace(found, against=other.label if other else "")
 
 
 def _programs(build: Build) -> dict[str, Path]:
-    bindir = build.subscriber.bindir
-    found = {"postgres": bindir / "postgres"}
-    for name in _LIBRARIES:
-        paths = (path for each in _FOLDERS for path in bindir.parent.glob(f"{each}/{name}.so"))
-        if path := next(paths, None):
-            found[name] = path
-    return found
+    """The server's program and its libraries."""
+    files = build.subscriber.files
+    return {name: path for name, path in files.items() if name == "postgres" or ".so" in name}
+
+
+def _other_differences(build: Build, other: Build) -> list[str]:
+    new, old = build.subscriber.contents, other.subscriber.contents
+    names = (new.keys() | old.keys()) - {*_programs(build), *_programs(other), *_CLIENTS}
+    found = sorted(name for name in names if new.get(name) != old.get(name))
+    return [*found, SETTINGS] if build.chosen != other.chosen else found
 
 
 def _are_equal(old: Mapping[str, Path], new: Mapping[str, Path]) -> bool:
     return old.keys() == new.keys() and all(filecmp.cmp(old[n], new[n], False) for n in new)
+
+
+def _read(paths: Sequence[Path]) -> dict[Path, Program | UsageError]:
+    """Reading a server's program keeps Python busy for seconds, so each gets a process."""
+    large = [path for path in paths if path.stat().st_size > _LARGE]
+    found: dict[Path, Program | UsageError] = {}
+    with (
+        ProcessPoolExecutor(mp_context=get_context("fork"))
+        if large[1:]
+        else ThreadPoolExecutor() as pool
+    ):
+        tasks = {
+            path: pool.submit(machine_code.read, path) for path in dict.fromkeys([*large, *paths])
+        }
+        for path, task in tasks.items():
+            try:
+                found[path] = task.result()
+            except UsageError as error:
+                found[path] = error
+    return found
 
 
 def between(
@@ -70,25 +100,56 @@ def between(
     old: Mapping[str, Path] | None,
     new: Mapping[str, Path],
     files: Mapping[str, Patched] | None = None,
+    beyond: Sequence[str] = (),
 ) -> Changes:
-    """`old` and `new` are each build's programs, by name. A lone build has no `old`."""
+    """`old` and `new` are each build's programs, by name. A lone build has no `old`.
+
+    `beyond` names whatever else differs.
+    """
     if old and _are_equal(old, new):
-        return Changes(label, Change(same="files"))
-    paths, read = [*new.values(), *(old or {}).values()], {}
-    with ThreadPoolExecutor() as pool:
-        for path, task in [(path, pool.submit(machine_code.functions, path)) for path in paths]:
-            try:
-                read[path] = task.result()
-            except UsageError as error:
-                whose = f"{label}'s" if path in new.values() else "the other build's"
-                return Changes(label, Change(unknown=printable(f"{whose} {path.name} {error}")))
-    programs = {path: read[path] for path in new.values()}
-    changed = None
-    if old:
-        before = {name: read[path] for name, path in old.items()}
-        changed = {p: machine_code.changed(before.get(n, []), read[p]) for n, p in new.items()}
-        if not any(changed.values()):
-            return Changes(label, Change(same="code"))
+        same: Literal["files", "code"] = "code" if {*beyond} - {SETTINGS} else "files"
+        return Changes(label, Change(same=same, beyond_functions=list(beyond)))
+    names = [
+        name
+        for name, path in new.items()
+        if name in _OF_REPLICATION
+        or not (old and name in old and filecmp.cmp(old[name], path, False))
+    ]
+    read = _read([each[name] for each in (new, old or {}) for name in names if name in each])
+    programs: dict[Path, Sequence[Function]] = {}
+    changed: dict[Path, Sequence[Function]] = {}
+    beyond, differing = list(beyond), set[str]()
+    for name in names:
+        now, before = read[new[name]], read[old[name]] if old and name in old else Program([], {})
+        if isinstance(now, UsageError) or isinstance(before, UsageError):
+            if name in _OF_REPLICATION or len(names) == 1:
+                own = isinstance(now, UsageError)
+                why = f"{label}'s {name} {now}" if own else f"the other build's {name} {before}"
+                return Changes(label, Change(unknown=printable(why)))
+            beyond.append(name)
+            continue
+        programs[new[name]] = now.functions
+        if old:
+            changed[new[name]] = machine_code.changed(before.functions, now.functions)
+            differing |= machine_code.with_other_constants(before.functions, now.functions)
+            beyond += (
+                f"the variable {each}" for each in machine_code.changed_variables(before, now)
+            )
+    if old and not any(changed.values()):
+        beyond += (f"a constant in {function}" for function in sorted(differing))
+        return Changes(label, Change(same="code", beyond_functions=beyond))
+    found = _places(label, programs, changed or None, files)
+    found.facts.beyond_functions = beyond
+    differing |= {base_name(each.name) for functions in changed.values() for each in functions}
+    return replace(found, only_functions=frozenset(differing) if old and not beyond else None)
+
+
+def _places(
+    label: str,
+    programs: Mapping[Path, Sequence[Function]],
+    changed: Mapping[Path, Sequence[Function]] | None,
+    files: Mapping[str, Patched] | None,
+) -> Changes:
     unused = ""
     if files is not None:
         try:

@@ -1,6 +1,5 @@
 """The functions of a program or a library, each with a hash of what it does."""
 
-import hashlib
 import re
 import shutil
 import subprocess
@@ -15,13 +14,15 @@ from elftools.elf.elffile import ELFFile
 
 from ..errors import UsageError
 from ..postgres import release, valgrind
+from ..postgres.install import file_checksum
 from ..record import write_atomically
+from .program_data import Data, short_hash
 
-_CACHED = "functions-2"  # a new way of hashing needs a new name
+_CACHED = "functions-3"  # a new way of hashing needs a new name
+_MOST_BYTES = 100 << 20  # of that cache
 _HEAD = re.compile(r"^([0-9a-f]+) <(.+)>:$", re.MULTILINE)
 _PADDING = re.compile(r"^\t(?:data16 |cs )*(?:nop.*|int3|xchg +%ax,%ax)\n", re.MULTILINE)
 _DATA = re.compile(r"-?0x[0-9a-f]+\(%rip\)(.*?) *# (?:<([^>+]+)(?:\+(0x\w+))?>)?.*")
-_OBJECT = re.compile(r"^\w+ .{6}O \S+\t(\w+) .* (\S+)$", re.MULTILINE)
 _CLONE = re.compile(r"\.(?:isra|constprop|part|lto_priv|llvm)\.\d+")
 _FIXED_ADDRESS = re.compile(r"0x[4-9a-f][0-9a-f]{5}\b|0x1[0-9a-f]{6}\b")
 # Where these are told __LINE__.
@@ -38,9 +39,15 @@ class Function(msgspec.Struct, array_like=True):
     start: int
     end: int
     digest: str
+    constants: str  # a hash of the strings and the nameless numbers that it reads
 
 
-def functions(path: Path) -> list[Function]:
+class Program(msgspec.Struct, array_like=True):
+    functions: list[Function]
+    variables: dict[str, list[str]]  # by name, the hash of each one's initial value
+
+
+def read(path: Path) -> Program:
     """An error's words follow the name of the file."""
     try:
         with path.open("rb") as file:
@@ -49,16 +56,21 @@ def functions(path: Path) -> list[Function]:
                 raise UsageError("is stripped of its symbols")
             if elf.get_machine_arch() != "x64":
                 raise UsageError("is not for x86-64, whose code alone can be compared")
-            movable = elf["e_type"] == "ET_DYN"
     except ELFError:
         raise UsageError("is not an ELF file") from None
-    cached = release.cache_folder() / _CACHED / hashlib.sha256(path.read_bytes()).hexdigest()
+    cached = release.cache_folder() / _CACHED / file_checksum(path)
     with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(cached.read_bytes(), type=list[Function])
-    found = _read(_disassembled(path), movable)
+        found = msgspec.json.decode(cached.read_bytes(), type=Program)
+        with suppress(OSError):
+            cached.touch()
+        return found
+    symbols, _, code = _disassembled(path).partition("\nDisassembly of section .text:")
+    data = Data(path, symbols)
+    found = Program(_functions(code, data), data.variables())
     with suppress(OSError):  # it only saves time
         cached.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(cached, msgspec.json.encode(found))
+        release.trim(cached.parent, _MOST_BYTES)
     return found
 
 
@@ -72,18 +84,14 @@ def _disassembled(path: Path) -> str:
     return answer.stdout
 
 
-def _read(listing: str, movable: bool) -> list[Function]:
-    symbols, _, code = listing.partition("\nDisassembly of section .text:")
-    sizes = {name: int(size, 16) for size, name in _OBJECT.findall(symbols)}
+def _functions(code: str, data: Data) -> list[Function]:
     _, *parts = _HEAD.split(code.partition("\nDisassembly of section ")[0])
     found = []
     for start, name, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         last = body.rstrip().rpartition("\n")[2].partition(":")[0].strip()
         end = int(last, 16) + 1 if re.fullmatch("[0-9a-f]+", last) else int(start, 16) + 1
-        digest = hashlib.blake2b(
-            _placeless(body, movable, sizes).encode(), digest_size=8
-        ).hexdigest()
-        found.append(Function(name, int(start, 16), end, digest))
+        digest = short_hash(_placeless(body, data.movable, data.sizes).encode())
+        found.append(Function(name, int(start, 16), end, digest, data.constants_of(body)))
     return found
 
 
@@ -124,3 +132,16 @@ def changed(old: list[Function], new: list[Function]) -> list[Function]:
         before[valgrind.base_name(function.name)].add(function.digest)
     named = ((valgrind.base_name(function.name), function) for function in new)
     return [f for name, f in named if f.digest not in before[name] and name != _HOLDS_THE_PREFIX]
+
+
+def with_other_constants(old: list[Function], new: list[Function]) -> set[str]:
+    """The functions that read another string or number, whether or not their code has changed."""
+    before = {(valgrind.base_name(each.name), each.constants) for each in old}
+    now = {(valgrind.base_name(each.name), each.constants) for each in new}
+    return {name for name, _ in now - before} - {_HOLDS_THE_PREFIX}
+
+
+def changed_variables(old: Program, new: Program) -> list[str]:
+    """A variable that only one of them has can be reached only through something that changed."""
+    both = old.variables.keys() & new.variables.keys()
+    return sorted(name for name in both if old.variables[name] != new.variables[name])

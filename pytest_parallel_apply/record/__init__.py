@@ -1,34 +1,27 @@
 """The record of a run, which is `results.json`. docs/results.md describes it."""
 
 from .causes import BLOCKING, INAPPLICABLE, Cause, State
+from .cells import Arm, Cell
 from .files import MAX_BYTES, dumps, load, loads, write_atomically
+from .findings import Effect, Failure, Finding, FindingKind, Message, Side
+from .gates import MAX_ROUNDS, Gate, Kind, Method, Round, Standing, Verdict
 from .metrics import MeasurementFacts, Metric
 from .model import (
     ASLEEP,
     EVIDENCE,
     FORMAT,
     MALLOC,
-    MAX_ROUNDS,
     RUNNING,
-    Arm,
     Attribution,
     Break,
     BuildFacts,
     Calibration,
-    Cell,
-    Gate,
-    Kind,
     Machine,
-    Message,
-    Method,
     OracleRun,
     Outcome,
     Record,
     Role,
-    Round,
     Sample,
-    Standing,
-    Verdict,
     unique,
 )
 from .reach import Change, Line, Place
@@ -51,6 +44,10 @@ __all__ = [
     "Cause",
     "Cell",
     "Change",
+    "Effect",
+    "Failure",
+    "Finding",
+    "FindingKind",
     "Gate",
     "Kind",
     "Line",
@@ -66,6 +63,7 @@ __all__ = [
     "Role",
     "Round",
     "Sample",
+    "Side",
     "Standing",
     "State",
     "Verdict",

@@ -22,7 +22,6 @@ class Cause(StrEnum):
     NOT_ENGAGED = auto()
     DIVERGED = auto()
     BROKE = auto()
-    NEW_SYMPTOM = auto()  # a leak, a log message or a peak of memory
 
     # Open
     UNCLEAR = auto()  # out of rounds, most of them on the good side
@@ -31,7 +30,8 @@ class Cause(StrEnum):
     IDLE_WORKERS = auto()
     UNCHECKED = auto()  # the rows were never compared
     ROUNDS_MISSING = auto()
-    UNCONFIRMED = auto()  # seen in the survey's first pass, and not measured alone
+    UNLIKE_ROUNDS = auto()  # in too few rounds did both builds apply in the same way
+    WRONG_REFERENCE = auto()  # its speedup is higher than any can be
     JUDGED_AGAIN = auto()  # its rounds were drawn for another threshold or rule
 
     # Not measured
@@ -42,13 +42,16 @@ class Cause(StrEnum):
     CANNOT_PARALLEL = auto()
     UNSUPPORTED = auto()
     SKIPPED_BY_TEST = auto()
-    CLEARED = auto()  # by the survey's counts
+    CLEARED = auto()  # by the survey's counts, and perhaps by a short look at its speed
+    UNTOUCHED = auto()  # it runs none of the changed code
     NO_TIME = auto()
+    SUSPECT_LEFT_OUT = auto()  # for lack of time, though the survey points at it
     STOPPED = auto()
     UNMEASURABLE = auto()
     BASELINE_BROKE = auto()
     BUILD_BROKE = auto()
     WORKLOAD_BROKE = auto()
+    BOTH_BROKE = auto()
     EVIDENCE_MISSING = auto()
     REACHED_NO_GATE = auto()
     LITTLE_REACH = auto()

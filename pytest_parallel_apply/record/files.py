@@ -33,7 +33,7 @@ def loads(data: bytes | str, name: str = "the record") -> Record:
         raise RecordError(f"{name} is not a results file of pytest-parallel-apply")
     try:
         record = msgspec.convert(raw, Record)
-        if "planned" in raw:  # a key that no earlier release wrote
+        if "failures" in raw:  # no earlier release wrote this key
             return record
         migration.complete(raw)
         return msgspec.convert(raw, Record)

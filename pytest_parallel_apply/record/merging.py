@@ -1,4 +1,4 @@
-"""Joining the findings of several tests, or of several runs."""
+"""Joining the observations of several tests, or of several runs."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from ..errors import RecordError
 from . import reach
-from .model import BuildFacts, Cell, Record, unique
+from .cells import Cell
+from .model import BuildFacts, Record, unique
 from .repeats import numbered
 
 FITTED = (
@@ -25,7 +26,7 @@ T = TypeVar("T")
 
 
 def absorb(total: Record, part: Record) -> None:
-    """Add the findings of `part` to `total`."""
+    """Add what `part` has observed to `total`, which must then be judged again."""
     part = kept_apart(total, part)
     total.machines = list({m.name: m for m in total.machines + part.machines}.values())
     builds = {build.label: build for build in total.builds}
@@ -47,7 +48,8 @@ def absorb(total: Record, part: Record) -> None:
     total.attributions += part.attributions
     total.oracles += part.oracles
     total.calibrations += part.calibrations
-    total.breaks += part.breaks
+    total.failures += part.failures
+    total.findings = None
     total.allowed_log = unique(total.allowed_log + part.allowed_log)
     for label, change in part.changes.items():
         total.changes[label] = total.changes.get(label, change).joined(change)
@@ -77,7 +79,7 @@ def kept_apart(total: Record, part: Record) -> Record:
         samples=moved(part.samples),
         attributions=moved(part.attributions),
         calibrations=moved(part.calibrations),
-        breaks=moved(part.breaks),
+        failures=moved(part.failures),
         workloads={titles.get(name, name): text for name, text in part.workloads.items()},
         sources={titles.get(name, name): files for name, files in part.sources.items()},
         attachments={titles.get(name, name): files for name, files in part.attachments.items()},
@@ -133,7 +135,7 @@ def merged(records: Sequence[Record]) -> Record:
         attributions=_once(total.attributions),
         oracles=_once(total.oracles),
         calibrations=_once(total.calibrations),
-        breaks=_once(total.breaks),
+        failures=_once(total.failures),
     )
 
 

@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from .causes import Cause
+from .cells import Cell
 
 _OBSTACLES = {
     "there is no second build": Cause.NO_SECOND_BUILD,
@@ -22,6 +23,29 @@ _Raw = dict[str, Any]
 
 def complete(raw: _Raw) -> None:
     """`raw` has already been found to have a record's shape."""
+    if "planned" not in raw:  # a key that came with the causes
+        _add_causes(raw)
+    raw["failures"] = [_failure(each) for each in raw.get("breaks") or _breaks_in_gates(raw)]
+
+
+def _breaks_in_gates(raw: _Raw) -> list[_Raw]:
+    return [
+        gate | {"build": gate["against_build"], "message": gate["reason"].partition(": ")[2]}
+        for gate in raw["gates"]
+        if gate.get("obstacle") == Cause.BASELINE_BROKE and {"against_build", "reason"} <= {*gate}
+    ]
+
+
+def _failure(broken: _Raw) -> _Raw:
+    """Those releases gave a baseline up after one failure, where we take two."""
+    first, *rest = broken["message"].splitlines() or [""]
+    logged = next((line.partition("ERROR:  ")[2] for line in rest if "ERROR:  " in line), "")
+    place = {key: broken[key] for key in Cell.__struct_fields__ if key in broken}
+    words = {"signature": logged or first, "summary": logged or first, "message": broken["message"]}
+    return place | words | {"kind": "error", "attempt": 2, "named": True}
+
+
+def _add_causes(raw: _Raw) -> None:
     for gate in raw["gates"]:
         if "cause" not in gate:
             _gate(gate)

@@ -5,74 +5,24 @@ a migration in `files.loads`.
 """
 
 from collections.abc import Iterable
-from enum import StrEnum
-from typing import Annotated, Literal, NamedTuple, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from msgspec import Meta, Struct
-from msgspec.structs import replace
 
 from ..errors import Fault
 from .causes import Cause
+from .cells import Cell
+from .findings import Derived, Failure, Finding, Message
+from .gates import Gate, Method, Positive, Verdict
 from .metrics import MeasurementFacts, first_measurement
 from .reach import Change, Place
 
 FORMAT = 1
-MAX_ROUNDS = 200
 RUNNING = "running"
 ASLEEP = "asleep outside any wait event"
 MALLOC = "(malloc)"  # in place of a memory context
 
-Verdict = Literal["pass", "fail", "inconclusive", "skipped"]
-Method = Literal["whole", "sliced"]
-Kind = Literal["speedup", "regression", "gain", "cost"]
-Positive = Annotated[float, Meta(gt=0)]
 T = TypeVar("T")
-
-
-class Arm(NamedTuple):
-    build: str
-    workers: int
-
-
-class Cell(Struct, kw_only=True):
-    """Where a finding belongs: a build in a cell, and the test that asked."""
-
-    build: str
-    workload: str
-    workers: int
-    test: str = ""
-    family: str = "drain"
-    variant: str = ""
-    parameters: dict[str, int] = {}  # the sizes that `workload` spells, such as K
-
-    @property
-    def id(self) -> str:
-        return f"{self.workload}-w{self.workers}"
-
-    @property
-    def arm(self) -> Arm:
-        return Arm(self.build, self.workers)
-
-    @property
-    def title(self) -> str:
-        return f"{self.id} [{self.variant}]" if self.variant else self.id
-
-    def moved_to(self, build: str) -> "Cell":
-        place = Cell(**{name: getattr(self, name) for name in Cell.__struct_fields__})
-        return replace(place, build=build)
-
-
-class Message(Struct, kw_only=True):
-    """One kind of line in a server's log. `text` is `example` without its numbers and names."""
-
-    level: str
-    text: str
-    example: str
-    count: int
-
-    @property
-    def is_warning(self) -> bool:
-        return self.level == "WARNING"
 
 
 class Sample(Cell, kw_only=True):
@@ -110,7 +60,11 @@ class Sample(Cell, kw_only=True):
     conflicts: dict[str, int] = {}  # by kind, beside the subscriber's own clients
     delay: float | None = None  # the round trip that the relay gave, in ms
     other_cpus: float | None = None  # how many CPUs other work kept busy during its round
-    derived: Literal["", "shrunk", "smaller"] = ""  # how its workload comes from its test's
+    derived: Derived = ""
+    instrument: str = ""  # which of the survey's took it
+    run: int = 0  # numbers the survey's runs; the samples of two builds compare within one
+    repeated: bool = False  # whether the survey ran its first pass again, beside the same workloads
+    reused: bool = False  # whether it is a count that an earlier run left in the cache
 
     @property
     def rate(self) -> float:
@@ -123,85 +77,6 @@ class Sample(Cell, kw_only=True):
     def full_seconds(self) -> float:
         """The time for the whole backlog, extrapolated if the sample was cut."""
         return (self.backlog or self.transactions) / self.rate
-
-
-class Standing(StrEnum):
-    """How a round counts, whatever its ratio."""
-
-    COUNTS = "full"
-    NO_PASS = "weak"
-    MISS = "lost"
-    GROSS_MISS = "void"
-
-
-class Round(Struct, frozen=True):
-    """Two arms, measured together."""
-
-    ratio: Positive
-    standing: Standing = Standing.COUNTS
-    idle_share: float = 0.0
-    busy_ratio: float | None = None
-    within_noise: bool = False
-    value: float | None = None
-    reference: float | None = None
-
-
-class Gate(Cell, kw_only=True):
-    """A question, its evidence and its verdict, as one saved row. `judging/` takes them apart."""
-
-    kind: Kind
-    metric: str = "rate"
-    threshold: float
-    ratios: list[Positive]
-    ratio: Positive | None
-    low: Positive | None
-    high: Positive | None
-    verdict: Verdict
-    reason: str = ""
-    bar: Literal["floor", "tolerance"] | None = None
-    against_build: str = ""
-    against_workers: int = 0
-    method: Method = "whole"
-    whole: list[Round] = []
-    sliced: list[Round] = []
-    checked: bool = True
-    unable: bool = False
-    fail_budget: Annotated[float, Meta(gt=0, lt=0.5)] = 0.05
-    max_rounds: Annotated[int, Meta(ge=1, le=MAX_ROUNDS)] = 30
-    agreement: float | None = None
-    shortfall: str = ""
-    blocked: bool = False
-    expected: bool = False
-    cause: Cause | None = None  # None until this release has judged it
-    obstacle: Cause | None = None  # why it has no more rounds than it has
-    detail: str = ""  # a server's or a measurement's own words on the obstacle
-    own_threshold: bool = False  # whether its test gave the number, which no option replaces
-    least_rounds: Annotated[int, Meta(ge=0, le=MAX_ROUNDS)] = 0
-    spare_rounds: Annotated[int, Meta(ge=0, le=MAX_ROUNDS)] = 0
-
-    @property
-    def reference(self) -> Arm:
-        return Arm(self.against_build or self.build, self.against_workers)
-
-    @property
-    def by_floor(self) -> bool:
-        return self.bar == "floor" if self.bar else self.kind == "speedup"
-
-    @property
-    def feels_waiting(self) -> bool:
-        """Whether time slices could hide what it is about."""
-        return self.kind != "cost" or self.metric == "rate"
-
-    @property
-    def rounds(self) -> list[Round]:
-        """Those of the method that decided."""
-        return self.sliced if self.method == "sliced" else self.whole
-
-    @property
-    def engaged(self) -> bool:
-        """Whether most rounds could count towards a pass."""
-        counting = sum(r.standing == Standing.COUNTS for r in self.rounds)
-        return not self.rounds or 2 * counting > len(self.rounds)
 
 
 class Role(Struct):
@@ -251,7 +126,7 @@ class Calibration(Cell, kw_only=True):
 
 
 class Break(Cell, kw_only=True):
-    """A baseline that broke. That fails no test, so it is kept here."""
+    """A baseline that broke where a later build did not. The judge lists these."""
 
     message: str
     mended_by: list[str] = []  # the builds that ran the cell soundly
@@ -296,7 +171,7 @@ class Outcome(Struct):
     brought: dict[str, int] = {}  # how many entries it added to each list of EVIDENCE
 
 
-EVIDENCE = ("gates", "samples", "oracles", "breaks")
+EVIDENCE = ("gates", "samples", "oracles", "failures")
 
 
 class Record(Struct, kw_only=True):
@@ -338,7 +213,9 @@ class Record(Struct, kw_only=True):
     measure_only: bool = False
     delay: float | None = None  # the round trip that was asked for, in ms
     min_reach: float | None = None
-    uncounted: str = ""  # why the survey counted no instructions
+    uncounted: str = ""  # why the survey counted no instructions, in some workloads or in all
+    failures: list[Failure] = []
+    findings: list[Finding] | None = None  # None until the record has been judged
 
     @property
     def labels(self) -> list[str]:

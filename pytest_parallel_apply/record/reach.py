@@ -6,6 +6,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+SETTINGS = "their settings"  # among what differs beyond functions
+
 
 class Place(Struct):
     """A changed function, or with a patch those of its lines that the same workloads ran."""
@@ -31,6 +33,9 @@ class Change(Struct, kw_only=True):
     patch_unused: str = ""  # why its places are functions, though a patch was given
     hunks: dict[str, list[Line]] = {}  # by file
     traced: dict[str, float] = {}  # by workload, the share of its instructions in the places
+    with_workers: list[str] = []  # those of them that were also followed with parallel workers
+    beyond_functions: list[str] = []  # what else differs, such as a variable or the catalog's SQL
+    untouched: list[str] = []  # workloads that were not counted, as they run none of the places
 
     def joined(self, other: "Change") -> "Change":
         return Change(
@@ -38,10 +43,17 @@ class Change(Struct, kw_only=True):
             unknown=self.unknown or other.unknown,
             patch_unused=self.patch_unused or other.patch_unused,
             hunks=self.hunks or other.hunks,
+            with_workers=_union(self.with_workers, other.with_workers),
+            beyond_functions=self.beyond_functions or other.beyond_functions,
+            untouched=_union(self.untouched, other.untouched),
             traced={
                 k: max(v, self.traced.get(k, 0)) for k, v in (self.traced | other.traced).items()
             },
         )
+
+
+def _union(one: list[str], other: list[str]) -> list[str]:
+    return list(dict.fromkeys(one + other))
 
 
 def joined(places: Iterable[Place]) -> list[Place]:
@@ -56,5 +68,7 @@ def joined(places: Iterable[Place]) -> list[Place]:
     groups: dict[object, Place] = {}
     for (function, file, line, raises), workloads in ran.items():
         new = Place(function, file, [], list(workloads), raises)
-        groups.setdefault((function, file, raises, *workloads), new).lines += [line] * bool(line)
+        group = groups.setdefault((function, file, raises, *workloads), new)
+        if line:
+            group.lines.append(line)
     return [replace(place, lines=sorted(place.lines)) for place in groups.values()]

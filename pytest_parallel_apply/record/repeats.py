@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from .model import Arm, Cell, Record, Sample
+from .cells import Arm, Cell
+from .model import Record, Sample
 
 _NUMBER = re.compile(r"(^|, )\d+(st|nd|rd|th)$")
 C = TypeVar("C", bound=Cell)
@@ -53,7 +54,7 @@ def numbered(records: Sequence[Record]) -> list[Record]:
                 gates=_renamed(record.gates, variants),
                 samples=_renamed(record.samples, variants),
                 attributions=_renamed(record.attributions, variants),
-                breaks=_renamed(record.breaks, variants),
+                failures=_renamed(record.failures, variants),
             )
         )
     return found

@@ -77,6 +77,16 @@ class Committer:
                 self.rate = count / (time.monotonic() - began)
             self.tried += count
 
+    def commit_with(self, transactions: int, ending: str) -> None:
+        """Commit with one client, and with `ending` at the end of each script."""
+        recipe = self._recipe
+        scripts = {name: (f"{text}\n{ending}", n) for name, (text, n) in recipe.scripts.items()}
+        options = [f"--transactions={transactions}", "-Dpa_done=0"]
+        with self._pair.doing(f"recording {recipe.name}", 1, recipe.transactions_source):
+            summary = self._run(Pgbench(scripts, recipe.pgbench_options), 1, options)
+        self.tried += transactions
+        self.rate = summary.tps or math.inf
+
     def _in_pipelines(self, clients: int, each: int) -> Summary:
         script = {
             self._recipe.transactions_source: (pipeline.script(self._recipe.needs.pipelined), 1)

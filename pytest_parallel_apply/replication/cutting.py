@@ -1,14 +1,14 @@
 """When a drain that is overdue may be cut short."""
 
 from ..postgres import processes
-from ..postgres.pair import Pair
+from .link import Link
 
 
 class Cutter:
     """A slow drain is cut; one that hangs must be left for the watchdog to report."""
 
-    def __init__(self, pair: Pair) -> None:
-        self._pair = pair
+    def __init__(self, link: Link) -> None:
+        self._link = link
         self._overdue: tuple[int, float, float] | None = None
         self.at_a_commit = False
 
@@ -22,4 +22,4 @@ class Cutter:
         return self.at_a_commit or (waited > since / 3 and self._cpu() - cpu_then > waited / 5)
 
     def _cpu(self) -> float:
-        return sum(usage.cpu for pid in self._pair.roles() if (usage := processes.usage(pid)))
+        return sum(usage.cpu for pid in self._link.roles() if (usage := processes.usage(pid)))

@@ -7,6 +7,8 @@ function, so that a binary subscription takes the same path.
 
 import os
 import time
+from collections.abc import Sequence
+from itertools import accumulate
 
 from ..postgres.cluster import Cluster
 from ..postgres.database import Database, compose
@@ -48,14 +50,64 @@ def commit(source: Database, holds: bool = False) -> int:
     return _commit(source, "simple" if holds else None)
 
 
-def commit_numbered(source: Database, number: int) -> int:
-    """One that holds even after others have: no dictionary has its OID, and no cache knows that."""
-    return _commit(source, str(_UNUSED_OIDS + number))
-
-
 def _commit(source: Database, mark: str | None) -> int:
     insert = "INSERT INTO {own}.marker VALUES (%s) RETURNING pg_current_wal_insert_lsn() - '0/0'"
     return int(source.value(compose(insert, own=OWN_NAME), [mark]))
+
+
+class Steps:
+    """Divides a database's WAL into steps. Each begins with a marker that holds, and ends in one
+    that does not.
+
+    The holding ones are numbered. No dictionary has such an OID and no cache knows that, so each
+    holds even after others have.
+    """
+
+    def __init__(self, source: Database) -> None:
+        self._source = source
+        self._next = _UNUSED_OIDS
+        self.after_each = ""  # a statement to run after each step
+        table = "CREATE UNLOGGED TABLE {own}.positions (lsn pg_lsn)"
+        source.execute(compose(table, own=OWN_NAME))
+
+    def begin(self) -> int:
+        self._next += 1
+        return _commit(self._source, str(self._next))
+
+    def end(self) -> int:
+        position = commit(self._source)
+        if self.after_each:
+            self._source.execute(self.after_each)
+        return position
+
+    def in_pgbench(self, sizes: Sequence[int]) -> str:
+        """Lines for the end of a script, which end each of these steps and begin the next.
+
+        The first step must have begun. The script must be given the variable `pa_done`, as 0.
+        """
+
+        def noted(mark: str) -> str:
+            return (
+                f"WITH made AS (INSERT INTO {OWN_NAME}.marker VALUES ({mark}) RETURNING "
+                f"pg_current_wal_insert_lsn()) INSERT INTO {OWN_NAME}.positions TABLE made;"
+            )
+
+        ends = list(accumulate(sizes))
+        lines = ["\\set pa_done :pa_done + 1"]
+        for end in ends:
+            lines += [f"\\if :pa_done = {end}", "\\set pa_warm_up 0", noted("NULL")]
+            if self.after_each:
+                lines.append(f"{self.after_each};")
+            if end != ends[-1]:
+                self._next += 1
+                lines.append(noted(f"'{self._next}'"))
+            lines.append("\\endif")
+        return "\n".join(lines)
+
+    def positions(self) -> list[int]:
+        """Those of the markers that pgbench has committed since this was last asked."""
+        taken = compose("DELETE FROM {own}.positions RETURNING lsn - '0/0'", own=OWN_NAME)
+        return sorted(int(position) for (position,) in self._source.execute(taken))
 
 
 def remove(source: Database) -> None:

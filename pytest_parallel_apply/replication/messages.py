@@ -1,9 +1,10 @@
-"""What the servers' own processes logged: warnings, and whatever came with each transaction."""
+"""What the servers' own processes logged: each kind of message, and how often."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 
+from ..postgres.log import normalised
 from ..postgres.pair import Pair
 from ..record import Message
 
@@ -16,14 +17,8 @@ _OURS = re.compile(
     r"|conflict detected on .* conflict=\w+_(missing|deleted)"
     r"|logical replication .*worker for subscription .* has (started|finished)"
 )
-_NAMES = re.compile(r'"[^"]*"')
-_NUMBERS = re.compile(r"\b(0x[0-9a-f]+|[0-9A-F]+/[0-9A-F]+)\b|\d+(\.\d+)?")
 _FEWEST_TO_RECUR = 8
 _MOST_KINDS = 50
-
-
-def normalised(text: str) -> str:
-    return _NUMBERS.sub("N", _NAMES.sub('"..."', text))[:300]
 
 
 def read(
@@ -40,8 +35,10 @@ def read(
             first = Message(level=level, text=normalised(text), example=text[:300], count=0)
             kinds.setdefault((level, first.text), first).count += count
     often = max(_FEWEST_TO_RECUR, transactions / 2)
-    return [m for m in kinds.values() if m.is_warning or m.count >= often][:_MOST_KINDS]
+    for message in kinds.values():
+        message.rare = not message.is_warning and message.count < often
+    return sorted(kinds.values(), key=lambda message: message.rare)[:_MOST_KINDS]
 
 
 def rate(messages: Sequence[Message], transactions: int) -> float:
-    return sum(message.count for message in messages) / transactions
+    return sum(message.count for message in messages if not message.rare) / transactions

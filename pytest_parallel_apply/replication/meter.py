@@ -1,4 +1,4 @@
-"""What the replication processes of a pair use, read from outside them."""
+"""What the replication processes of a link use, read from outside them."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -7,8 +7,8 @@ import psutil
 
 from ..errors import ServerError
 from ..postgres import processes
-from ..postgres.pair import Pair
 from ..postgres.processes import LEADER, WALSENDER, WORKERS, Usage
+from .link import Link
 
 NOTHING = Usage(0, 0, 0, 0, 0)
 _RISE = 1.05
@@ -22,11 +22,11 @@ def _total(usages: Iterable[Usage], less: Iterable[Usage] = ()) -> Usage:
 class Meter:
     """Counts from its creation on."""
 
-    def __init__(self, pair: Pair) -> None:
-        self._pair = pair
-        self.roles = pair.roles()
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self.roles = link.roles()
         self.peak_bytes: Counter[str] = Counter()  # by role, and of "apply" as a whole
-        self._children = set(processes.children(pair.subscriber.pid))
+        self._children = set(processes.children(link.receiver.pid))
         self._had_workers = WORKERS in self.roles.values()
         self._reaped = self._read_reaped()
         self._before = self._read([*self.roles, *self._children])
@@ -38,16 +38,16 @@ class Meter:
 
     def _read_reaped(self) -> Usage:
         try:
-            return processes.reaped_usage(self._pair.subscriber.pid)
+            return processes.reaped_usage(self._link.receiver.pid)
         except psutil.Error:
-            raise ServerError(f"{self._pair.subscriber.name} has died") from None
+            raise ServerError(f"{self._link.receiver.name} has died") from None
 
     def look_for_workers(self) -> None:
         """A release starts and ends workers in mid-drain."""
-        children = set(processes.children(self._pair.subscriber.pid))
+        children = set(processes.children(self._link.receiver.pid))
         if children != self._children:
             sender = {pid: role for pid, role in self.roles.items() if role == WALSENDER}
-            self.roles = self._pair.subscriber.roles() | sender
+            self.roles = self._link.workers() | sender
             self._had_workers |= WORKERS in self.roles.values()
             # One that has only just been forked has no title yet, and is looked at again.
             self._children = children & {*self._before, *self.roles}

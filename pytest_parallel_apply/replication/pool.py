@@ -1,4 +1,4 @@
-"""The servers of a run: one pair per build, started on demand and replaced after a fault."""
+"""The servers of a run: they start on demand, and stay warm until a fault."""
 
 import errno
 import math
@@ -7,12 +7,12 @@ import re
 import shutil
 import threading
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, cast
 
 from ..errors import Error, MachineError, ServerError
 from ..postgres import initdb, machine, workspace
@@ -24,8 +24,8 @@ from ..postgres.relay import Relay
 from ..postgres.runner import usable_cpus
 from ..record import BuildFacts
 from ..settings.model import Settings
-from . import crew
-from .stock import Stock
+from . import threads
+from .backlog_cache import BacklogCache
 
 SHARED_BUFFERS = 256 << 20
 WORKER_QUEUE = 16 << 20
@@ -43,7 +43,7 @@ class Demands:
     workers: int = 0
     settings: Mapping[str, str] = field(default_factory=dict)
     tables: int = 0  # in a table sync
-    wrapper: Callable[[Pair, Cluster], Sequence[str]] = lambda pair, node: ()
+    wrapper: Callable[[Cluster], Sequence[str]] = lambda node: ()
 
 
 class Pool:
@@ -58,14 +58,23 @@ class Pool:
         shared = workspace.SHARED_MEMORY
         self._shared_room = shutil.disk_usage(shared).free if shared.exists() else math.inf
         self.machine = machine.describe(settings.cpus, "tmpfs" if self._in_memory else "disk")
+        self.cpus = self.machine.cpus  # that we may keep busy
         self.abilities: dict[str, Literal["all", "streamed", "none"]] = {}
-        self._stock = Stock()
+        self._cache = BacklogCache()
         self._fresh: dict[tuple[Path, bool], Path] = {}
         self._initdb_locks: dict[Path, threading.Lock] = {}
         self._pairs: dict[tuple[str, int], Pair] = {}
 
     def pairs(self, builds: Sequence[Build], demands: Demands, restart: bool = False) -> list[Pair]:
         """The running pairs of `builds`, restarted if they had other settings or lower limits."""
+        pairs = self.claim(builds)
+        unready = (p for p in pairs if restart or p.chores or not self._is_equipped(p, demands))
+        self.together({pair: partial(self.equip, pair, demands, restart) for pair in unready})
+        return pairs
+
+    def claim(self, builds: Sequence[Build]) -> list[Pair]:
+        """The pairs of `builds`, as they are. Others are stopped if too many would be running."""
+        self.check_installs()
         known = [(self._pairs[_key(b)].build, b) for b in builds if _key(b) in self._pairs]
         if any(_checksums(old) != _checksums(new) for old, new in known):
             self.discard()
@@ -74,36 +83,56 @@ class Pool:
         for pair in idle[: max(0, len(idle) + len(wanted) - MOST_RUNNING)]:
             for node in pair.nodes:
                 node.stop()
-        pairs, work = [], {}
-        for build in builds:
-            configuration = self._configuration(build, demands)
-            pair = self._pair(build)
-            with pair.answering():
-                if dead := [node.name for node in pair.nodes if node.died]:
-                    raise ServerError(f"{dead[0]} is not running")
-            pair.build, pair.subscription = build, configuration.subscription
-            wishes = [
-                (node, settings, demands.wrapper(pair, node))
-                for node, settings in zip(pair.nodes, configuration, strict=False)
-            ]
-            if restart or not all(node.runs_with(s, w) for node, s, w in wishes):
-                work[pair] = partial(self._reconfigure, pair, wishes, restart)
-            pairs.append(pair)
-        self.together(work)
-        for pair in work:
-            for node in pair.nodes:
-                node.launch()
-        self.together({pair: pair.start for pair in pairs if pair in work or pair.chores})
-        return pairs
+        return list(map(self._pair, builds))
+
+    def check_installs(self) -> None:
+        for build in self.builds:
+            build.subscriber.refuse_a_change()
+            if build.publisher is not build.subscriber:
+                build.publisher.refuse_a_change()
+
+    def _wishes(
+        self, pair: Pair, demands: Demands
+    ) -> list[tuple[Cluster, dict[str, str], Sequence[str]]]:
+        """Each node, with the settings and the wrapper that it is to run with."""
+        configuration = self.configuration(pair.build, demands)
+        pair.subscription = configuration.subscription
+        both = zip(pair.nodes, configuration, strict=False)
+        return [(node, settings, demands.wrapper(node)) for node, settings in both]
+
+    def _is_equipped(self, pair: Pair, demands: Demands) -> bool:
+        return all(node.runs_with(own, by) for node, own, by in self._wishes(pair, demands))
+
+    def equip(self, pair: Pair, demands: Demands, restart: bool = False) -> None:
+        """Have a claimed pair running as `demands` say. Any thread may do this."""
+        if dead := [node.name for node in pair.nodes if node.died]:
+            raise ServerError(f"{dead[0]} is not running")
+        with pair.doing("starting the servers"):
+            for node, settings, wrapper in reversed(self._wishes(pair, demands)):
+                if not node.data.exists():
+                    node.set_up(self._fresh_data(node.install, settings[CHECKSUMS] == "on"))
+                if restart:
+                    node.stop()
+                node.configure(settings, wrapper)
+        pair.start()
 
     def together(self, tasks: Mapping[Pair, Callable[[], T]]) -> list[T]:
-        """Clients that stay on CPUs of their own commit about twice as fast as ones that mingle."""
+        """The results, in order. If tasks fail, the first error is raised when all have ended."""
+        results = self.attempt(tasks)
+        if errors := [each for each in results if isinstance(each, Error)]:
+            errors[0].also = errors[1:]
+            raise errors[0]
+        return cast(list[T], results)
+
+    def attempt(self, tasks: Mapping[Pair, Callable[[], T]]) -> list[T | Error]:
+        """Run the tasks at once. Each gives its result or its error."""
+        # Clients that stay on CPUs of their own commit about twice as fast as ones that mingle.
         cpus = self.settings.cpus or usable_cpus()
         divided = 1 < len(tasks) <= len(cpus) and hasattr(os, "sched_setaffinity")
         for number, pair in enumerate(tasks):
             pair.own_cpus = tuple(cpus[number :: len(tasks)]) if divided else ()
         try:
-            return crew.together(tasks, self.settings.hang_time, self.say)
+            return threads.together(tasks, self.settings.hang_time, self.say)
         finally:
             for pair in tasks:
                 pair.own_cpus = ()
@@ -111,26 +140,13 @@ class Pool:
     def _pair(self, build: Build) -> Pair:
         pair = self._pairs.get(_key(build))
         if not pair:
-            publisher = Cluster(f"{build.label}'s publisher", build.publisher, self.workspace)
-            subscriber = Cluster(f"{build.label}'s subscriber", build.subscriber, self.workspace)
+            publisher = Cluster(build.label, "publisher", build.publisher, self.workspace)
+            subscriber = Cluster(build.label, "subscriber", build.subscriber, self.workspace)
             pair = self._pairs[_key(build)] = Pair(build, publisher, subscriber, self._in_memory)
-            if (delay := self.settings.delay) is not None:
+            if (delay := self.settings.delay) is not None and not build.lane:
                 pair.relay = Relay(self.workspace.new_socket_folder(), publisher.sockets, delay)
+        pair.build = build
         return pair
-
-    def _reconfigure(
-        self,
-        pair: Pair,
-        wishes: list[tuple[Cluster, dict[str, str], Sequence[str]]],
-        restart: bool,
-    ) -> None:
-        with pair.doing("starting the servers"):
-            for node, settings, wrapper in wishes:
-                if not node.data.exists():
-                    node.set_up(self._fresh_data(node.install, settings[CHECKSUMS] == "on"))
-                if restart:
-                    node.stop()
-                node.configure(settings, wrapper)
 
     def _fresh_data(self, install: Install, checksums: bool) -> Path:
         with self._initdb_locks.setdefault(install.bindir, threading.Lock()):
@@ -139,7 +155,7 @@ class Pool:
                 self._fresh[install.bindir, checksums] = found
             return found
 
-    def _configuration(self, build: Build, demands: Demands) -> Configuration:
+    def configuration(self, build: Build, demands: Demands) -> Configuration:
         workers = max(demands.workers, self.settings.most_workers)
         common = {**self._common(workers), **demands.settings}
         return build.configuration(common, workers, self.settings.durable, demands.tables)
@@ -174,18 +190,18 @@ class Pool:
     def facts(self) -> list[BuildFacts]:
         every = []
         for build in self.builds:
-            facts, used = build.facts(), self._configuration(build, Demands())
+            facts, used = build.facts(), self.configuration(build, Demands())
             facts.publisher_settings, facts.subscriber_settings, facts.subscription = used
             facts.parallel = self.abilities.get(build.label)
             every.append(facts)
         return every
 
-    def stock(self, key: object) -> Stock:
-        """The stock for `key`. Only one is kept, because its slots hold WAL back."""
-        if self._stock.key != key:
-            self._stock.drop()
-            self._stock = Stock(key)
-        return self._stock
+    def backlog_cache(self, key: object) -> BacklogCache:
+        """The cache for `key`. Only one is kept, because its slots hold WAL back."""
+        if self._cache.key != key:
+            self._cache.drop()
+            self._cache = BacklogCache(key)
+        return self._cache
 
     @contextmanager
     def guard(self) -> Iterator[None]:
@@ -193,11 +209,18 @@ class Pool:
         try:
             yield
         except BaseException as error:
-            cause = self._machines_fault(error) if isinstance(error, Error | OSError) else None
-            self.discard()
-            if cause:
-                raise MachineError(cause) from None
+            try:
+                if isinstance(error, Error | OSError):
+                    self.raise_other_causes(error)
+            finally:
+                self.discard()
             raise
+
+    def raise_other_causes(self, error: Error | OSError) -> None:
+        """Raise if no build is to blame for `error`, but the machine or a new install."""
+        self.check_installs()
+        if cause := self._machines_fault(error):
+            raise MachineError(cause) from None
 
     def _machines_fault(self, error: Error | OSError) -> str | None:
         if isinstance(error, MachineError):
@@ -212,20 +235,23 @@ class Pool:
         ours = isinstance(error, OSError) or _MACHINES_FAULT.search(str(error))
         return str(error) if ours else None
 
-    def discard(self) -> None:
-        self._stock = Stock()
-        for pair in self._pairs.values():
+    def discard(self, pairs: Iterable[Pair] | None = None) -> None:
+        """Stop those pairs, or all, and remove their files. No other thread may be at work."""
+        chosen = list(self._pairs.values() if pairs is None else filter(self.owns, pairs))
+        if any(not pair.build.lane for pair in chosen):
+            self._cache = BacklogCache()
+        for pair in chosen:
             for node in pair.nodes:
                 node.abort()
-        for key, pair in list(self._pairs.items()):
+        for pair in chosen:
             pair.end_helpers()
-            for node, role in zip(pair.nodes, ("publisher", "subscriber"), strict=True):
+            for node in pair.nodes:
                 node.stop("immediate")
-                self._save_log(node, f"{file_name(pair.build.label)}-{role}.log")
+                self._save_log(node, f"{file_name(pair.build.label)}-{node.role}.log")
                 if not self.settings.keep:
                     workspace.remove(node.folder, self.workspace.runner)
                 shutil.rmtree(node.sockets, ignore_errors=True)
-            del self._pairs[key]
+            del self._pairs[_key(pair.build)]
 
     def _save_log(self, node: Cluster, name: str) -> None:
         if self.settings.out and node.log.path.exists():

@@ -16,9 +16,9 @@ from . import costs, markers, messages, validity
 from .backlog import Backlog
 from .clock import Clock
 from .cutting import Cutter
+from .link import Link
 from .local_load import LocalLoad
 from .meter import Meter, worker_share
-from .subscription import Subscription
 from .watchdog import Watchdog
 
 POLL_SECONDS = 0.02
@@ -51,8 +51,6 @@ class Replay:
         self.warm_up_seconds = math.inf
         self._forced = forced
         self._patience = patience
-        self._watchdog = Watchdog(self.pair, patience, backlog.end)
-        self._cutter = Cutter(self.pair)
         self._stopped: list[int] = []
         self._warm = False
         self._withheld = False  # whether the walsender kept back the end of the warm-up
@@ -61,37 +59,39 @@ class Replay:
         """`limit` gives the seconds after which the warm-up is cut, and the drain with it."""
         pair, backlog = self.pair, self.backlog
         with pair.doing("warming up"):
-            self.subscription = Subscription(pair, "drain", backlog.template)
-            self.subscription.read_from(backlog.source, backlog.database)
+            self.link = Link(pair, "drain", backlog.template)
+            self._watchdog = Watchdog(self.link, self._patience, backlog.end)
+            self._cutter = Cutter(self.link)
+            self.link.read_from(backlog.source, backlog.database)
             self._hold = markers.hold(pair.publisher, backlog.database)
             began = time.monotonic()
-            self.subscription.create(
+            self.link.create(
                 backlog.database,
                 backlog.publications,
                 self.workers,
                 self._forced,
                 {"create_slot": "false"},
             )
-            cutter, standstill = Cutter(pair), markers.Standstill(pair)
+            cutter, standstill = Cutter(self.link), markers.Standstill(pair)
 
             def give_up(applied: int, waited: float) -> bool:
                 self._withheld = standstill.is_reached(applied, waited)
                 return self._withheld or (waited > limit() and cutter.may_cut(applied, waited))
 
-            caught_up = self.subscription.wait_for_catchup(backlog.ready, self._patience, give_up)
+            caught_up = self.link.wait_for_catchup(backlog.ready, self._patience, give_up)
             self._warm = caught_up or self._withheld
             self.warm_up_seconds = time.monotonic() - began
-            self.meter = Meter(pair)
+            self.meter = Meter(self.link)
             self._counters_before = self._counters()
             if not self._warm:
                 self._finish(cut=True)
 
     def _counters(self) -> tuple[int, ...]:
-        return wal.position(self.pair.subscriber), *self.subscription.decoding()
+        return wal.position(self.pair.subscriber), *self.link.decoding()
 
     def resume(self) -> None:
         if not self._hold.connection.closed:
-            self._local = self._start_local and self._start_local(self.pair, self.subscription.name)
+            self._local = self._start_local and self._start_local(self.pair, self.link.name)
             self.pair.relay.begin()
         self.clock.resume()
         if self._hold.connection.closed:
@@ -122,7 +122,7 @@ class Replay:
 
         Only while it runs: a stopped process may hold a lock that our queries need.
         """
-        applied, seconds, backlog = self.subscription.applied(), self.clock.seconds, self.backlog
+        applied, seconds, backlog = self.link.applied(), self.clock.seconds, self.backlog
         if self.workers:
             self.meter.look_for_workers()
         self.meter.glance()
@@ -138,7 +138,7 @@ class Replay:
 
     def _finish(self, cut: bool) -> None:
         self.finished, self.cut = True, cut
-        self.usage = self.meter.usage(self.subscription.workers_started > 0)
+        self.usage = self.meter.usage(self.link.workers_started > 0)
         self.pair.relay.end()
         if self._local:
             self._local.stop()
@@ -161,35 +161,35 @@ class Replay:
 
     def close(self, cell: Cell, keep_database: bool = False) -> Sample:
         """Raise unless the drain counts: no error, the publisher's order, and the right rows."""
-        subscription, backlog = self.subscription, self.backlog
+        link, backlog = self.link, self.backlog
         with self.pair.doing("checking the drain"):
             self.let_go()
             if self._local:
                 self._local.wait()
             wanted = self._local.loosened(backlog.wanted) if self._local else backlog.wanted
-            commits = validity.validate(subscription, backlog.source, wanted, not self.cut)
+            commits = validity.validate(link, backlog.source, wanted, not self.cut)
             self._check_forced_streaming()
             sample = self._sample(cell, commits)
             if self._warm:
                 self.pair.relay.add_to(sample)
             if self._local:
                 self._local.add_to(sample)
-            subscription.stop(self._patience)
+            link.stop(self._patience)
             self._hold.close()
             if not (self.cut or self._local) and not backlog.rows_per_transaction:
-                changed = int(subscription.target.value(_ROWS_CHANGED, [markers.OWN_NAME]) or 0)
+                changed = int(link.target.value(_ROWS_CHANGED, [markers.OWN_NAME]) or 0)
                 timed = max(0, changed - backlog.rows_of_the_warm_up())
                 backlog.rows_per_transaction = timed / backlog.transactions
             sample.rows_per_transaction = round(backlog.rows_per_transaction, 3)
             if keep_database:
-                subscription.target.close()
+                link.target.close()
             else:
-                subscription.drop_database()
+                link.drop_database()
         return sample
 
     def _check_forced_streaming(self) -> None:
-        streams = self.subscription.forced and self.pair.subscription["streaming"] != "off"
-        if streams and self._warm and not self.subscription.decoding()[2]:
+        streams = self.link.forced and self.pair.subscription["streaming"] != "off"
+        if streams and self._warm and not self.link.decoding()[2]:
             raise InvalidDrain("streaming was forced, but the publisher streamed nothing")
 
     def _timed(self, commits: wal.Commits) -> tuple[int, float, list[float]]:
@@ -235,7 +235,7 @@ class Replay:
             written, spilled, streamed, _ = ((b - a) / transactions for a, b in pairs)
             values |= {"wal_bytes": written, "spill_bytes": spilled, "stream_bytes": streamed}
             values |= costs.of_memory(self.meter)
-            self.backlog.overflows |= bool(spilled or streamed) and not self.subscription.forced
+            self.backlog.overflows |= bool(spilled or streamed) and not self.link.forced
         busiest = max(usage.cpu + usage.waited_for_cpu for usage in self.usage.values())
         return Sample(
             **asdict(cell),
@@ -244,13 +244,13 @@ class Replay:
             transactions=transactions,
             backlog=max(transactions, self.backlog.transactions or self.backlog.size),
             cut=self.cut,
-            workers_started=self.subscription.workers_started,
+            workers_started=self.link.workers_started,
             worker_share=worker_share(self.usage),
             idle_share=self.idle_share,
             startup_seconds=self.warm_up_seconds,
             harness_cpu_seconds=self.own_cpu_seconds,
             started=self.clock.started if self._warm else time.time() - seconds,
-            remark=self.subscription.suspension,
+            remark=self.link.suspension,
             values=values,
             busy_share=min(1.0, busiest / seconds) if processes.HAS_PROCFS and self._warm else 0.0,
             course=course,

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ..errors import InvalidDrain, QueryError, WorkloadError
+from ..errors import QueryError, WorkloadError, WrongRows
 from ..postgres import wal
 from ..postgres.database import Database
 from ..postgres.log import Log
 from .expectation import Expectation
-from .subscription import Subscription
+from .link import Link
 from .watchdog import check_health
 
 # A change that finds no row is only logged, and a later change can cover its tracks.
@@ -19,18 +19,18 @@ _OF_THE_SERVER = ("08", "53", "57", "58", "XX")
 
 
 def validate(
-    subscription: Subscription, source: Database, wanted: Expectation, complete: bool = True
+    link: Link, source: Database, wanted: Expectation, complete: bool = True
 ) -> wal.Commits:
     """Its commits. Raises for a failure, a wrong order and, if it is `complete`, wrong rows."""
-    node = subscription.pair.subscriber
-    check_health(subscription.pair)
-    commits = subscription.commits()
+    node = link.receiver
+    check_health(link)
+    commits = link.commits()
     check_order(commits, node.name)
     if complete:
         with on_users_tables("compared"):
-            wrong = wanted.mismatch(source, subscription.target)
+            wrong = wanted.mismatch(source, link.target)
         if wrong:
-            raise _blamed(f"wrong rows on {node.name}{subscription.at}", wrong, wanted, source)
+            raise _blamed(f"wrong rows on {node.name}{link.at}", wrong, wanted, source)
     if wanted.digests and (lost := _lost_change(node.log, wanted.start.may_miss)):
         raise _blamed(f"a change was lost on {node.name}", "\n  ".join(lost[:2]), wanted, source)
     return commits
@@ -49,7 +49,7 @@ def _blamed(what: str, details: str, wanted: Expectation, source: Database) -> E
         error = WorkloadError(f"{cause}; hence {message}")
         error.fault = "workload"
         return error
-    invalid = InvalidDrain(message)
+    invalid = WrongRows(message)
     invalid.suspicion = wanted.suspicion
     return invalid
 
@@ -75,4 +75,4 @@ def check_order(commits: wal.Commits, node: str) -> None:
         for i in (n - 1, n)
     )
     how = "was applied again as" if lsns[n] == lsns[n - 1] else "was committed before"
-    raise InvalidDrain(f"commit order is broken on {node}: {first} {how} {second}")
+    raise WrongRows(f"commit order is broken on {node}: {first} {how} {second}")

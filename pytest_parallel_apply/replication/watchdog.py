@@ -1,25 +1,31 @@
 """Noticing that replication has failed, stands still, or is about to take the machine down."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections import Counter
 from contextlib import suppress
 from itertools import islice
+from typing import TYPE_CHECKING
 
-from ..errors import InvalidDrain, MachineError, WorkloadError
+from ..errors import Hang, InvalidDrain, Killed, WorkloadError
 from ..postgres import machine, processes, wal, workspace
-from ..postgres.pair import Pair
+
+if TYPE_CHECKING:
+    from .link import Link
 
 WATCH_SECONDS = 0.5
 _SEARCHES = 5  # of the WAL, in one hang time
-_SENT = "SELECT least(sent_lsn - '0/0', %s) FROM pg_stat_replication"
+_SENT = "SELECT least(sent_lsn - '0/0', %s) FROM pg_stat_replication WHERE pid = ANY(%s)"
 _MISSING_TABLE = re.compile(
     r'logical replication target relation "(.*)" (does not exist|is missing)'
 )
 
 
-def check_health(pair: Pair) -> None:
+def check_health(link: Link) -> None:
     """Raise if a server has logged a failure, or someone else has stopped one of its processes."""
+    pair = link.pair
     if trouble := pair.trouble():
         if missing := _MISSING_TABLE.search(trouble):
             raise WorkloadError(
@@ -28,9 +34,9 @@ def check_health(pair: Pair) -> None:
                 f"publication of the others under `publications` in workload.toml\n{trouble}"
             )
         raise InvalidDrain(f"replication failed; {trouble}")
-    for pid, role in pair.roles().items():
+    for pid, role in link.roles().items():
         if processes.is_stopped(pid):
-            raise MachineError(
+            raise Killed(
                 f"the {role} of {pair.build.label} [{pid}] was stopped by a signal that is not ours"
             )
 
@@ -38,8 +44,8 @@ def check_health(pair: Pair) -> None:
 class Watchdog:
     """Only the awaited work is progress: what is sent up to the LSN `awaited`, or applied."""
 
-    def __init__(self, pair: Pair, patience: float, awaited: int = 0) -> None:
-        self._pair = pair
+    def __init__(self, link: Link, patience: float, awaited: int = 0) -> None:
+        self._link = link
         self._patience = patience
         self._awaited = awaited
         self._progress: object = None
@@ -50,12 +56,12 @@ class Watchdog:
         """`now` counts the seconds that replication has had. Most calls return at once."""
         if now - self._looked < WATCH_SECONDS:
             return
-        self._looked, node = now, self._pair.subscriber
-        check_health(self._pair)
+        self._looked, node = now, self._link.receiver
+        check_health(self._link)
         self._check_memory()
         progress = (
-            self._pair.publisher.admin.execute(_SENT, [self._awaited]),
-            node.admin.execute("SELECT remote_lsn FROM pg_replication_origin_status"),
+            self._link.sender.admin.execute(_SENT, [self._awaited, self._link.walsenders()]),
+            self._link.applied(),
         )
         if progress == self._progress and now - self._searched < self._patience / _SEARCHES:
             return
@@ -65,13 +71,13 @@ class Watchdog:
             self._progress, self._moved = progress, now
         elif now - self._moved >= self._patience:
             hang = f"apply hangs: no progress for {self._patience:g} s (--pa-hang-time)"
-            raise InvalidDrain(describe_standstill(self._pair, hang))
+            raise Hang(describe_standstill(self._link, hang))
 
     def _check_memory(self) -> None:
         used: Counter[str] = Counter()
-        for pid, role in self._pair.roles().items():
+        for pid, role in self._link.roles().items():
             used[f"the {role}"] += processes.private_bytes(pid) or 0
-        if self._pair.in_memory:
+        if self._link.pair.in_memory:
             used["spill files"] = self._spilled()
         if used.total() > (limit := machine.runaway_memory()):
             worst = used.most_common(1)[0][0]
@@ -82,19 +88,19 @@ class Watchdog:
 
     def _spilled(self) -> int:
         total = 0
-        for slot in (self._pair.publisher.data / "pg_replslot").iterdir():
+        for slot in (self._link.sender.data / "pg_replslot").iterdir():
             with suppress(OSError), os.scandir(slot) as files:
                 # One a subtransaction: reading them all would disturb the drain.
                 total += sum(file.stat().st_size for file in islice(files, 200))
         return total
 
 
-def describe_standstill(pair: Pair, headline: str) -> str:
+def describe_standstill(link: Link, headline: str) -> str:
     """`headline`, what each process is waiting for, and the end of the subscriber's log."""
-    lines, roles = [headline], pair.roles()
+    lines, roles = [headline], link.roles()
     waits = """SELECT pid, coalesce(wait_event_type || '/' || wait_event, 'no wait event')
                FROM pg_stat_activity WHERE pid = ANY(%s)"""
-    for node in reversed(pair.nodes):
+    for node in (link.receiver, link.sender):
         lines += [f"{roles[p]} [{p}]: {w}" for p, w in node.admin.execute(waits, [list(roles)])]
-    lines.append(f"the log of {pair.subscriber.name} ends:")
-    return "\n  ".join(lines + pair.subscriber.log.tail())
+    lines.append(f"the log of {link.receiver.name} ends:")
+    return "\n  ".join(lines + link.receiver.log.tail())

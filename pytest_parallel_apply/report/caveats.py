@@ -59,8 +59,8 @@ def _undecided(record: Record, brief: bool) -> list[str]:
         facts = record.facts(gate.family)
         if facts.screening and gate.rounds and (gate.family, gate.build, gate.metric) in failed:
             continue  # it is told with the one that failed
-        if gate.obstacle == Cause.BUILD_BROKE and brief:
-            continue  # its test's error is a finding
+        if gate.obstacle in (Cause.BUILD_BROKE, Cause.BOTH_BROKE) and brief:
+            continue  # the failure is a finding
         where = wording.short(gate.title) + f" on {gate.build}" * several
         if gate.kind == "cost" or facts.title != "apply":
             where = f"{gate.metric if gate.kind == 'cost' else facts.title} in {where}"
@@ -155,13 +155,16 @@ def essential(record: Record) -> list[str]:
 
 def caveats(record: Record, brief: bool = False) -> list[str]:
     """`brief` leaves out what holds of every survey, and what the findings have said."""
-    notes = essential(record) + differences.shared(record, brief)
-    if spared := sum(test.cause == Cause.CLEARED for test in record.tests):
-        notes.append(
-            f"{numbers.counted(spared, 'test')} cleared by counts and not timed"
-            + ("" if brief else "; counts do not see cache misses or contention")
-            + "; --pa-survey=off times all"
-        )
+    notes = essential(record) + differences.shared(record, brief) + differences.once(record)
+    spared = Counter(test.cause for test in record.tests if test.cause in reasons.SPARED)
+    notes += [
+        f"{numbers.counted(count, 'test')} {reasons.SPARED[cause]}"
+        for cause, count in spared.items()
+        if cause
+    ]
+    if spared:
+        blind = "" if brief else "counts do not see cache misses or contention; "
+        notes.append(f"{blind}--pa-survey=off times every test")
     if any(s.worker_share and "ms" in s.parameters for s in record.samples):
         notes.append(
             "in the waiting workloads, a trigger that sleeps stands for a read from a disk"

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import pygal
 
+from ..judging.figures import Figures
+from ..judging.ratios import Row
 from ..record import Arm, Sample, unique
 from . import numbers, wording
-from .change import Row
-from .figures import Figures
 
 _MOST_SERIES = 12
 _MOST_COURSES = 24

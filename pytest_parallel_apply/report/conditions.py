@@ -3,10 +3,10 @@
 from collections import defaultdict
 from statistics import fmean
 
+from ..judging.figures import Figures
 from ..record import BuildFacts, Record, unique
 from ..record.merging import FITTED
 from . import numbers, wording
-from .figures import Figures
 
 _ABILITIES = {
     "all": "Applies small transactions in parallel.",

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
+from ..judging.figures import Figures
+from ..judging.ratios import Row
 from ..record import Arm, Attribution, Role, unique
 from . import numbers, tables, wording
-from .change import Row
-from .figures import Figures
-from .finding import Finding
+from .account import Account
 from .table import Table
 
 _FUNCTIONS = 12
@@ -25,7 +25,7 @@ def all_costs(figures: Figures) -> list[Table]:
     return [table.without() for table in found if table.rows]
 
 
-def changed_functions(findings: list[Finding]) -> dict[str, list[tuple[str, float]]]:
+def changed_functions(findings: list[Account]) -> dict[str, list[tuple[str, float]]]:
     """By a title for each finding that has any."""
     found = {
         f"{each.cell.build}: {each.subject} in {wording.short(each.cell.workload)}": sorted(
@@ -37,7 +37,7 @@ def changed_functions(findings: list[Finding]) -> dict[str, list[tuple[str, floa
     return dict([*found.items()][:_MOST_WITH_FUNCTIONS])
 
 
-def functions(findings: list[Finding]) -> list[Table]:
+def functions(findings: list[Account]) -> list[Table]:
     return [
         Table(title, ["function", "per transaction"], [[f, f"{n:+,.0f}"] for f, n in changes])
         for title, changes in changed_functions(findings).items()

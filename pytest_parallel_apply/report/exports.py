@@ -7,11 +7,12 @@ from xml.etree import ElementTree
 
 from msgspec.structs import asdict
 
-from ..judging.differences import Side
+from ..judging import findings
+from ..judging.differences import is_fault
+from ..judging.figures import Figures
 from ..judging.status import fails
-from ..record import Gate, Record, Sample, unique
+from ..record import Gate, Record, Sample, Side, unique
 from . import differences, failures, reasons, wording
-from .figures import Figures
 
 _NOT_FLAT = ("values", "course", "functions", "parameters", "messages", "leaks", "syscalls")
 
@@ -82,15 +83,22 @@ def junit(record: Record) -> str:
         )
         verdict = "expected failure" if gate.expected else "fail" if failed else gate.verdict
         add(gate.test, name, verdict, text, properties(gate))
-    for group in differences.groups(record, Side.WORSE):
-        if (first := group[0]).is_fault:
-            name = f"{first.metric} of {first.cell.build} in {first.cell.title}"
-            add(first.cell.test, name, "fail", differences.sentence(group, record), [])
+    for each in filter(is_fault, differences.of_side(record, Side.WORSE)):
+        name = f"{each.metric} of {each.build} in {each.title}"
+        add(
+            each.test,
+            name,
+            "fail" if each.fails else "expected failure",
+            differences.sentence(each, record),
+            [],
+        )
+    blamed = {(each.test, each.build) for each in findings.of(record) if each.fails}
     for run in record.oracles:
+        excused = run.verdict == "fail" and (run.test, run.build) not in blamed
         add(
             run.test,
             f"oracle {run.scenario} on {run.build}",
-            run.verdict,
+            "skipped" if excused else run.verdict,
             reasons.of_oracle(run),
             [],
         )

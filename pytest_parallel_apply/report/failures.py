@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from ..judging.differences import Side
+from ..judging.differences import is_fault
+from ..judging.figures import Figures
+from ..judging.ratios import Ratio, Row
 from ..judging.status import fails
-from ..record import RUNNING, Gate, Record
+from ..record import RUNNING, Gate, Record, Side, unique
 from ..record.merging import absorb, kept_apart
-from . import breakage, caveats, differences, numbers, reasons, wording
-from .change import Change, Row
-from .figures import Figures
+from . import breaks, caveats, differences, numbers, reasons, wording
 
 _FUNCTIONS = 8
 _NEW_FUNCTIONS = 4  # beyond those, some that the reference never ran
@@ -44,7 +44,7 @@ def failure(gate: Gate, figures: Figures) -> str:
     return "\n  ".join(lines)
 
 
-def _figures(change: Change, figures: Figures) -> list[str]:
+def _figures(change: Ratio, figures: Figures) -> list[str]:
     """Only where they divide to this gate's ratio."""
     if figures.change(change.row, change.arm, change.metric) != change:
         return []
@@ -72,23 +72,25 @@ def messages(failed: Sequence[Gate], earlier: Record, current: Record) -> list[s
 
 
 def errors(record: Record) -> list[str]:
-    """What went wrong other than by a gate's verdict."""
+    """What went wrong other than by a gate's verdict, with the servers' own words."""
     found = [
         f"oracle {run.scenario} on {run.build}: {reasons.of_oracle(run)}"
         for run in record.oracles
-        if run.verdict == "fail"
+        if run.verdict == "fail" and not any(run.test == each.test for each in record.failures)
     ]
-    for first, *alike in breakage.by_cause(record):
-        also = f"\n  the same in {breakage.names(alike, len(alike))}" if alike else ""
-        found.append(f"{first.test}: {first.message}{also}")
-    return found + [
-        f"{broken.title}: the baseline {broken.build} is at fault: {broken.message}"
-        for broken in breakage.of_the_baseline(record)
-    ]
+    for first, *alike in breaks.by_cause(record):
+        whose = f"the {first.fault} is at fault: " if first.fault else ""
+        if first.fault in ("baseline", "candidate"):
+            whose = f"the {first.fault if record.baseline else 'build'} {first.build} is at fault: "
+        text = f"{first.title} on {first.build}: {whose}{first.failure and first.failure.message}"
+        if alike:
+            text += f"\n  the same in {', '.join(unique(each.title for each in alike))}"
+        found.append(text)
+    return found + [f"{test.test}: {test.message}" for test in breaks.errors(record)]
 
 
 def problems(figures: Figures) -> list[str]:
     record = figures.record
     failed = [failure(gate, figures) for gate in record.gates if fails(gate, record.strict)]
-    faults = (group for group in differences.groups(record, Side.WORSE) if group[0].is_fault)
-    return [*(differences.sentence(group, record) for group in faults), *failed, *errors(record)]
+    faults = filter(is_fault, differences.of_side(record, Side.WORSE))
+    return [*(differences.sentence(each, record) for each in faults), *failed, *errors(record)]

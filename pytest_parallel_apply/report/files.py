@@ -7,7 +7,8 @@ from pathlib import Path
 from ..errors import RecordError
 from ..record import Record, dumps, load, write_atomically
 from ..workloads.export import SCRIPT
-from . import exports, findings, html, mail, markdown, reasons, repeating
+from . import exports, html, mail, markdown, reasons, repeating
+from .summary import summarised
 
 _REPORTS = {
     "mail.txt": mail.render,
@@ -28,7 +29,7 @@ def write_reports(record: Record, folder: Path) -> None:
     for name, render in _REPORTS.items():
         write_atomically(folder / name, render(record).encode())
     _remove_attachments(folder)
-    if found := repeating.attachment(findings.summarised(record)):
+    if found := repeating.attachment(summarised(record)):
         (folder / found.folder).mkdir(parents=True, exist_ok=True)
         for name, text in sorted(found.files.items(), key=lambda file: file[0] == SCRIPT):
             write_atomically(folder / found.folder / name, text.encode())

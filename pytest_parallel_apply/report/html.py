@@ -4,6 +4,7 @@ import math
 
 import jinja2
 
+from ..judging.figures import severity
 from ..judging.status import exit_status
 from ..record import Record
 from . import (
@@ -13,7 +14,6 @@ from . import (
     cost_tables,
     differences,
     failures,
-    findings,
     numbers,
     reach,
     repeating,
@@ -21,7 +21,7 @@ from . import (
     tables,
     wording,
 )
-from .figures import severity
+from .summary import summarised
 
 _MOST_FINDINGS = 8  # that are seen at once
 _WIDEST_RATIO = 4  # that a bar can show
@@ -41,7 +41,7 @@ def render(record: Record) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    whole = findings.summarised(record)
+    whole = summarised(record)
     summary, figures = whole.shortened(_MOST_FINDINGS), whole.figures
     return environment.get_template("report.html").render(
         record=record,

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from statistics import median
 
+from ..judging.figures import Figures
 from ..judging.pairing import engaged
+from ..judging.ratios import Row
 from ..record import Arm, Sample
 from . import numbers
-from .change import Row
-from .figures import Figures
 from .table import Table
 
 _BUSY = 0.6  # of the time, for a role to be what limits the rate

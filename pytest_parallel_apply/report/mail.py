@@ -6,8 +6,8 @@ from functools import partial
 from importlib.metadata import metadata
 
 from ..record import Record, unique
-from . import caveats, conditions, findings, numbers, plain, repeating, shell, tables, wording
-from .findings import Summary
+from . import caveats, conditions, numbers, plain, repeating, shell, tables, wording
+from .summary import Summary, fitted, summarised
 from .table import Table
 
 WIDTH, MOST_LINES = 72, 60
@@ -15,17 +15,20 @@ _TOOL = "pytest-parallel-apply"
 
 
 def render(record: Record) -> str:
-    summary = findings.summarised(record, for_outsiders=True)
+    summary = summarised(record, for_outsiders=True)
     notes = caveats.for_outsiders(record)
-    return "\n".join(findings.fitted(summary, partial(_lines, notes), MOST_LINES)) + "\n"
+    return "\n".join(fitted(summary, partial(_lines, notes), MOST_LINES)) + "\n"
 
 
 def _lines(notes: list[str], summary: Summary) -> list[str]:
     figures = summary.figures
-    good = [f"{'Good news: ' * (not n)}{text}" for n, text in enumerate(summary.told(False))]
+    good = summary.told(False)
+    if good and (summary.first or summary.worse):
+        good[0] = f"Good news: {good[0]}"
     sections = [
         _paragraphs([*summary.first, *summary.told(True)]),
         _paragraphs(good),
+        _paragraphs(summary.of_neither),
         _paragraphs([" ".join([*summary.ruled_out, *summary.not_run, *notes])]),
     ]
     if not any(sections):

@@ -3,14 +3,15 @@
 import re
 
 from ..record import Record
-from . import caveats, conditions, cost_tables, failures, findings, reach, repeating, tables
+from . import caveats, conditions, cost_tables, failures, reach, repeating, tables
+from .summary import summarised
 from .table import Table
 
 _MOST_FINDINGS = 12
 
 
 def render(record: Record) -> str:
-    whole = findings.summarised(record)
+    whole = summarised(record)
     summary, figures = whole.shortened(_MOST_FINDINGS), whole.figures
     blocks = [f"## Logical replication: {_text(summary.headline)}", _list(summary.first)]
     for title, texts in summary.sections.items():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..judging import reach
 from ..judging.reach import Reach
 from ..record import Place, Record
+from ..record.reach import SETTINGS
 from . import numbers, wording
 from .table import Table
 
@@ -19,17 +20,29 @@ def warnings(record: Record) -> list[str]:
     told = []
     for each in reach.of_record(record):
         other = record.reference(each.label)
-        if each.change.same and not _differ_in_settings(record, each.label, other):
-            data = ", and differ only in constants or data" * (each.change.same == "code")
-            told.append(
-                f"{other} and {each.label} have the same code{data}: "
-                f"{'was the patch installed?' if data else 'no patch was installed, or tested.'}"
-            )
+        both = f"{other} and {each.label}"
+        beyond = [name for name in each.change.beyond_functions if name != SETTINGS]
+        if each.change.same == "code" and beyond:
+            named = numbers.listed(beyond, _MOST_NAMED)
+            told.append(f"{both} have the same code, and differ in {named}.")
+        elif each.change.same and not _differ_in_settings(record, each.label, other):
+            if each.change.same == "code":
+                told.append(f"{both} have the same code: was the patch installed?")
+            else:
+                told.append(f"{both} have the same code: no patch was installed, or tested.")
         elif each.is_known and not each.ran:
             told.append(
-                f"In {each.label}, none of the changed code ran, so this says nothing of it."
+                f"In {each.label}, none of the changed code ran in {_scope(each)}, so this says "
+                "nothing of it."
             )
     return told
+
+
+def _scope(each: Reach) -> str:
+    """What was followed, and so could have been seen to run."""
+    count = numbers.counted(len(each.change.traced), "workload")
+    parallel = len(each.change.with_workers)
+    return f"the {count} that we followed ({parallel or 'none'} of them with workers)"
 
 
 def _differ_in_settings(record: Record, *labels: str | None) -> bool:
@@ -58,21 +71,29 @@ def _told(each: Reach, for_outsiders: bool) -> str:
         why = "" if for_outsiders and "--pa-" in why else f": {why}"
         return f"How much of {build}'s change ran is unknown{why}."
     unit = "changed line" if each.by_line else "changed function"
-    told = [f"The patch of {build} could not be followed: {change.patch_unused}."] * bool(
-        change.patch_unused
-    )
+    told = []
+    if change.patch_unused:
+        told.append(f"The patch of {build} could not be followed: {change.patch_unused}.")
     told.append(f"Of {build}'s {numbers.counted(each.total, unit)}, {each.ran:,} ran")
     ran = [place.function for place in each.counted if place.workloads]
     named = ran and not each.by_line and len(ran) <= _MOST_NAMED
     told[-1] += f": {numbers.listed(ran)}." if named else "."
+    if named and each.total == 1:
+        workload = min(each.counted[0].workloads, key=len)
+        how = " with workers" if workload in change.with_workers else ""
+        told[-1] = f"The one changed function, {ran[0]}, ran in {wording.short(workload)}{how}."
     if missed := _named([place for place in each.counted if not place.workloads]):
-        told.append(f"Not run: {numbers.listed(missed, _MOST_NAMED - for_outsiders)}.")
+        told.append(
+            f"Not run in {_scope(each)}: {numbers.listed(missed, _MOST_NAMED - for_outsiders)}."
+        )
+    if beyond := [name for name in change.beyond_functions if name != SETTINGS]:
+        told.append(f"The builds also differ in {numbers.listed(beyond, _MOST_NAMED)}.")
     apart = [place for place in each.places if place not in each.counted and not place.workloads]
     if apart:
         told.append(
             f"Nor did {numbers.counted(reach.size(apart), 'line')} that only raise an error."
         )
-    if each.spenders and not for_outsiders:
+    if each.spenders[1:] and not for_outsiders:
         told.append(f"It is run most by {numbers.listed([*map(wording.short, each.spenders)])}.")
     return " ".join(told)
 

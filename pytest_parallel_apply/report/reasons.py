@@ -12,7 +12,11 @@ from ..record import BLOCKING, Cause, Gate, OracleRun, Record, Standing
 NOT_ENGAGED = "parallel workers did not do the work"
 NO_TIME = "the time budget ran out"
 STOPPED = "the run was stopped"
-CLEARED = "not timed: the survey's counts cleared it"
+SPARED = {
+    Cause.CLEARED: "not timed at length: the survey's counts cleared it",
+    Cause.UNTOUCHED: "not timed: it runs none of the changed code",
+    Cause.CANNOT_PARALLEL: "not timed: no build starts a worker here, so it is serial apply",
+}
 
 _FIXED = {
     Cause.NO_SECOND_BUILD: "there is no second build to compare",
@@ -24,6 +28,10 @@ _FIXED = {
     Cause.UNCHECKED: "every drain was cut short, so no content was checked",
     Cause.NO_TIME: NO_TIME,
     Cause.ROUNDS_MISSING: "it has no rounds",
+    Cause.SUSPECT_LEFT_OUT: f"{NO_TIME}, though the survey points at it",
+    Cause.WRONG_REFERENCE: (
+        "the speedup is above what the workers and the walsender allow, so serial apply is too slow"
+    ),
 }
 _STANDING = {
     Cause.LEANS_BADLY: "leaning to the wrong side",
@@ -35,6 +43,10 @@ _STANDING = {
 }
 _NEXT = {
     Cause.NO_TIME: "give it more time with --pa-time-budget, or run it alone with -k",
+    Cause.SUSPECT_LEFT_OUT: "give it more time with --pa-time-budget, or run it alone with -k",
+    Cause.BOTH_BROKE: "compare builds that can run this cell",
+    Cause.UNLIKE_ROUNDS: "see the log for why a build gives up",
+    Cause.WRONG_REFERENCE: "see where serial apply spends its time, with --pa-explain",
     Cause.BUILD_BROKE: "see the test's error",
     Cause.WORKLOAD_BROKE: "see the test's error",
     Cause.BASELINE_BROKE: "compare with a build that can run this cell",
@@ -65,8 +77,10 @@ def of_gate(gate: Gate) -> str:
     cause, measured = gate.cause, bool(gate.rounds) and gate.cause not in BLOCKING
     if cause is None or (gate.reason and not measured and not gate.detail):
         return gate.reason  # as it was saved
-    if cause in (Cause.TURNED_OFF, Cause.UNCHECKED):
+    if cause in (Cause.TURNED_OFF, Cause.UNCHECKED, Cause.WRONG_REFERENCE):
         return _FIXED[cause]
+    if gate.gave_up + gate.reference_gave_up > len(gate.whole + gate.sliced):
+        return unlike(gate)
     if measured:
         return f"{NO_TIME}; " * (gate.obstacle == Cause.NO_TIME) + _of_rounds(gate)
     if cause == Cause.BASELINE_BROKE:
@@ -75,9 +89,21 @@ def of_gate(gate: Gate) -> str:
         return f"{gate.detail} broke"
     if cause == Cause.WORKLOAD_BROKE:
         return f"the workload {gate.workload} broke"
+    if cause == Cause.BOTH_BROKE:
+        return f"both builds fail in it: {gate.detail}"
     if cause == Cause.UNMEASURABLE:
         return gate.detail or f"{gate.metric} cannot be measured on this system"
     return gate.detail or _FIXED.get(cause, cause.replace("_", " "))
+
+
+def unlike(gate: Gate) -> str:
+    """For a gate in most of whose rounds only one build gave up on parallel apply."""
+    every = gate.gave_up + gate.reference_gave_up + len(gate.whole + gate.sliced)
+    (most, first), (fewer, second) = sorted(
+        [(gate.gave_up, gate.build), (gate.reference_gave_up, gate.against_build)], reverse=True
+    )
+    text = f"only {first} gave up on parallel apply in {most} of {every} rounds"
+    return f"{text}, and only {second} in {fewer}" if fewer else text
 
 
 def _of_rounds(gate: Gate) -> str:

@@ -4,13 +4,13 @@ import re
 import shlex
 from typing import NamedTuple
 
+from ..judging.figures import Figures
+from ..judging.ratios import Row
 from ..record import BuildFacts, Cell, unique
 from ..replication.pool import file_name
 from ..workloads.export import SCRIPT, USUAL_SETTINGS
 from . import commands, conditions
-from .change import Row
-from .figures import Figures
-from .findings import Summary
+from .summary import Summary
 
 _LIKE_A_DRAIN = ("drain", "survey", "instructions")
 _MOST_COMMANDS = 2
@@ -33,9 +33,10 @@ def with_pytest(summary: Summary) -> list[str]:
 
 
 def _command(command: str, cell: Cell) -> str:
-    if cell.test.startswith("pa/test_survey.py") and "+" in cell.workload:
+    composed = "+" in cell.workload and f"/{cell.workload}" not in command  # or a folder
+    if cell.test.startswith("pa/") and composed and cell.family == "survey":
         return commands.surveying(command, cell.workload)
-    if cell.test.startswith("pa/test_follow_up.py"):
+    if cell.test.startswith("pa/") and composed and cell.family == "drain":
         return commands.narrowed(command, f"--pa-workloads={cell.workload}", "--pa-workers=0")
     return commands.of_one_test(command, cell.test)
 

@@ -3,15 +3,15 @@
 import math
 from collections import defaultdict
 
-from ..judging import differences
-from ..judging.differences import Side, Symptom
-from ..record import Calibration, Record, unique
-from . import numbers, timed, wording
-from .change import Change
-from .figures import Figures
+from ..judging import findings
+from ..judging.figures import Figures
+from ..judging.ratios import Ratio
+from ..record import Calibration, Cause, FindingKind, Record, Side, unique
+from . import numbers, reasons, timed, wording
 
 _MOST_DOUBTS = 3
 _MOST_NAMED = 3
+_PERHAPS, _UNCLEAR = "Perhaps worse, but unconfirmed:", "No clear result for"
 
 
 def sentences(figures: Figures, for_outsiders: bool) -> list[str]:
@@ -21,15 +21,24 @@ def sentences(figures: Figures, for_outsiders: bool) -> list[str]:
     idle = [change for change in changes if change.is_idle]
     rest = [c for c in changes if not (c.is_real or c.is_idle)]
     rest = [c for c in rest if not (c.gate and c.gate.verdict in ("skipped", "fail"))]
+    # An ungated cell of a test that was spared has had only a short look.
+    spared = {test.test for test in record.tests if test.cause}
+    glanced = [c for c in rest if not c.gate and figures.samples(c.row, c.arm)[0].test in spared]
+    rest = [c for c in rest if c not in glanced]
     excluded = _counted(record) + _timed([c for c in rest if c.is_quiet], figures)
-    told = [" ".join(f"No {text}." for text in excluded)] * bool(excluded)
+    if glanced:
+        excluded.append(
+            f"gross change of speed in a short look at {numbers.counted(len(glanced), 'test')}"
+        )
+    told = [" ".join(f"No {text}." for text in excluded)] if excluded else []
     nameless = for_outsiders and figures.was_surveyed  # a name would need its description
     told += _doubts([c for c in rest if not c.is_quiet], figures, nameless)
     told += _without_workers(idle, figures) + _without_a_chance(figures) + _uncounted(record)
+    told += _left_out(record)
     return told + _crossovers(figures) + [*map(_calibration, record.calibrations)] + _oracle(record)
 
 
-def _where(changes: list[Change], figures: Figures) -> str:
+def _where(changes: list[Ratio], figures: Figures) -> str:
     titles = (figures.facts[c.row.family].title for c in changes)
     places = unique(
         timed.place(c) if title == "apply" else f"the {title} test {timed.place(c)}"
@@ -39,8 +48,8 @@ def _where(changes: list[Change], figures: Figures) -> str:
     return numbers.listed(places) if few else numbers.counted(len(places), "timed test")
 
 
-def _timed(quiet: list[Change], figures: Figures) -> list[str]:
-    groups: dict[tuple[str, str, bool], list[Change]] = defaultdict(list)
+def _timed(quiet: list[Ratio], figures: Figures) -> list[str]:
+    groups: dict[tuple[str, str, bool], list[Ratio]] = defaultdict(list)
     for c in quiet:
         is_speed = c.metric == figures.metric(c.row) and c.metric.better == "higher"
         plain = c.against.workers == c.arm.workers and len(figures.labels) == 2
@@ -57,8 +66,8 @@ def _timed(quiet: list[Change], figures: Figures) -> list[str]:
     return found
 
 
-def _doubts(unsure: list[Change], figures: Figures, nameless: bool) -> list[str]:
-    def one(change: Change) -> str:
+def _doubts(unsure: list[Ratio], figures: Figures, nameless: bool) -> list[str]:
+    def one(change: Ratio) -> str:
         shown = timed.line(change, figures)
         ratio, *ends = shown.ratios
         interval = numbers.interval(ends[0], ends[1], shown.digits)
@@ -67,49 +76,64 @@ def _doubts(unsure: list[Change], figures: Figures, nameless: bool) -> list[str]
         what = shown.measure.partition(",")[0].replace("apply rate", "speed")
         return f"{what} in {'one test' if nameless else timed.place(change)}{whose} ({size})"
 
-    worst: dict[object, Change] = {}
+    worst: dict[object, Ratio] = {}
     for change in sorted(unsure, key=lambda change: change.low or change.ratio):
         worst.setdefault((change.row, change.arm, change.metric), change)
-    groups: dict[str, list[str]] = {
-        "Perhaps worse, but unconfirmed:": [],
-        "No clear result for": [],
-    }
+    groups: dict[str, list[str]] = {_PERHAPS: [], _UNCLEAR: []}
     for change in worst.values():
         leans = len(change.rounds) > 1 and (change.high or 1) < 1
-        groups[[*groups][not leans]].append(one(change))
+        groups[_PERHAPS if leans else _UNCLEAR].append(one(change))
     most = 2 if figures.was_surveyed else _MOST_DOUBTS
     return [f"{lead} {numbers.listed(each, most)}." for lead, each in groups.items() if each]
 
 
 def _counted(record: Record) -> list[str]:
-    """A workload counts where every build was measured, and not even a first pass showed it."""
+    """A workload counts where an instrument that could have seen it looked at every build."""
     builds: dict[tuple[str, str], set[str]] = defaultdict(set)
+    transactions: dict[str, int] = {}
     for s in record.samples:
-        if record.facts(s.family).screening and s.derived != "smaller":
+        if record.facts(s.family).screening and not s.derived:
             for metric in s.values.keys() & {"decode_leak", "apply_instructions"}:
                 builds[metric, s.workload].add(s.build)
-    worse = [d for d in differences.of_record(record) if d.side == Side.WORSE]
-    # A rise that is small in all is no finding, but is not ruled out either.
-    counts = (g for g in record.gates if g.metric.endswith("_instructions") and g.ratio)
-    risen = {g.workload for g in counts if (g.ratio or 1) < 1 / 1.01}
-    new = "new " * bool(record.baseline)
-    claims: dict[str, list[str]] = defaultdict(list)
-    for metric, symptom, what in (
-        ("decode_leak", Symptom.LEAK, f"{new}memory leak"),
-        ("decode_leak", Symptom.MESSAGE, f"{new}warning"),
-        ("apply_instructions", Symptom.INSTRUCTIONS, "rise of 1% in CPU instructions"),
-    ):
-        every = {w for (m, w), b in builds.items() if m == metric and b >= {*record.labels}}
-        clear = every - {d.cell.workload for d in worse if d.symptom == symptom}
-        clear -= risen if symptom == Symptom.INSTRUCTIONS else set()
-        if clear and (record.baseline or symptom != Symptom.INSTRUCTIONS):
-            count = numbers.counted(len(every), "workload")
-            claims[count if clear == every else f"{len(clear)} of the {count}"].append(what)
-    size = " (8-400 bytes a transaction would show)"
-    return [
-        f"{numbers.listed(whats).replace(' and ', ' or ')} in {count}{size * ('leak' in whats[0])}"
-        for count, whats in claims.items()
+            if "apply_leak" in s.values:
+                transactions[s.workload] = max(transactions.get(s.workload, 0), s.transactions)
+    worse = [p for each in findings.of(record) for p in each.places if p.side == Side.WORSE]
+
+    def of(metric: str) -> set[str]:
+        return {w for (m, w), own in builds.items() if m == metric and own >= {*record.labels}}
+
+    def scope(every: set[str], kinds: tuple[FindingKind, ...]) -> tuple[str, set[str]]:
+        clear = every - {each.workload for each in worse if each.kind in kinds}
+        count = numbers.counted(len(clear), "workload")
+        return count if clear == every else f"the other {count}", clear
+
+    told, new = [], "new " if record.baseline else ""
+    count, clear = scope(of("decode_leak"), (FindingKind.LEAK, FindingKind.MESSAGE))
+    if clear:
+        sizes = sorted(transactions[name] for name in clear & transactions.keys()) or [1]
+        span = " to ".join(unique(f"{size:,}" for size in (sizes[0], sizes[-1])))
+        told.append(f"{new}memory leak or {new}warning in {count}, of {span} transactions each")
+    count, clear = scope(of("apply_instructions"), (FindingKind.INSTRUCTIONS,))
+    counts = (g for g in record.gates if g.metric.endswith("_instructions") and g.workload in clear)
+    if record.baseline and (ratios := [gate.ratio for gate in counts if gate.ratio]):
+        # A rise that is small in all is no finding, but is not ruled out either.
+        rise = max(1, math.ceil(100 * (1 / min(ratios) - 1) - 1e-9))
+        told.append(f"rise of over {rise}% in the CPU instructions of serial apply in {count}")
+    return told
+
+
+def _left_out(record: Record) -> list[str]:
+    """What was not counted or not timed at length, and on what ground."""
+    told = [
+        f"The instructions of {numbers.counted(len(change.untouched), 'workload')} were not "
+        f"counted on {label}, because they run none of its changed code."
+        for label, change in record.changes.items()
+        if change.untouched
     ]
+    if reused := {(s.build, s.workload) for s in record.samples if s.reused}:
+        count = numbers.counted(len(reused), "workload")
+        told.append(f"The counts of {min(reused)[0]} in {count} are from an earlier run.")
+    return told
 
 
 def _uncounted(record: Record) -> list[str]:
@@ -121,8 +145,8 @@ def _uncounted(record: Record) -> list[str]:
     return [f"Instructions were not counted{f', {so}' * bool(record.baseline)}: {cause}."]
 
 
-def _without_workers(idle: list[Change], figures: Figures) -> list[str]:
-    groups: dict[str, list[Change]] = defaultdict(list)
+def _without_workers(idle: list[Ratio], figures: Figures) -> list[str]:
+    groups: dict[str, list[Ratio]] = defaultdict(list)
     for change in idle:
         remarks = (s.remark for s in figures.samples(change.row, change.arm) if s.remark)
         why = "suspended parallel apply" if any(remarks) else "left the parallel workers idle"
@@ -131,6 +155,10 @@ def _without_workers(idle: list[Change], figures: Figures) -> list[str]:
         f"Not counted: {_where(changes, figures)}, where "
         f"{numbers.listed(unique(c.arm.build for c in changes))} {why}."
         for why, changes in groups.items()
+    ] + [
+        f"Not compared: {wording.place(gate.workload, gate.workers)}, where {reasons.unlike(gate)}."
+        for gate in figures.record.gates
+        if gate.cause == Cause.UNLIKE_ROUNDS
     ]
 
 
@@ -170,12 +198,14 @@ def _crossovers(figures: Figures) -> list[str]:
 
 
 def _oracle(record: Record) -> list[str]:
-    runs, tests = record.oracles, record.tests
-    broke = any(t.outcome == "error" and t.test.startswith("pa/test_oracle.py") for t in tests)
-    if not runs or broke or any(run.verdict != "pass" for run in runs):
+    runs = record.oracles
+    doubted = {each.test for each in record.failures}
+    doubted |= {run.test for run in runs if run.verdict != "pass"}
+    if not (passed := {run.scenario for run in runs if run.test not in doubted}):
         return []
-    scenarios = numbers.counted(len({run.scenario for run in runs}), "correctness check")
-    return [f"Parallel apply kept the rows and the commit order in {scenarios}."]
+    scenarios = numbers.counted(len(passed), "correctness check")
+    other = "the other " if any(run.test in doubted for run in runs) else ""
+    return [f"Parallel apply kept the rows and the commit order in {other}{scenarios}."]
 
 
 def _calibration(found: Calibration) -> str:

@@ -5,14 +5,13 @@ from enum import IntEnum, auto
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
-from ..judging import differences
-from ..judging.differences import Difference, Side, Symptom
-from ..record import Cause, Record
+from ..judging import differences, findings
+from ..record import Finding, FindingKind, Record, Side
 from ..workloads.composed import naming
 from ..workloads.composed.feature import FEATURES
 
 
-class State(IntEnum):
+class Shade(IntEnum):
     """The mildest first."""
 
     SAME = auto()
@@ -24,18 +23,18 @@ class State(IntEnum):
 
 
 LEGEND = {
-    State.SAME: ("", "no difference"),
-    State.BETTER: ("\N{MINUS SIGN}", "better"),
-    State.SLIGHT: ("+", "1 to 5% more instructions, or more calls or bytes"),
-    State.WORSE: ("#", "over 5% more instructions"),
-    State.FAULT: ("!", "a leak, a warning or a peak of memory"),
-    State.BROKE: ("\N{MULTIPLICATION SIGN}", "an error or a crash"),
+    Shade.SAME: ("", "no difference"),
+    Shade.BETTER: ("\N{MINUS SIGN}", "better"),
+    Shade.SLIGHT: ("+", "1 to 5% more instructions, or more calls or bytes"),
+    Shade.WORSE: ("#", "over 5% more instructions"),
+    Shade.FAULT: ("!", "a leak, a warning or a peak of memory"),
+    Shade.BROKE: ("\N{MULTIPLICATION SIGN}", "an error or a crash"),
 }
 _SLIGHT = 1.05
 
 
 class Square(NamedTuple):
-    state: State
+    state: Shade
     workloads: int
 
 
@@ -47,35 +46,38 @@ class Map(NamedTuple):
 
 def maps(record: Record) -> list[Map]:
     """A pair gets the mildest state of its workloads, since one that is clear clears it."""
-    found, groups = [], differences.by_cause(differences.of_record(record))
-    every = [each for group in groups for each in group]  # none that only a first pass showed
-    for build in record.labels[bool(record.baseline) :]:
+    found = []
+    told = (each for each in findings.of(record) if each.family == "survey" and each.confirmed)
+    every = [
+        place for each in told for place in each.places if each.side in (Side.WORSE, Side.BETTER)
+    ]
+    for build in record.labels[1:] if record.baseline else record.labels:
         states = {
-            s.workload: State.SAME
+            s.workload: Shade.SAME
             for s in record.samples
             if s.build == build and record.facts(s.family).screening and "+" in s.workload
         }
         for d in every:
-            if d.cell.build == build and d.cell.workload in states and d.side != Side.SHARED:
-                states[d.cell.workload] = max(states[d.cell.workload], _state(d))
-        for gate in record.gates:
-            if (gate.obstacle, gate.detail) == (Cause.BUILD_BROKE, build) and "+" in gate.workload:
-                states[gate.workload] = State.BROKE
-        met: dict[tuple[str, str], list[State]] = defaultdict(list)
+            if d.build == build and "+" in d.workload:
+                states[d.workload] = max(states.get(d.workload, Shade.SAME), _state(d))
+        met: dict[tuple[str, str], list[Shade]] = defaultdict(list)
         for name, state in states.items():
             own = {naming.split(part)[0] for part in name.split("+")}
             for pair in combinations_with_replacement([f for f in FEATURES if f in own], 2):
                 met[pair].append(state)
         features = {f: each.words.format("N") for f, each in FEATURES.items() if (f, f) in met}
         squares = {pair: Square(min(each), len(each)) for pair, each in met.items()}
-        found += [Map(build, features, squares)] * bool(squares)
+        if any(square.state != Shade.SAME for square in squares.values()):  # no picture of nothing
+            found.append(Map(build, features, squares))
     return found
 
 
-def _state(difference: Difference) -> State:
+def _state(difference: Finding) -> Shade:
     if difference.side == Side.BETTER:
-        return State.BETTER
-    if difference.is_fault:
-        return State.FAULT
-    large = difference.symptom == Symptom.INSTRUCTIONS and difference.size > _SLIGHT
-    return State.WORSE if large else State.SLIGHT
+        return Shade.BETTER
+    if difference.failure:
+        return Shade.BROKE
+    if differences.is_fault(difference):
+        return Shade.FAULT
+    large = difference.kind == FindingKind.INSTRUCTIONS and difference.size > _SLIGHT
+    return Shade.WORSE if large else Shade.SLIGHT

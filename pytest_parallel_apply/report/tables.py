@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from ..judging.figures import Figures
+from ..judging.ratios import Row
 from ..record import Arm, Metric, unique
 from . import limits, numbers, timed, wording
-from .change import Row
-from .figures import Figures
-from .finding import Line
-from .findings import Summary
+from .account import Line
+from .summary import Summary
 from .table import Table
 
 

@@ -4,8 +4,8 @@ from functools import partial
 
 from ..judging import status
 from ..record import Record
-from . import caveats, cost_tables, findings, limits, numbers, plain, repeating, tables
-from .findings import Summary
+from . import caveats, cost_tables, limits, numbers, plain, repeating, tables
+from .summary import Summary, fitted, summarised
 
 _FEW_FINDINGS = 4
 MOST_LINES = 38  # pytest adds a heading, and we the folder of the reports
@@ -13,7 +13,7 @@ MOST_LINES = 38  # pytest adds a heading, and we the folder of the reports
 
 def render(record: Record, width: int = 100, explain: bool = False) -> str:
     """With `explain`, the attribution tables too. Failure messages carry their main finding."""
-    summary = findings.summarised(record)
+    summary = summarised(record)
     notes = caveats.caveats(record, brief=True)
     failed = status.exit_status(record) == status.FAILED
     if failed and summary.figures.was_surveyed and len(summary.findings) > _FEW_FINDINGS:
@@ -22,7 +22,7 @@ def render(record: Record, width: int = 100, explain: bool = False) -> str:
         notes = kept + [f"the reports of --pa-out have every finding, and {more}"] * (notes != kept)
     # In a run that the user has narrowed, every figure was asked for.
     most = MOST_LINES * (1 if summary.figures.was_surveyed else 3)
-    lines = findings.fitted(summary, partial(_lines, plain.bullets(notes, width), width), most)
+    lines = fitted(summary, partial(_lines, plain.bullets(notes, width), width), most)
     explained = cost_tables.attributions(summary.figures) if explain else []
     return "\n".join([*(text for t in explained for text in plain.table(t, width)), *lines]) + "\n"
 
@@ -30,7 +30,8 @@ def render(record: Record, width: int = 100, explain: bool = False) -> str:
 def _lines(notes: list[str], width: int, summary: Summary) -> list[str]:
     figures = summary.figures
     good = summary.told(False, "Good news: ")
-    told = [*summary.first, *summary.told(True), *good, *summary.ruled_out, *summary.not_run]
+    told = [*summary.first, *summary.told(True), *good, *summary.of_neither]
+    told += [*summary.ruled_out, *summary.not_run]
     lines = [line for text in told or summary.paragraphs for line in plain.paragraph(text, width)]
     lines += [f"To see it again: {command}" for command in repeating.with_pytest(summary)]
     shown = tables.in_brief(summary)

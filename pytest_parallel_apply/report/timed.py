@@ -2,78 +2,49 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import replace
-from itertools import pairwise
 
-from ..judging import answers
-from ..judging.status import fails
-from ..record import Arm, Gate, unique
-from . import numbers, reasons, suspects, wording
-from .change import Change
-from .figures import Figures
-from .finding import Finding, Gravity, Line
-
-_REPEATS_ANOTHER = ("log_messages", "commit_latency")  # a message; the rate of commits
+from ..judging import findings
+from ..judging.figures import Figures
+from ..judging.ratios import Ratio
+from ..record import Cause, Finding, FindingKind, Gate, Side, unique
+from . import explanations, numbers, reasons, wording
+from .account import Account, Gravity, Line
 
 
-def findings(figures: Figures) -> list[Finding]:
-    changes = [c for c in figures.changes if not c.gate or c.gate.kind != "gain"]
-    real = [c for c in (*changes, *_against_previous(figures)) if c.is_real and not c.is_idle]
-    costs = [
-        c for c in figures.costs if c.is_real and (c.gate or c.metric.name not in _REPEATS_ANOTHER)
-    ]
-    real, costs = ([c for c in each if not c.fails_otherwise] for each in (real, costs))
-    # A cost that only goes along with a change of speed is that change's cause, and no news.
-    moved = {(c.row, c.arm) for c in real}
-    news = {_topic(c) for c in costs if (c.row, c.arm) not in moved}
-    costs = [c for c in costs if c.gate or c.metric.agreement or _topic(c) in news]
-    return [
-        *(_finding(group, figures) for group in _grouped([*real, *costs])),
-        *_other_verdicts(figures, [*real, *costs]),
-    ]
+def accounts(figures: Figures) -> list[Account]:
+    """Changes that differ only in their cell are told together."""
+    found, groups = [], defaultdict(list)
+    for each in findings.of(figures.record):
+        if each.kind in (FindingKind.SPEED, FindingKind.COST) and (
+            ratio := figures.of_finding(each)
+        ):
+            groups[ratio.topic].append((each, ratio))
+        elif each.kind == FindingKind.THRESHOLD and each.gate is not None:
+            found.append(_of_a_verdict(each, figures.record.gates[each.gate], figures))
+        elif each.kind == FindingKind.IDLE_WORKERS:
+            where = wording.place(each.workload, each.workers)
+            text = f"On {each.build}, {reasons.NOT_ENGAGED} in {where}."
+            found.append(
+                Account(text, Gravity.SPEED, fails=True, subject="idle workers", cell=each)
+            )
+    ordered = (
+        sorted(g, key=lambda both: (not both[0].fails, -both[1].size)) for g in groups.values()
+    )
+    return [_of_changes(g[0][0], [ratio for _, ratio in g], figures) for g in ordered] + found
 
 
-def _against_previous(figures: Figures) -> list[Change]:
-    """With three or more builds, what each has brought, even where it was gated otherwise."""
-    earlier = {later: before for before, later in pairwise(figures.labels)}
-    found = {}
-    for change in figures.changes:
-        before = Arm(earlier.get(change.arm.build, ""), change.arm.workers)
-        if change.against.build not in (before.build, change.arm.build) and not change.is_idle:
-            found[change.row, change.arm] = figures.between(change.row, change.arm, before)
-    return list(filter(None, found.values()))
-
-
-def _topic(change: Change) -> tuple[object, ...]:
-    """What the changes of one finding share."""
-    arm, against = change.arm, change.against
-    serial = against.workers != arm.workers
-    return change.row.family, change.metric, arm.build, against.build, serial, change.ratio > 1
-
-
-def _has_failed(change: Change) -> bool:
-    return bool(change.gate and change.gate.verdict == "fail")
-
-
-def _grouped(changes: Iterable[Change]) -> list[list[Change]]:
-    groups: dict[tuple[object, ...], list[Change]] = defaultdict(list)
-    for change in sorted(changes, key=lambda c: (not _has_failed(c), -c.size)):
-        groups[_topic(change)].append(change)
-    return list(groups.values())
-
-
-def _finding(group: list[Change], figures: Figures) -> Finding:
+def _of_changes(finding: Finding, group: list[Ratio], figures: Figures) -> Account:
     first = group[0]
     is_speed = first.metric == figures.metric(first.row)
-    cause = suspects.cause(first, figures)
+    cause = explanations.cause(first, figures)
     told = [_sentence(first, figures), cause[:1].upper() + cause[1:], _others(group, is_speed)]
     gravity = Gravity.INSTRUCTIONS if first.metric.agreement else Gravity.COST
-    return Finding(
+    return Account(
         " ".join(filter(None, told)),
         Gravity.SPEED if is_speed else gravity,
         worse=first.ratio < 1,
-        fails=_has_failed(first),
+        fails=finding.fails,
         size=first.size,
         subject=_speed_of(first, figures) if is_speed else first.metric.title,
         cell=first.gate or next(iter(figures.samples(first.row, first.arm)), None),
@@ -84,13 +55,13 @@ def _finding(group: list[Change], figures: Figures) -> Finding:
     )
 
 
-def _speed_of(change: Change, figures: Figures) -> str:
+def _speed_of(change: Ratio, figures: Figures) -> str:
     if len(figures.labels) > 2 or change.against.workers != change.arm.workers:
         return f"{change.arm.build}'s speed against {reference(change, figures)}"
     return f"the speed of {figures.facts[change.row.family].title}"
 
 
-def reference(change: Change, figures: Figures) -> str:
+def reference(change: Ratio, figures: Figures) -> str:
     """What a change is measured against, as a reader would say it."""
     against = change.against
     if against.workers == change.arm.workers:
@@ -101,11 +72,11 @@ def reference(change: Change, figures: Figures) -> str:
     return f"{whose} run with {numbers.arm(against.workers)}"
 
 
-def place(change: Change) -> str:
+def place(change: Ratio) -> str:
     return wording.place(change.row.title(), change.arm.workers)
 
 
-def _sentence(change: Change, figures: Figures) -> str:
+def _sentence(change: Ratio, figures: Figures) -> str:
     facts, metric, build = figures.facts[change.row.family], change.metric, change.arm.build
     other, shown = reference(change, figures), line(change, figures)
     interval = numbers.interval(*shown.ratios[1:], shown.digits)
@@ -126,7 +97,7 @@ def _sentence(change: Change, figures: Figures) -> str:
     return f"{text}{allowed(change)}."
 
 
-def allowed(change: Change) -> str:
+def allowed(change: Ratio) -> str:
     gate = change.gate
     if change.ratio > 1 or not gate or not change.passed_by:
         return ""
@@ -137,7 +108,7 @@ def allowed(change: Change) -> str:
     return f", within the tolerance of {100 * (1 - gate.threshold):.3g}%"
 
 
-def _others(group: list[Change], is_speed: bool) -> str:
+def _others(group: list[Ratio], is_speed: bool) -> str:
     first, *rest = group
     if not rest:
         return ""
@@ -148,7 +119,7 @@ def _others(group: list[Change], is_speed: bool) -> str:
     return f"It is {side} in {numbers.counted(len(rest), 'more test')}, at {span}."
 
 
-def line(change: Change, figures: Figures) -> Line:
+def line(change: Ratio, figures: Figures) -> Line:
     row, metric, facts = change.row, change.metric, figures.facts[change.row.family]
     values = [figures.value(row, arm, metric) for arm in (change.against, change.arm)]
     derived = figures.is_derived(row, change.arm) and change.gate
@@ -190,44 +161,32 @@ def line(change: Change, figures: Figures) -> Line:
     return found if "0" in (before, after) else replace(found, ratios=ratios)
 
 
-def _other_verdicts(figures: Figures, told: list[Change]) -> list[Finding]:
-    """Gains that were asked for, and failures that are no change of speed."""
-    record, spoken_for = figures.record, {id(change.gate) for change in told}
-    found = []
-    for gate in record.gates:
-        change = figures.of_gate(gate)
-        failed, metric = gate.verdict == "fail", record.facts(gate.family).metric(gate.metric)
-        is_cost = metric and metric.name != record.facts(gate.family).main
-        if id(gate) not in spoken_for and (failed or (gate.kind == "gain" and change)):
-            found.append(
-                Finding(
-                    _verdict(gate, change, figures),
-                    Gravity.COST if is_cost else Gravity.SPEED,
-                    worse=gate.verdict != "pass",
-                    fails=fails(gate, record.strict),
-                    size=abs(math.log(gate.ratio / gate.threshold))
-                    if gate.ratio and gate.threshold
-                    else 0,
-                    subject=metric.title if metric and is_cost else "the speed that is required",
-                    cell=gate,
-                    against=gate.reference,
-                    lines=[line(change, figures)] if change else [],
-                )
-            )
-    for sample in answers.failed_arms(record):
-        where = wording.place(sample.workload, sample.workers)
-        text = f"On {sample.build}, {reasons.NOT_ENGAGED} in {where}."
-        found.append(Finding(text, Gravity.SPEED, fails=True, subject="idle workers", cell=sample))
-    return found
+def _of_a_verdict(finding: Finding, gate: Gate, figures: Figures) -> Account:
+    """A gain that was asked for, or a failure that is no change of speed."""
+    change, facts = figures.of_gate(gate), figures.record.facts(gate.family)
+    cost = facts.metric(gate.metric) if gate.metric != facts.main else None
+    return Account(
+        _verdict(gate, change, figures),
+        Gravity.COST if cost else Gravity.SPEED,
+        worse=finding.side == Side.WORSE,
+        fails=finding.fails,
+        size=abs(math.log(gate.ratio / gate.threshold)) if gate.ratio and gate.threshold else 0,
+        subject=cost.title if cost else "the speed that is required",
+        cell=gate,
+        against=gate.reference,
+        lines=[line(change, figures)] if change else [],
+    )
 
 
-def _verdict(gate: Gate, change: Change | None, figures: Figures) -> str:
+def _verdict(gate: Gate, change: Ratio | None, figures: Figures) -> str:
     where = wording.place(gate.workload, gate.workers)
     why = reasons.of_gate(gate).replace(" rounds", " runs")
-    if not change:
+    if gate.verdict == "inconclusive" and gate.kind != "gain":
+        return f"{gate.build} is not shown to pass in {where}: {why}."
+    if not change or gate.cause == Cause.NOT_ENGAGED:
         return f"{gate.build} fails in {where}: {why}."
     other = reference(change, figures)
-    if gate.kind == "cost":
+    if gate.kind == "cost" or change.metric.agreement:
         more = f"{change.metric.title} is {numbers.change(change.factor)} against {other}"
         return f"{gate.build} fails in {where}: {more}, and {wording.bar(gate)}."
     if gate.kind != "gain":

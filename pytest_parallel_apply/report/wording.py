@@ -88,7 +88,7 @@ def headline(record: Record, passed: str) -> str:
     doubts = [g for g in record.gates if not answers.of_gate(g, strict=False).is_green]
     if (
         doubts
-        or record.breaks
+        or record.failures
         or record.uncounted
         or record.min_reach is not None
         or verdicts["pass"]

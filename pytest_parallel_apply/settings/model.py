@@ -122,6 +122,7 @@ class Settings:
     max_cost: tuple[Threshold, ...] = ()
     against: Literal["first", "previous"] = "first"
     survey: Literal["on", "only", "off"] | None = None
+    cache: Literal["on", "off"] = "on"
     allow_log: tuple[str, ...] = ()
     patch: tuple[tuple[str, Path], ...] = ()  # (label or "", file)
     min_reach: float | None = None

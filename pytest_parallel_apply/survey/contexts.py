@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ..errors import InvalidDrain
+from ..errors import InstrumentError, InvalidDrain
 from ..postgres import processes
 from ..postgres.cluster import Cluster
 from ..record import MALLOC
@@ -15,8 +15,9 @@ from ..record import MALLOC
 # A context's name may be followed by a colon and what it is for, such as the name of an index.
 _CONTEXT = re.compile(
     r"\[(\d+)\] LOG:  level: (\d+); (?:\d+ more child contexts containing|(.*?):) "
-    r"\d+ total in [^;]*; \d+ free[^;]*; (\d+) used"
+    r"\d+ total in [^;]*; (?:\d+ empty blocks; )?\d+ free[^;]*; (\d+) used"
 )
+_TOTAL = re.compile(r"\[(\d+)\] LOG:  Grand total: .*; (\d+) used")
 _LEAST_PER_TRANSACTION = 8  # bytes
 _LEAST_PER_STEP = 400  # our marker leaves a little in the catalog cache
 _LEAST_PAGES = 3 * 4096
@@ -40,6 +41,12 @@ def parse(log: str, pid: int) -> Counter[str]:
             # Beyond 100 children, the rest are logged as one sum.
             above[int(level)] = name or above.get(int(level), "")
             used[above[int(level)]] += int(in_use)
+    totals = [int(in_use) for owner, in_use in _TOTAL.findall(log) if int(owner) == pid]
+    if totals != [used.total()]:
+        raise InstrumentError(
+            f"the memory contexts that the process {pid} logged add up to {used.total():,} bytes, "
+            f"and not to its grand total {totals}: some of their lines have an unknown form"
+        )
     return used
 
 

@@ -4,109 +4,156 @@ A new session would cost that node seconds, as Valgrind translates its code anew
 ready beforehand, and from then on the replay is steered from the other node.
 """
 
+import signal
 import time
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..errors import InvalidDrain, MachineError
+from ..errors import InstrumentError, InvalidDrain
 from ..postgres import processes, valgrind
 from ..postgres.cluster import Cluster
-from ..postgres.database import Database, compose
+from ..postgres.database import Database
 from ..postgres.pair import Pair
+from ..reach.changes import Changes
 from ..record import Sample
 from ..replication import markers
-from ..replication.subscription import Subscription
-from .facts import Instrument
+from ..replication.link import Link
+from . import steadying
+from .facts import FACTS, Instrument
 from .recording import Recording
+from .runs import Reading
+from .stream import Member
 
 _BUSY_SECONDS = 0.5  # of CPU time; idle processes under Valgrind use a little
 _SMALLEST_SHARE = 2e-4  # of the total, for a function to be kept
+_FIRST_STEP = 3  # the number of its dump; the first two hold the start of the process
 
 
 def node_of(pair: Pair, instrument: Instrument) -> Cluster:
     return pair.subscriber if instrument == Instrument.APPLY else pair.publisher
 
 
-def wrapper(
-    program: Path, instrument: Instrument, by_address: Container[str], pair: Pair, node: Cluster
-) -> Sequence[str]:
-    """The builds `by_address` have their counts kept for each instruction."""
-    at_marker = markers.RECEIVED_BY if instrument == Instrument.APPLY else markers.SENT_BY
-    counted = node is node_of(pair, instrument)
-    addresses = pair.build.label in by_address
-    return valgrind.wrapper(program, node.folder, at_marker, True, addresses) if counted else ()
+def dumping_function(instrument: Instrument) -> str:
+    return markers.RECEIVED_BY if instrument == Instrument.APPLY else markers.SENT_BY
 
 
 class Count:
-    """One stream's replay, from before the node is restarted under Callgrind."""
+    """One stream's replay. It is made before the node is restarted under Callgrind."""
 
     def __init__(
         self, recording: Recording, instrument: Instrument, options: Mapping[str, str]
     ) -> None:
-        self.recording, self._instrument = recording, instrument
+        self._recording, self._instrument = recording, instrument
         backlog = recording.backlog
-        self._pair, self._hold = backlog.pair, list[Database]()
-        self._subscription = subscription = Subscription(backlog.pair, instrument, backlog.template)
-        subscription.read_from(backlog.source, backlog.database)
+        self._pair, self._node = backlog.pair, node_of(backlog.pair, instrument)
+        self.link = Link(backlog.pair, instrument, backlog.template)
+        self.link.read_from(backlog.source, backlog.database)
         options = {**options, "create_slot": "false", "enabled": "false"}
-        subscription.create(backlog.database, backlog.publications, 0, options=options)
-        if instrument == Instrument.APPLY:
-            self._hold.append(markers.hold(backlog.pair.publisher, backlog.database))
+        self.link.create(backlog.database, backlog.publications, 0, options=options)
+        self._hold: Database | None = None
+        self._pid = ""  # of the counted process
 
-    def run(self, patience: float) -> list[Path]:
-        """The profile of each step."""
-        pair, node = self._pair, node_of(self._pair, self._instrument)
-        earlier = {path.stem for path in node.folder.glob("[0-9]*.1")}
+    def hold(self) -> None:
+        """Have its apply worker start with the server, and wait for `run`."""
+        self._hold = markers.hold(self.link.sender, self._recording.backlog.database)
+        self.link.enable_at_next_start()
+
+    def run(self, patience: float) -> None:
+        """Replay the stream. An error names the workload whose step was being counted."""
+        steps, folder = self._recording.steps, self._node.folder
+        earlier = {path.stem for path in folder.glob("[0-9]*.1")}
         if self._hold:
-            self._hold.pop().close()
+            self._hold.close()
         else:
-            enable = compose("ALTER SUBSCRIPTION {name} ENABLE", name=self._subscription.name)
-            self._subscription.target.execute(enable)
-        last, used, moved = len(self.recording.steps) + 2, 0.0, time.monotonic()
-        while True:
-            done = [p for p in node.folder.glob(f"[0-9]*.{last}") if p.stem not in earlier]
-            if done and valgrind.is_complete(done[0]):
-                return [done[0].with_suffix(f".{n}") for n in range(3, last + 1)]
-            if trouble := pair.trouble():
-                raise InvalidDrain(f"replication failed; {trouble}")
-            usages = map(processes.usage, processes.children(node.pid))
+            self.link.alter("ENABLE")
+        used, moved = 0.0, time.monotonic()
+        while not (self._pid and valgrind.is_complete(self._dump(len(steps) - 1))):
+            if not self._pid:
+                started = {path.stem for path in folder.glob("[0-9]*.1")} - earlier
+                self._pid = next(iter(started), "")
+            if trouble := self._pair.trouble():
+                error = InvalidDrain(f"replication failed under Callgrind; {trouble}")
+                unfinished = (s for n, s in enumerate(steps) if not self._dump(n).exists())
+                error.workload = next(unfinished, steps[-1]).member.name
+                raise error
+            usages = map(processes.usage, processes.children(self._node.pid))
             if (now := sum(usage.cpu for usage in usages if usage)) > used + _BUSY_SECONDS:
                 used, moved = now, time.monotonic()
             elif time.monotonic() - moved > patience:
-                raise MachineError(
+                raise InstrumentError(
                     f"it wrote no profile: it must find the symbols {markers.SENT_BY} and "
                     f"{markers.RECEIVED_BY} in the server's program"
                 )
             time.sleep(0.03)
+        if self._instrument == Instrument.DECODE:
+            self._end_the_walsender(patience)
+
+    def _end_the_walsender(self, patience: float) -> None:
+        """It would go on to read the WAL of every later stream."""
+        self.link.alter("DISABLE")
+        pid, deadline = int(self._pid), time.monotonic() + patience
+        if pid in processes.children(self._node.pid):
+            processes.send([pid], signal.SIGTERM)
+        while pid in processes.children(self._node.pid) or self.link.workers():
+            if time.monotonic() > deadline:
+                raise InstrumentError("a walsender under Callgrind did not end")
+            time.sleep(0.005)
+        self._pair.mark_logs()
+
+    def _dump(self, step: int) -> Path:
+        return self._node.folder / f"{self._pid}.{_FIRST_STEP + step}"
+
+    def last_dump(self, member: Member) -> Path:
+        return self._dump(self._recording.of(member)[-1])
+
+    def reading(self, member: Member, warm_ups: int, changes: Changes | None) -> Reading:
+        """A sample of each of its steps but the first `warm_ups`, and the code that ran in all."""
+        own, found = self._recording.of(member), Reading()
+        # The process began before the first marker, in the service of the first workload.
+        dumps = [*range(1 - _FIRST_STEP, 0), *own] if own[0] == 0 else own
+        texts = {number: self._dump(number).read_text(errors="replace") for number in dumps}
+        for number in own[warm_ups:]:
+            seconds = self._dump(number).stat().st_mtime - self._dump(number - 1).stat().st_mtime
+            found.samples.append(self._sample(member, number, texts[number], max(1e-6, seconds)))
+        found.functions = set().union(*map(valgrind.names, texts.values()))
+        if changes and self._node.install is self._pair.build.subscriber:
+            ran, last = [changes.ran(text) for text in texts.values()], found.samples[-1]
+            found.places = set().union(*ran)
+            each = last.values[f"{self._instrument}_instructions"]
+            found.share = min(1, ran[-1].total() / last.transactions / each)
+        return found
+
+    def _sample(self, member: Member, step: int, text: str, seconds: float) -> Sample:
+        count, role = self._recording.steps[step].transactions, self._instrument
+        named = self._node.install.has_symbols
+        sample = counted([valgrind.read(text)], role, count, seconds, named)
+        sample.build, sample.workload = self._pair.build.label, member.name
+        return sample
 
 
-def fill(sample: Sample, path: Path, instrument: Instrument, named: bool) -> None:
-    """Give it the counts of a step. `named`: whether the build has symbols."""
-    profile, count = valgrind.read(path.read_text(errors="replace")), sample.transactions
-    total = profile.instructions.total()
-    sample.values = {
-        f"{instrument}_instructions": total / count,
-        f"{instrument}_syscalls": profile.syscalls.total() / count,
-        f"{instrument}_unfreed": profile.unfreed / count,
-    }
-    sample.syscalls = {name: round(n / count, 2) for name, n in profile.syscalls.items()}
-    sample.functions = {
-        name: round(n / count, 2)
-        for name, n in profile.instructions.most_common()
-        if named and n >= _SMALLEST_SHARE * total
-    }
-
-
-def get_ready(pair: Pair, instrument: Instrument) -> None:
-    """After its Counts are made. Under Callgrind, the apply workers start at once, and are held."""
-    if instrument == Instrument.APPLY:
-        pair.subscriber.admin.execute("UPDATE pg_subscription SET subenabled = subname ^@ 'apply'")
-        pair.subscriber.stop()
-        end = "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_replication"
-        pair.publisher.admin.execute(end)
-
-
-def tidy(pair: Pair, instrument: Instrument) -> None:
-    """The walsenders are counted first, and their subscriptions must not start again."""
-    if instrument == Instrument.DECODE:
-        pair.subscriber.admin.execute("UPDATE pg_subscription SET subenabled = false")
+def counted(
+    profiles: Sequence[valgrind.Profile], role: str, count: int, seconds: float, named: bool
+) -> Sample:
+    """The sum of the profiles for each of `count`. `named`: whether the build has symbols."""
+    profile = valgrind.Profile.sum(profiles)
+    total, functions = steadying.steady(profile, seconds)
+    return Sample(
+        build="",
+        workload="",
+        workers=0,
+        family=FACTS.family,
+        round=0,
+        seconds=seconds,
+        transactions=count,
+        values={
+            f"{role}_instructions": total / count,
+            f"{role}_syscalls": profile.syscalls.total() / count,
+            f"{role}_unfreed": profile.unfreed / count,
+        },
+        syscalls={name: round(n / count, 2) for name, n in profile.syscalls.items()},
+        functions={
+            name: round(n / count, 2)
+            for name, n in functions.most_common()
+            if named and n >= _SMALLEST_SHARE * total
+        },
+    )

@@ -3,15 +3,19 @@
 from enum import StrEnum, auto
 
 from ..record import MeasurementFacts, Metric
-from ..workloads.recipe import Recipe
 
 
 class Instrument(StrEnum):
-    """One replay of a stream."""
+    """A way to run a stream, and to look at it meanwhile."""
 
     NATIVE = auto()
-    APPLY = auto()  # under Callgrind
-    DECODE = auto()
+    APPLY = auto()  # the subscriber is under Callgrind
+    DECODE = auto()  # the publisher is
+    SYNC = auto()  # both are, while tables are copied
+    TRACE = auto()  # both are, only to see which code runs
+
+
+COUNTING = (Instrument.DECODE, Instrument.APPLY, Instrument.SYNC)
 
 
 def _count(name: str, title: str, unit: str, noise: float, agreement: float = 0.05) -> Metric:
@@ -37,6 +41,9 @@ FACTS = MeasurementFacts(
         _count("stream_bytes", "streamed", "bytes/txn", 16),
         _count("log_messages", "log messages", "per txn", 1e-6),
         _count("asleep", "time asleep", "ms/txn", 0.05),
+        _count("publisher_wal_bytes", "publisher WAL", "bytes/txn", 1),
+        _count("sync_instructions", "instructions of a table sync", "per table", 0),
+        _count("sync_syscalls", "system calls of a table sync", "per table", 1),
     ),
     method=(
         "The survey replays a few transactions of each workload with serial apply: natively, for "
@@ -51,7 +58,3 @@ FACTS = MeasurementFacts(
 def instrument_of(metric: str) -> Instrument:
     role, _, what = metric.partition("_")
     return Instrument(role) if what in ("instructions", "syscalls") else Instrument.NATIVE
-
-
-def instruments_for(recipe: Recipe) -> set[Instrument]:
-    return set(Instrument) if recipe.needs.countable else {Instrument.NATIVE}

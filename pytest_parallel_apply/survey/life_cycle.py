@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 
 from psycopg import sql
 
-from ..errors import InvalidDrain
+from ..errors import Hang, InvalidDrain, WrongRows
 from ..postgres.database import Database, compose
 from ..postgres.pair import Pair
 from ..replication import rows
@@ -20,7 +20,6 @@ from . import contexts
 SETTINGS = {"track_commit_timestamp": "on"}
 DECODINGS = 10  # in each step of the search for a leak
 _STEPS = 4
-_RESTARTS = "will restart so that two_phase can be enabled"
 _TABLES = """
     CREATE TABLE plain (id bigserial PRIMARY KEY, n int UNIQUE, note text);
     CREATE TABLE filtered (id int PRIMARY KEY, n int, note text);
@@ -37,6 +36,9 @@ _PUBLISH = """
     CREATE PUBLICATION chosen FOR TABLE plain, parted, filtered (id, n) WHERE (id % 4 <> 3)
         WITH (publish_via_partition_root);
 """
+_WORKERS = """SELECT count(*) FROM pg_stat_activity
+              WHERE backend_type ~ '^logical replication .*worker$'"""
+_SLOTS_IN_USE = "SELECT count(*) FROM pg_replication_slots WHERE active"
 _ROW = "INSERT INTO plain DEFAULT VALUES"
 _LARGE = "INSERT INTO plain (note) SELECT repeat('x', 1000) FROM generate_series(1, 70)"
 _PEEK = """SELECT count(*) FROM pg_logical_slot_{}_binary_changes('by_sql', NULL, NULL,
@@ -68,7 +70,7 @@ class Tour:
     def __init__(self, pair: Pair, patience: float) -> None:
         self._pair, self._patience = pair, patience
         self._name = pair.new_name("tour")
-        self._publications = ["chosen", *["numbers"] * (pair.build.major >= 19)]
+        self._publications = ["chosen"]
         self.offsets = [0, 0]  # of the logs, at its start
         self.leaks: dict[str, float] = {}  # in bytes for each decoding
 
@@ -80,8 +82,10 @@ class Tour:
         self._source.execute(
             compose("ALTER DATABASE {d} SET logical_decoding_work_mem = 64", d=self._name)
         )
-        if "numbers" in self._publications:
+        has = "SELECT count(*) FROM pg_attribute WHERE attname = 'puballsequences'"
+        if self._source.value(has) and self._target.value(has):
             self._source.execute("CREATE PUBLICATION numbers FOR ALL SEQUENCES")
+            self._publications.append("numbers")
 
     @property
     def _source(self) -> Database:
@@ -91,31 +95,29 @@ class Tour:
     def _target(self) -> Database:
         return self._pair.subscriber.session(self._name)
 
-    def take(self, only_copy: bool = False) -> None:
+    def take(self) -> None:
         """Raises for an error that it did not provoke, and for wrong rows."""
         self._pair.mark_logs()
         self.offsets = [node.log.size() for node in self._pair.nodes]
         self._copy()
-        for stage in () if only_copy else (self._refresh, self._parallel, self._conflicts):
+        for stage in (self._two_phase, self._refresh, self._parallel, self._conflicts):
             stage()
             self._catch_up()
         tables = rows.published(self._source, ["chosen"])
         held = rows.digests(self._target, tables)
         for table, sent in rows.digests(self._source, tables, filtered=True).items():
             if sent != held[table]:
-                raise InvalidDrain(f"wrong rows on {self._pair.subscriber.name}, in {table}")
+                raise WrongRows(f"wrong rows on {self._pair.subscriber.name}, in {table}")
         self._target.execute(compose("DROP SUBSCRIPTION {name}", name=self._name))
-        if not only_copy:
-            self._by_sql()
+        self._by_sql()
 
     def _wait(self, what: str, done: Callable[[], object], errors: bool = False) -> None:
         began = time.monotonic()
         while not done():
-            trouble = "" if errors else self._pair.trouble()
-            if trouble and not (_RESTARTS in trouble and not re.search("ERROR|FATAL", trouble)):
+            if not errors and (trouble := self._pair.trouble()):
                 raise InvalidDrain(f"replication failed {what}; {trouble}")
             if (waited := time.monotonic() - began) > self._patience:
-                raise InvalidDrain(f"nothing happened for {waited:.0f} s {what}")
+                raise Hang(f"nothing happened for {waited:.0f} s {what}")
             time.sleep(min(0.1, max(0.005, waited / 10)))
 
     def _alter(self, how: str) -> None:
@@ -135,21 +137,22 @@ class Tour:
 
         self._wait("in the initial copy", ready)
 
+    def _create(self, options: str) -> sql.Composed:
+        return compose(
+            "CREATE SUBSCRIPTION {name} CONNECTION {to} PUBLICATION {publications} "
+            f"WITH (streaming = {{streaming}}, disable_on_error, {options})",
+            name=self._name,
+            to=sql.Literal(self._pair.publisher.conninfo(self._name)),
+            publications=sql.SQL(", ").join(map(sql.Identifier, self._publications)),
+            streaming=sql.Literal(self._pair.subscription["streaming"]),
+        )
+
     def _copy(self) -> None:
         """The slot is made while a transaction is open."""
-        pair, blocked = self._pair, "SELECT count(*) FROM pg_locks WHERE NOT granted"
-        streaming = pair.subscription["streaming"]
-        create = compose(
-            "CREATE SUBSCRIPTION {name} CONNECTION {to} PUBLICATION {publications} "
-            "WITH (streaming = {streaming}, two_phase, disable_on_error)",
-            name=self._name,
-            to=sql.Literal(pair.publisher.conninfo(self._name)),
-            publications=sql.SQL(", ").join(map(sql.Identifier, self._publications)),
-            streaming=sql.Literal(streaming),
-        )
+        blocked = "SELECT count(*) FROM pg_locks WHERE NOT granted"
         with self._source.connect() as slow:
             slow.execute(f"BEGIN; {_ROW}")
-            self._target.begin(create)
+            self._target.begin(self._create("copy_data"))
             self._wait(
                 "in CREATE SUBSCRIPTION",
                 lambda: self._source.value(blocked) or self._target.has_finished(),
@@ -157,10 +160,18 @@ class Tour:
             slow.execute("COMMIT")
         self._target.finish()
         self._until_ready()
-        settled = "SELECT subtwophasestate = 'e' FROM pg_subscription"
-        self._wait("before two_phase came into force", lambda: self._target.value(settled))
         self._catch_up()
-        pair.mark_logs()
+
+    def _two_phase(self) -> None:
+        """A new subscription, which has two_phase in force from its start.
+
+        Had the first one asked for it, its worker would restart after the copy. The next could then
+        find the origin still in use, which is an error of our own making.
+        """
+        self._target.execute(compose("DROP SUBSCRIPTION {name}", name=self._name))
+        self._wait("after DROP SUBSCRIPTION", lambda: not self._target.value(_WORKERS), errors=True)
+        self._pair.mark_logs()
+        self._target.execute(self._create("two_phase, copy_data = off"))
 
     def _refresh(self) -> None:
         """With two_phase in force, a new table can only be added without its rows."""
@@ -179,7 +190,7 @@ class Tour:
         for number in range(1, 21):
             source.execute(f"UPDATE parted SET n = n + 1 WHERE id IN (1, {number}); {_ROW}")
         large = source.connect()
-        modes = ["buffered", "immediate"] * (self._pair.build.major >= 16) or [""]
+        modes = ["buffered", "immediate"] if self._pair.build.major >= 16 else [""]
         for mode in modes:  # with the second, the leader writes its workers' changes to files
             if mode:
                 subscriber.reload_with("debug_logical_replication_streaming", mode)
@@ -209,7 +220,8 @@ class Tour:
         self._wait("after a conflict", lambda: target.value(stopped), errors=True)
         if not (position := re.search(r"finished at ([0-9A-F]+/[0-9A-F]+)", log.text(offset))):
             raise InvalidDrain(f"a conflict was logged without its LSN; {self._pair.trouble()}")
-        self._wait("after a conflict", lambda: not self._pair.roles(), errors=True)
+        self._wait("after a conflict", lambda: not target.value(_WORKERS), errors=True)
+        self._wait("after a conflict", lambda: not source.value(_SLOTS_IN_USE), errors=True)
         self._pair.mark_logs()
         self._alter(f"SKIP (lsn = '{position[1]}')")
         self._alter("ENABLE")

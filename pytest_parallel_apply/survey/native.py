@@ -4,33 +4,21 @@ import time
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median
 
 from ..errors import WorkloadError
 from ..postgres import processes, wal
 from ..postgres.processes import LEADER, WALSENDER
-from ..record import Message
+from ..record import Message, Sample
 from ..replication import markers, messages, validity
-from ..replication.subscription import Subscription
+from ..replication.link import Link
 from ..replication.watchdog import Watchdog
 from . import contexts
-from .recording import Recording, Step
+from .facts import FACTS
+from .recording import Recording, Step, at_work
 from .stream import Member
 
 ROLES = {"apply": LEADER, "decode": WALSENDER}
 _BYTES = ("wal_bytes", "spill_bytes", "stream_bytes")
-
-
-@dataclass(frozen=True)
-class Reading:
-    """Of one member. `cpu_seconds` is for each transaction, in the busier role."""
-
-    transactions: int
-    seconds: float
-    cpu_seconds: float
-    values: dict[str, float]
-    leaks: dict[str, dict[str, float]]
-    messages: list[Message]
 
 
 @dataclass(frozen=True)
@@ -42,30 +30,32 @@ class _After:
     levels: list[int]  # of private memory, before the step
     counters: tuple[int, ...]
     runnable: float  # in this step
-    cpu: float
+    cpu: list[float]
 
 
 class _Replay:
     def __init__(self, recording: Recording, options: Mapping[str, str], patience: float) -> None:
         backlog = recording.backlog
         self._pair, self._patience = backlog.pair, patience
-        self.subscription = Subscription(self._pair, "survey", backlog.template)
+        self.link = Link(self._pair, "survey", backlog.template)
         self.holds = markers.Holds(self._pair.publisher, backlog.database)
-        self.subscription.read_from(backlog.source, backlog.database)
+        self.link.read_from(backlog.source, backlog.database)
         # Apply remembers each commit until it is flushed, which would look like a leak.
         options = {"synchronous_commit": "local", **options, "create_slot": "false"}
-        self.subscription.create(backlog.database, backlog.publications, 0, options=options)
-        self._wait(0, lambda: self.holds.is_reached() and len(self._pair.roles()) == len(ROLES))
+        self.link.create(backlog.database, backlog.publications, 0, options=options)
+        self._wait(
+            0, lambda: self.holds.is_reached() and len(self.link.workers()) + 1 == len(ROLES)
+        )
         # For its first marker the walsender takes the lock more than once.
         sent = "SELECT sent_lsn - '0/0' FROM pg_stat_replication"
         while self._pair.publisher.admin.value(sent) <= backlog.start:
             self.holds.next()
             self._wait(backlog.end, self.holds.is_reached)
-        by_role = {role: pid for pid, role in self._pair.roles().items()}
+        by_role = {role: pid for pid, role in self.link.roles().items()}
         self._pids = [by_role[role] for role in ROLES.values()]
 
     def _wait(self, awaited: int, done: Callable[[], object]) -> None:
-        watchdog, began = Watchdog(self._pair, self._patience, awaited), time.monotonic()
+        watchdog, began = Watchdog(self.link, self._patience, awaited), time.monotonic()
         while not done():
             watchdog.look(waited := time.monotonic() - began)
             time.sleep(min(0.02, max(0.001, waited / 10)))
@@ -74,13 +64,13 @@ class _Replay:
         return [processes.usage(pid) or processes.Usage(0, 0, 0, 0, 0) for pid in self._pids]
 
     def step(self, step: Step) -> _After:
-        pair, subscription, peaks = self._pair, self.subscription, [0] * len(ROLES)
+        pair, link, peaks = self._pair, self.link, [0] * len(ROLES)
         standstill, began = markers.Standstill(pair), time.monotonic()
 
         def applied() -> bool:
             sizes = (processes.private_bytes(pid) or 0 for pid in self._pids)
             peaks[:] = map(max, peaks, sizes)
-            position = subscription.applied()
+            position = link.applied()
             return position > step.end or standstill.is_reached(position, time.monotonic() - began)
 
         before, levels = self._usage(), [processes.private_bytes(pid) or 0 for pid in self._pids]
@@ -92,9 +82,9 @@ class _Replay:
             contexts.read(list(zip(nodes, self._pids, strict=True)), self._patience),
             peaks,
             levels,
-            (wal.position(pair.subscriber), *subscription.decoding()[:2]),
+            (wal.position(pair.subscriber), *link.decoding()[:2]),
             sum(b.cpu + b.waited_for_cpu - a.cpu - a.waited_for_cpu for a, b in both),
-            max(b.cpu - a.cpu for a, b in both),
+            [b.cpu - a.cpu for a, b in both],
         )
 
 
@@ -103,29 +93,27 @@ def replay(
     members: Sequence[Member],
     options: Mapping[str, str],
     patience: float,
-    at_work: Callable[[Member | None], None],
-) -> dict[str, Reading]:
-    """Raises unless the replay is valid."""
+) -> dict[str, Sample]:
+    """A sample of each member, by its name. Raises unless the replay is valid."""
     backlog, pair = recording.backlog, recording.backlog.pair
     run = _Replay(recording, options, patience)
     seen: dict[int, _After] = {}
     logged = {}
     for member in members:
-        at_work(member)
         offsets = [node.log.size() for node in pair.nodes]
-        with pair.doing(f"surveying {member.name}"):
+        with at_work(member), pair.doing("surveying the workloads"):
             seen |= {number: run.step(recording.steps[number]) for number in recording.of(member)}
         count = sum(recording.steps[number].transactions for number in recording.of(member))
         logged[member.name] = messages.read(pair, count, offsets)
-    at_work(None)
     run.holds.close()
     with pair.doing("checking the rows"):
-        run.subscription.wait_for_catchup(backlog.end, patience)
-        commits = validity.validate(run.subscription, backlog.source, backlog.wanted)
-        run.subscription.stop(patience)
-        run.subscription.drop_database()
+        run.link.wait_for_catchup(backlog.end, patience)
+        commits = validity.validate(run.link, backlog.source, backlog.wanted)
+        run.link.stop(patience)
+        run.link.drop_database()
     return {
-        member.name: _reading(
+        member.name: _sample(
+            pair.build.label,
             [(recording.steps[number], seen[number]) for number in recording.of(member)],
             commits,
             logged[member.name],
@@ -134,9 +122,9 @@ def replay(
     }
 
 
-def _reading(
-    steps: list[tuple[Step, _After]], commits: wal.Commits, logged: list[Message]
-) -> Reading:
+def _sample(
+    label: str, steps: list[tuple[Step, _After]], commits: wal.Commits, logged: list[Message]
+) -> Sample:
     """The first of `steps` is the warm-up."""
     count, afters = steps[-1][0].transactions, [after for _, after in steps]
     total = sum(step.transactions for step, _ in steps[1:])
@@ -151,6 +139,7 @@ def _reading(
     asleep = min(max(0, s - a.runnable) for s, a in zip(seconds, afters[1:], strict=True))
     counters = zip(_BYTES, afters[0].counters, afters[-1].counters, strict=True)
     values = {name: (after - before) / total for name, before, after in counters}
+    values["publisher_wal_bytes"] = sum(step.end - step.start for step, _ in steps[1:]) / total
     values["log_messages"] = messages.rate(logged, total + steps[0][0].transactions)
     leaks: dict[str, dict[str, float]] = {}
     for number, role in enumerate(ROLES):
@@ -161,5 +150,16 @@ def _reading(
             values[f"{role}_memory"] = max(after.peaks[number] for after in afters) / 2**20
             values[f"{role}_rise"] = values[f"{role}_memory"] - afters[0].levels[number] / 2**20
             values["asleep"] = 1000 * asleep / count
-    cpu = median(after.cpu for after in afters[1:]) / count
-    return Reading(total, max(1e-6, sum(seconds)), cpu, values, leaks, logged)
+        values[f"{role}_cpu"] = 1e6 * min(after.cpu[number] for after in afters[1:]) / count
+    return Sample(
+        build=label,
+        workload=steps[0][0].member.name,
+        workers=0,
+        family=FACTS.family,
+        round=0,
+        seconds=max(1e-6, sum(seconds)),
+        transactions=total,
+        values=values,
+        leaks=leaks,
+        messages=logged,
+    )

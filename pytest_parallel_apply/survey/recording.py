@@ -1,15 +1,19 @@
 """Committing a stream's transactions, in steps that markers divide."""
 
-import itertools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from ..errors import Error
 from ..replication import markers
 from ..replication.backlog import Backlog
 from ..replication.committer import Committer
 from ..replication.template import Template
 from ..replication.warming import warm_up
 from .stream import Member
+
+_Span = tuple[int, int, int]  # the transactions, the start and the end of a step
 
 
 @dataclass(frozen=True)
@@ -36,40 +40,74 @@ class Recording:
 def record(
     template: Template,
     members: Sequence[Member],
-    sizes: Callable[[Member, Committer], Sequence[int]],
+    sizes: Callable[[Member, float], Sequence[int]],
     seed: int,
-    at_work: Callable[[Member | None], None],
     purging: bool,
 ) -> Recording:
     """One client commits, so that every build gets the very same transactions.
 
-    `sizes` gives a member's steps, and is asked again after each for the rest. With `purging`, a
-    list of the running transactions follows each step, as in real life one does every 15 s. Until
-    then a walsender keeps every transaction that changed the catalog, which would look like a leak.
+    `sizes` gives a member's steps from its rate of commits, which is known after the warm-up. With
+    `purging`, a list of the running transactions follows each step, as in real life one does every
+    15 s. Until then a walsender keeps every transaction that changed the catalog, which would look
+    like a leak.
     """
     pair, database = template.pair, template.copy_on_publisher("survey")
     backlog = Backlog(pair, database, template.name, template.publications, "the survey")
-    recording, numbers = Recording(backlog), itertools.count()
-    log_running = "SELECT pg_log_standby_snapshot()" if pair.build.major > 15 else "CHECKPOINT"
+    recording, steps = Recording(backlog), markers.Steps(backlog.source)
+    if purging:
+        steps.after_each = (
+            "SELECT pg_log_standby_snapshot()" if pair.build.major > 15 else "CHECKPOINT"
+        )
     backlog.open()
-    backlog.start = markers.commit_numbered(backlog.source, next(numbers))  # before any step
+    backlog.start = steps.begin()  # before any step
     for member in members:
-        at_work(member)
-        clients = 1 if member.recipe.needs.exact_rows else member.recipe.chosen_clients or 1
-        committer = Committer(pair, database, member.recipe, clients, seed, member.settings)
-        done = 0
-        while done < len(planned := sizes(member, committer)):
-            start, before = markers.commit_numbered(backlog.source, next(numbers)), committer.tried
-            if done or member.schema:
-                committer.commit(planned[done])
+        recipe = member.recipe
+        with at_work(member):
+            clients = 1 if recipe.needs.exact_rows else recipe.chosen_clients or 1
+            committer = Committer(pair, database, recipe, clients, seed, member.settings)
+            if member.schema and recipe.scripts:
+                found = _in_one_run(committer, steps, sizes(member, math.inf))
             else:
-                warm_up(template, backlog.source, committer, planned[done])
-            end, done = markers.commit(backlog.source), done + 1
-            if purging:
-                backlog.source.execute(log_running)
-            recording.steps.append(Step(member, committer.tried - before, start, end))
+                found = list(_one_by_one(template, backlog, committer, steps, member, sizes))
+            pair.publisher.refuse_leftovers(database, recipe.transactions_source)
+        recording.steps += [Step(member, *each) for each in found]
         recording.commit_rates[member.name] = committer.rate
-        pair.publisher.refuse_leftovers(database, member.recipe.transactions_source)
-    at_work(None)
-    backlog.end = markers.commit_numbered(backlog.source, next(numbers))
+    backlog.end = steps.begin()
     return recording
+
+
+def _in_one_run(committer: Committer, steps: markers.Steps, sizes: Sequence[int]) -> list[_Span]:
+    """For a built-in workload. Starting pgbench takes longer than most of its steps."""
+    start = steps.begin()
+    committer.commit_with(sum(sizes), steps.in_pgbench(sizes))
+    edges = [start, *steps.positions()]
+    return list(zip(sizes, edges[::2], edges[1::2], strict=True))
+
+
+def _one_by_one(
+    template: Template,
+    backlog: Backlog,
+    committer: Committer,
+    steps: markers.Steps,
+    member: Member,
+    sizes: Callable[[Member, float], Sequence[int]],
+) -> Iterator[_Span]:
+    done = 0
+    while done < len(planned := sizes(member, committer.rate)):
+        start, before = steps.begin(), committer.tried
+        if done or member.schema:
+            committer.commit(planned[done])
+        else:
+            warm_up(template, backlog.source, committer, planned[done])
+        yield committer.tried - before, start, steps.end()
+        done += 1
+
+
+@contextmanager
+def at_work(member: Member) -> Iterator[None]:
+    """An error inside is put down to this workload."""
+    try:
+        yield
+    except Error as error:
+        error.workload = error.workload or member.name
+        raise

@@ -8,9 +8,10 @@ _WARM_UP = 8
 _STEP_SECONDS, _CONFIRMING_SECONDS = 0.3, 0.5  # of the publisher's time
 _MOST_CONFIRMING, _CONFIRMING_ROWS = 20_000, 100_000
 _PEAK_ROWS, _PEAK_SECONDS = 30_000, 2  # large transactions get longer, for a peak to build up
-_APART_ROWS = 2000
+_APART_ROWS = _TRACED_ROWS = 2000
 _LARGER_COUNT = 2  # times, when a count is confirmed
 _COUNTED_CPU = 0.005  # seconds that a counted step may take natively; Callgrind takes 50 times that
+_CHOSEN_CPU = 0.12
 
 
 def _fitted(rows: int, work: int, most: float) -> int:
@@ -28,7 +29,7 @@ def native(work: int, commit_rate: float, apart: bool) -> list[int]:
 
 
 def confirming(work: int, commit_rate: float) -> list[int]:
-    for_a_peak = min(_PEAK_ROWS / max(1, work), _PEAK_SECONDS * commit_rate) * (work >= _MOST)
+    for_a_peak = min(_PEAK_ROWS / work, _PEAK_SECONDS * commit_rate) if work >= _MOST else 0
     most = min(_MOST_CONFIRMING, max(_CONFIRMING_SECONDS * commit_rate, for_a_peak))
     warm_up = _fitted(_NATIVE_ROWS, work, _WARM_UP)
     return [warm_up, *[_fitted(_CONFIRMING_ROWS, work, most)] * _CONFIRMING_STEPS]
@@ -40,3 +41,14 @@ def counted(work: int, cpu_seconds: float, confirming: bool) -> list[int]:
     if confirming:  # a second warm-up has transactions of full size
         return [min(step, _WARM_UP), step, *[_LARGER_COUNT * step] * _COUNT_REPEATS]
     return [max(1, step // 4), step]
+
+
+def chosen(transactions: int, cpu_seconds: float) -> list[int]:
+    """A warm-up, and one step of that many transactions unless they are too heavy for it."""
+    step = max(2, int(min(transactions, _CHOSEN_CPU / (cpu_seconds or 1e-9))))
+    return [max(1, min(step // 2, 4 * _WARM_UP)), step]
+
+
+def traced(work: int, workers: int) -> int:
+    """Enough transactions to keep each worker busy, and to make them wait for each other."""
+    return max(1 + workers, _fitted(_TRACED_ROWS, work, _WARM_UP * (1 + workers)))

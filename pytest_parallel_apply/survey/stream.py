@@ -87,9 +87,9 @@ class _Together(Workload):
     def schema(self) -> str:
         homes = "".join(f"CREATE SCHEMA {member.schema};" for member in self._members)
         whole = ", ".join(m.schema for m in self._members if not m.recipe.publications)
-        publish = f"CREATE PUBLICATION {_PUBLICATION}" + f" FOR TABLES IN SCHEMA {whole}" * bool(
-            whole
-        )
+        publish = f"CREATE PUBLICATION {_PUBLICATION}"
+        if whole:
+            publish += f" FOR TABLES IN SCHEMA {whole}"
         return homes + self._each(lambda member: member.recipe.workload.schema()) + publish
 
     def load(self, transactions: int) -> str:
@@ -130,6 +130,18 @@ class Stream:
     labels: tuple[str, ...]  # the builds that replay it
     profile: Profile
     confirming: bool = False  # whether it is here to confirm a finding, with longer steps
+    like: str = ""  # a workload whose pace sizes the steps, if its own is not known
+    counted: int = 0  # the transactions of a single counted step, if the caller chooses them
+
+    @property
+    def names(self) -> list[str]:
+        return [recipe.name for recipe in self.recipes]
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether its counted transactions are the very same in every run."""
+        known = all(r.needs.listed and r.needs.exact_rows for r in self.recipes)
+        return known and not self.confirming and not self.counted
 
     @cached_property
     def members(self) -> list[Member]:
@@ -154,13 +166,17 @@ class Stream:
         together = _Together(self.members, sizes)
         return Recipe(together, self.profile), together.load(0)
 
-    def split(self, culprit: str | None) -> list["Stream"]:
-        """After it broke: the culprit and what lies on either side, or else its halves."""
-        recipes, names = self.recipes, [recipe.name for recipe in self.recipes]
-        parts = [recipes[: len(names) // 2], recipes[len(names) // 2 :]]
-        if culprit:
-            place = names.index(culprit)
-            parts = [recipes[:place], recipes[place : place + 1], recipes[place + 1 :]]
+    def alone(self, name: str) -> "Stream":
+        return replace(self, recipes=(self.recipes[self.names.index(name)],))
+
+    def without(self, culprit: str | None) -> list["Stream"]:
+        """After it broke: the others, or its halves if the culprit is not known.
+
+        The workloads after the culprit may break too, so they are halved.
+        """
+        place = self.names.index(culprit) if culprit else -1
+        before, after = self.recipes[: max(0, place)], self.recipes[place + 1 :]
+        parts = [before, after[: len(after) // 2], after[len(after) // 2 :]]
         return [replace(self, recipes=part) for part in parts if part]
 
 
@@ -170,6 +186,7 @@ def streams(
     profile: Profile,
     lanes: int,
     confirming: bool = False,
+    like: str = "",
 ) -> list[Stream]:
     """As few as can be, unless there are more `lanes` to keep busy."""
     groups: dict[object, list[Recipe]] = {}
@@ -180,7 +197,7 @@ def streams(
         groups.setdefault(key, []).append(recipe)
     most = -(-len(recipes) // lanes)
     return [
-        Stream(tuple(group[start : start + most]), tuple(labels(group[0])), profile, confirming)
+        Stream(tuple(group[n : n + most]), tuple(labels(group[0])), profile, confirming, like)
         for group in groups.values()
-        for start in range(0, len(group), most)
+        for n in range(0, len(group), most)
     ]

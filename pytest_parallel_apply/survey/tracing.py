@@ -1,139 +1,111 @@
-"""Running both nodes under Callgrind, only to see which code their processes run."""
+"""Running both nodes under Callgrind: to see which code runs, and to count a table sync.
+
+Each function here prepares a fresh pair natively, and returns what to do under Callgrind.
+"""
 
 import math
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable, Sequence
 
-from ..errors import InvalidDrain
+from ..errors import InstrumentError, InvalidDrain
 from ..postgres import valgrind
-from ..postgres.build import Build
 from ..postgres.pair import Pair
 from ..reach.changes import Changes
+from ..record import Sample
 from ..replication import backlog
-from ..replication.pool import Demands, Pool
-from ..replication.subscription import Subscription
+from ..replication.link import Link
 from ..replication.template import Template
-from ..replication.watchdog import Watchdog
+from ..settings.model import Settings
 from ..workloads.recipe import Recipe
-from . import life_cycle, sizes
+from . import counting, life_cycle, sizes
+from .facts import Instrument
+from .runs import Reading
 
-_SLOWER = 10  # times, for whatever is waited for
-_FEWEST = 8  # transactions for each worker
+SLOWER = 10  # times, for whatever is waited for
+MOST_WORKERS = 2  # each costs seconds, and more of them run no other code
+_MOST_TABLES = 4  # each takes two processes, so a few have to stand for all
 _REPLICATES = re.compile(r"WorkerMain|ApplyLauncherMain|exec_replication_command")
-_COPIED = """SELECT count(*) FILTER (WHERE srsubstate = 'r') >= least(8, count(*))
-             FROM pg_subscription_rel"""
-Ran = tuple[set[int], float]  # the changed places, and their share of the instructions
+_SYNCED = re.compile(rb"synchronization worker for [^\n]* has finished")
+_OF_A_SYNC = ("LogicalRepSyncTableStart", "DoCopyTo")  # its worker, and its walsender
+
 Drive = Callable[[], None]
 
 
-def of_life_cycle(
-    pool: Pool, build: Build, program: Path, changes: Changes, only_copy: bool = False
-) -> set[int]:
-    """The changed places that ran. The sessions that give its commands count too."""
-
-    def prepare(pair: Pair) -> Drive:
-        tour = life_cycle.Tour(pair, _SLOWER * pool.settings.hang_time)
-        tour.prepare()
-        return partial(tour.take, only_copy)
-
-    demands = Demands(settings=life_cycle.SETTINGS)
-    profiles = _traced(pool, build, demands, program, changes, prepare)
-    return {number for profile in profiles for number in changes.ran(profile)}
+def the_life_cycle(pair: Pair, settings: Settings) -> Drive:
+    tour = life_cycle.Tour(pair, SLOWER * settings.hang_time)
+    tour.prepare()
+    return tour.take
 
 
-def of_copy(
-    pool: Pool, build: Build, program: Path, changes: Changes, recipe: Recipe, load: str
-) -> Ran:
-    def prepare(pair: Pair) -> Drive:
-        template = Template(pair, recipe, load, copy=False)
-        subscription = Subscription(pair, "trace", template.name)
-        later = {"copy_data": "true", "enabled": "false"}
-        subscription.create(template.name, template.publications, options=later)
-        subscription.enable_at_next_start()
+def a_copy(pair: Pair, settings: Settings, recipe: Recipe, load: str) -> Drive:
+    template = Template(pair, recipe, load, copy=False)
+    link = Link(pair, "trace", template.name)
+    later = {"copy_data": "true", "enabled": "false"}
+    link.create(template.name, recipe.publications or template.publications, options=later)
+    link.target.execute("DELETE FROM pg_subscription_rel WHERE srrelid::regclass::text ~ 'marker$'")
+    tables = min(_MOST_TABLES, link.target.value("SELECT count(*) FROM pg_subscription_rel"))
+    link.enable_at_next_start()
 
-        def drive() -> None:
-            """Each table takes two processes, so a few tables have to stand for all."""
-            subscription.connect()
-            watchdog, began = Watchdog(pair, math.inf), time.monotonic()
-            while not subscription.target.value(_COPIED):
-                watchdog.look(waited := time.monotonic() - began)
-                if waited > _SLOWER * pool.settings.hang_time:
-                    raise InvalidDrain("the copy did not finish under Callgrind")
-                time.sleep(0.1)
+    def drive() -> None:
+        deadline = time.monotonic() + SLOWER * settings.hang_time
+        while link.receiver.log.count(_SYNCED) < tables:
+            if trouble := pair.trouble():
+                raise InvalidDrain(f"the copy failed under Callgrind; {trouble}")
+            if time.monotonic() > deadline:
+                raise InstrumentError("the copy did not finish under Callgrind")
+            time.sleep(0.05)
 
-        return drive
-
-    demands = Demands(settings={"max_locks_per_transaction": "256"})
-    return _ran(_traced(pool, build, demands, program, changes, prepare), changes)
+    return drive
 
 
-def of_workload(
-    pool: Pool, build: Build, program: Path, changes: Changes, recipe: Recipe, workers: int
-) -> Ran:
-    settings = pool.settings
-    count = max(_FEWEST * workers, sum(sizes.counted(recipe.work, 0, False)))
+def a_drain(pair: Pair, settings: Settings, recipe: Recipe, workers: int) -> Drive:
+    workers = min(workers, MOST_WORKERS)
+    count = sizes.traced(recipe.work, workers)
+    load = recipe.workload.load(backlog.rows_needed_for(count, workers + 1, recipe.clients))
+    template = Template(pair, recipe, load)
+    recorded = backlog.record(template, count, workers + 1, recipe.clients, settings.seed)
+    link = Link(pair, "trace", template.name)
+    link.read_from(recorded.source, recorded.database)
+    later = {"create_slot": "false", "enabled": "false"}
+    link.create(recorded.database, recorded.publications, workers, settings.force_streaming, later)
+    link.enable_at_next_start()
 
-    def prepare(pair: Pair) -> Drive:
-        load = recipe.workload.load(backlog.rows_needed_for(count, workers + 1, recipe.clients))
-        template = Template(pair, recipe, load)
-        recorded = backlog.record(template, count, workers + 1, recipe.clients, settings.seed)
-        subscription = Subscription(pair, "trace", template.name)
-        subscription.read_from(recorded.source, recorded.database)
-        later = {"create_slot": "false", "enabled": "false"}
-        publications, forced = recorded.publications, settings.force_streaming
-        subscription.create(recorded.database, publications, workers, forced, later)
-        subscription.enable_at_next_start()
+    def drive() -> None:
+        link.wait_for_catchup(recorded.end, SLOWER * settings.hang_time)
 
-        def drive() -> None:
-            subscription.wait_for_catchup(recorded.end, _SLOWER * settings.hang_time)
-
-        return drive
-
-    return _ran(_traced(pool, build, Demands(workers), program, changes, prepare), changes)
+    return drive
 
 
-def _ran(profiles: Iterator[str], changes: Changes) -> Ran:
-    """In the walsenders, the workers and the launcher."""
-    ran, total = Counter[int](), 1
-    for profile in filter(_REPLICATES.search, profiles):
-        ran += changes.ran(profile)
-        total += valgrind.functions(profile).total()
-    return set(ran), ran.total() / total
+def profiles(pair: Pair, drive: Drive) -> list[str]:
+    """Those of the processes that run the build's own code. Each writes its own when it ends."""
+    with pair.doing("seeing which code runs", math.inf):
+        drive()
+        for node in reversed(pair.nodes):
+            node.stop()
+    own = (node for node in pair.nodes if node.install is pair.build.subscriber)
+    return [path.read_text(errors="replace") for n in own for path in n.folder.glob("[0-9]*")]
 
 
-def _traced(
-    pool: Pool,
-    build: Build,
-    demands: Demands,
-    program: Path,
-    changes: Changes,
-    prepare: Callable[[Pair], Drive],
-) -> Iterator[str]:
-    """The profile of each process of the build's own. A process writes it when it ends."""
-    wrapped = replace(
-        demands,
-        wrapper=lambda _, node: valgrind.wrapper(
-            program, node.folder, addresses=changes.by_address
-        ),
-    )
-    with pool.guard():
-        (pair,) = pool.pairs([build], demands)
-        (drive,) = pool.together({pair: partial(prepare, pair)})
-        pool.pairs([build], wrapped)
+def reading(texts: Sequence[str], changes: Changes | None, with_sessions: bool) -> Reading:
+    """Of the walsenders, the workers and the launcher, and perhaps of the sessions too."""
+    texts = texts if with_sessions else list(filter(_REPLICATES.search, texts))
+    found = Reading(functions=set().union(*map(valgrind.names, texts)))
+    if changes:
+        ran = sum(map(changes.ran, texts), Counter[int]())
+        found.places = set(ran)
+        if ran and not with_sessions:
+            found.share = ran.total() / sum(valgrind.read(t).instructions.total() for t in texts)
+    return found
 
-        def run() -> None:
-            with pair.doing("seeing which of the changed code runs", math.inf):
-                drive()
-                for node in reversed(pair.nodes):
-                    node.stop()
 
-        pool.together({pair: run})
-        own = (node for node in pair.nodes if node.install is build.subscriber)
-        for path in (path for node in own for path in node.folder.glob("[0-9]*")):
-            yield path.read_text(errors="replace")
-    pool.discard()
+def of_one_table(texts: Sequence[str], named: bool) -> Sample:
+    """The cheapest sync worker and the cheapest walsender, each from its start to its end."""
+    cheapest = []
+    for function in _OF_A_SYNC:
+        found = [valgrind.read(text) for text in texts if f") {function}\n" in text]
+        cheapest += sorted(found, key=lambda profile: profile.instructions.total())[:1]
+    if not cheapest:
+        raise InstrumentError(f"no profile has the function {_OF_A_SYNC[0]}")
+    return counting.counted(cheapest, Instrument.SYNC, 1, 1, named)

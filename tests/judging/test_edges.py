@@ -8,7 +8,8 @@ from pytest_parallel_apply.judging import answers, slices
 from pytest_parallel_apply.judging.comparisons import Comparison
 from pytest_parallel_apply.judging.evidence import is_noise, weigh
 from pytest_parallel_apply.judging.floors import floors
-from pytest_parallel_apply.judging.policy import Policy, judge
+from pytest_parallel_apply.judging.judge import judge
+from pytest_parallel_apply.judging.policy import Policy
 from pytest_parallel_apply.judging.question import Evidence, Question
 from pytest_parallel_apply.judging.ruling import rule_on
 from pytest_parallel_apply.judging.signtest import Rule, chance_between_equals, decide

@@ -4,7 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_parallel_apply.judging.evidence import weigh as _weigh
-from pytest_parallel_apply.judging.policy import judge, judge_gate
+from pytest_parallel_apply.judging.judge import judge
+from pytest_parallel_apply.judging.policy import judge_gate
 from pytest_parallel_apply.judging.question import taken_apart
 from pytest_parallel_apply.judging.status import exit_status
 from pytest_parallel_apply.record import BuildFacts, Cause, Gate, OracleRun, Outcome, Record, Round

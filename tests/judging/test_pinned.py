@@ -18,7 +18,8 @@ from pytest_parallel_apply.judging import answers, pairing, signtest, status
 from pytest_parallel_apply.judging.comparisons import Comparer, Inability
 from pytest_parallel_apply.judging.evidence import weigh
 from pytest_parallel_apply.judging.floors import floors
-from pytest_parallel_apply.judging.policy import Policy, judge, judge_gate, mostly_fell_short
+from pytest_parallel_apply.judging.judge import judge
+from pytest_parallel_apply.judging.policy import Policy, judge_gate, mostly_fell_short
 from pytest_parallel_apply.judging.question import taken_apart
 from pytest_parallel_apply.record import (
     BLOCKING,

@@ -8,7 +8,7 @@ import pytest
 from pytest_parallel_apply import record
 from pytest_parallel_apply.cli import main
 from pytest_parallel_apply.errors import RecordError
-from pytest_parallel_apply.judging.policy import judge
+from pytest_parallel_apply.judging.judge import judge
 from pytest_parallel_apply.judging.status import exit_status
 
 SAME = "lambda arm: 100"

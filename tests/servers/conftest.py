@@ -103,7 +103,7 @@ def leftovers(beside_others, monkeypatch):
 @pytest.fixture(autouse=True)
 def no_watch_for_gross_rounds(monkeypatch):
     """tests/policy covers that. Here it would only triple the rounds of each pass."""
-    monkeypatch.setattr("pytest_parallel_apply.session.budget.WATCHED_ROUNDS", 0)
+    monkeypatch.setattr("pytest_parallel_apply.engine.budget.WATCHED_ROUNDS", 0)
 
 
 @pytest.fixture

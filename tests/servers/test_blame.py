@@ -208,10 +208,10 @@ def test_an_integer_option_and_a_commit_of_the_workers_own(run, pytester):
     """A change to the catalog under the last LSN is what a retention status looks like."""
     pytester.makepyfile("""
         from pytest_parallel_apply.postgres import wal
-        from pytest_parallel_apply.replication import subscription
+        from pytest_parallel_apply.replication import link
 
         def test_it(pa_pair):
-            assert subscription._value("5000").as_string() == "5000"
+            assert link._value("5000").as_string() == "5000"
             node, session = pa_pair._pair.subscriber, pa_pair.subscriber
             session.execute("CREATE TABLE t (n int); SELECT pg_replication_origin_create('o')")
             session.execute("SELECT pg_replication_origin_session_setup('o')")

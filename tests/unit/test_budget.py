@@ -1,6 +1,6 @@
 import time
 
-from pytest_parallel_apply.session.budget import ErrorBudget, TimeBudget
+from pytest_parallel_apply.engine.budget import ErrorBudget, TimeBudget
 
 
 def test_time_is_kept_for_the_tests_not_yet_tried():

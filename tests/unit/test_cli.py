@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pytest_parallel_apply import record
 from pytest_parallel_apply.cli import main
-from pytest_parallel_apply.judging.policy import judge
+from pytest_parallel_apply.judging.judge import judge
 from pytest_parallel_apply.record import BuildFacts, Gate, Outcome, Record
 from pytest_parallel_apply.report import files
 from pytest_parallel_apply.settings import parsing

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_parallel_apply.judging.evidence import SPARE_ROUNDS, WATCHED_ROUNDS, weigh
-from pytest_parallel_apply.judging.policy import judge
+from pytest_parallel_apply.judging.judge import judge
 from pytest_parallel_apply.judging.question import taken_apart
 from pytest_parallel_apply.judging.signtest import Rule, decide
 from pytest_parallel_apply.judging.status import exit_status

@@ -7,7 +7,9 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from pytest_parallel_apply.judging.policy import judge
+from pytest_parallel_apply.judging.figures import Figures
+from pytest_parallel_apply.judging.judge import judge
+from pytest_parallel_apply.judging.ratios import Row
 from pytest_parallel_apply.measurements.drain import DrainTrial
 from pytest_parallel_apply.measurements.live.sync_commit import SyncCommitTrial
 from pytest_parallel_apply.record import (
@@ -22,9 +24,7 @@ from pytest_parallel_apply.record import (
 )
 from pytest_parallel_apply.record.merging import absorb, merged
 from pytest_parallel_apply.report import files, html, mail, markdown, survey_map, terminal
-from pytest_parallel_apply.report.change import Row
-from pytest_parallel_apply.report.figures import Figures
-from pytest_parallel_apply.report.findings import summarised
+from pytest_parallel_apply.report.summary import summarised
 from pytest_parallel_apply.survey.facts import FACTS
 
 every_form = pytest.mark.parametrize(

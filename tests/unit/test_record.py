@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from pytest_parallel_apply import record
 from pytest_parallel_apply.errors import RecordError
-from pytest_parallel_apply.judging.policy import judge
+from pytest_parallel_apply.judging.judge import judge
 from pytest_parallel_apply.record import Record, Sample, dumps, loads
 
 FORMAT_1 = Path(__file__).parents[1] / "data" / "results-format-1.json"

@@ -15,7 +15,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_parallel_apply.judging.policy import judge
+from pytest_parallel_apply.judging.figures import Figures
+from pytest_parallel_apply.judging.judge import judge
 from pytest_parallel_apply.record import (
     BuildFacts,
     Gate,
@@ -37,7 +38,6 @@ from pytest_parallel_apply.report import (
     terminal,
     timed,
 )
-from pytest_parallel_apply.report.figures import Figures
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 FORMS = {"terminal.txt": terminal.render, "mail.txt": mail.render, "summary.md": markdown.render}

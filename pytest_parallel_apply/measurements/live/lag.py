@@ -52,8 +52,8 @@ class LagTrial(LiveTrial):
     def run_round(self, arms: Sequence[Arm], method: Method, number: int) -> list[Sample]:
         if not self._rate:
             first = next(label for label in self.builds if label in {arm.build for arm in arms})
-            wanted = self._asked.value * self.supply.serial_rate(first)
-            self._rate = min(wanted, _MOST_OF_PGBENCH * self.supply.commit_rate(first))
+            wanted = self._asked.value * self.backlogs.serial_rate(first)
+            self._rate = min(wanted, _MOST_OF_PGBENCH * self.backlogs.commit_rate(first))
             share = f"{self._asked.value * 100:g}% of what serial apply on {first} can keep up with"
             why = share if self._rate == wanted else f"less than {share}, to spare pgbench"
             self.notes.append(f"the load for the lag of {self.name} is {why}")
@@ -64,7 +64,7 @@ class LagTrial(LiveTrial):
         run = self.open(self.template(arm.build, 2 * self._rate * seconds + 50), arm)
         with run.pair.answering():
             run.load([f"--rate={self._rate:f}", f"--time={seconds}"], "local")
-        seen = self.close(run)
+        seen = self.finish(run)
         sample = seen.sample
         lags = [1000 * (b - a) for a, b in zip(seen.committed, seen.applied, strict=True)]
         if sample.cut or keeps_growing(seen.committed, lags):

@@ -67,7 +67,7 @@ class SyncCommitTrial(LiveTrial):
         return summary
 
     def run(self, arm: Arm) -> Sample:
-        self._most = self._most or 3 * self.supply.commit_rate(arm.build) * self.seconds
+        self._most = self._most or 3 * self.backlogs.commit_rate(arm.build) * self.seconds
         template = self.template(arm.build, self._most)
         if arm.build not in self._alone:
             task = partial(self._without_standby, template)
@@ -77,7 +77,7 @@ class SyncCommitTrial(LiveTrial):
         run = self.open(template, arm, synchronous_commit=level)
         with run.pair.answering():
             self._load(run)
-        seen, alone = self.close(run), self._alone[arm.build]
+        seen, alone = self.finish(run), self._alone[arm.build]
         if not seen.summary.transactions:
             seen.sample.discounted = "pgbench committed nothing in the time"
         seen.sample.values |= {
@@ -90,7 +90,7 @@ class SyncCommitTrial(LiveTrial):
 
     def _load(self, run: LiveRun) -> None:
         publisher = run.pair.publisher
-        publisher.reload_with(_STANDBYS, run.subscription.name)
+        publisher.reload_with(_STANDBYS, run.link.name)
         deadline = time.monotonic() + self.settings.hang_time
         while not (standby := publisher.admin.value(_STATE)):
             if time.monotonic() > deadline:

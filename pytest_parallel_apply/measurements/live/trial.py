@@ -16,9 +16,9 @@ from ...record import Arm, Method, Sample
 from ...replication import markers, messages, validity
 from ...replication.committer import Committer
 from ...replication.cutting import Cutter
+from ...replication.link import Link
 from ...replication.local_load import LocalLoad
 from ...replication.meter import Meter, worker_share
-from ...replication.subscription import Subscription
 from ...replication.template import Template
 from ...replication.warming import warm_up
 from ...replication.watchdog import Watchdog
@@ -51,18 +51,16 @@ class LiveRun:
         self._patience = trial.settings.hang_time
         self._database = template.copy_on_publisher("live")
         self._source = pair.publisher.session(self._database)
-        self.subscription = Subscription(pair, "live", template.name)
+        self.link = Link(pair, "live", template.name)
         forced = trial.settings.force_streaming
-        self.subscription.create(
-            self._database, template.publications, arm.workers, forced, options
-        )
+        self.link.create(self._database, template.publications, arm.workers, forced, options)
         self.committer = trial.committer(pair, self._database)
         warm_up(template, self._source, self.committer, trial.warm_up)
         self._start = markers.commit(self._source)
         with pair.doing("warming up"):
-            cutter = Cutter(pair)
+            cutter = Cutter(self.link)
             limit = self._patience if trial.settings.cut else math.inf
-            if not self.subscription.wait_for_catchup(
+            if not self.link.wait_for_catchup(
                 self._start,
                 self._patience,
                 lambda applied, waited: waited > limit and cutter.may_cut(applied, waited),
@@ -83,7 +81,7 @@ class LiveRun:
         self._started = time.time()
         # Unless clients wait for the subscriber, it may have nothing to do, and pgbench will end.
         patience = math.inf if synchronous_commit == "local" else self._patience
-        meter, watchdog = Meter(self.pair), Watchdog(self.pair, patience)
+        meter, watchdog = Meter(self.link), Watchdog(self.link, patience)
 
         def look() -> None:
             watchdog.look(time.monotonic() - began)
@@ -94,34 +92,34 @@ class LiveRun:
         settings = f"-c synchronous_commit={synchronous_commit}"
         if trial.recipe.subscriber_scripts:
             seed = trial.settings.seed
-            self._local = LocalLoad(self.pair, self.subscription.name, trial.recipe, seed)
+            self._local = LocalLoad(self.pair, self.link.name, trial.recipe, seed)
         self.pair.relay.begin()
         self._summary = self.committer.pgbench(trial.clients, options, settings, look)
         self._seconds = time.monotonic() - began
         self.pair.relay.end()
         self._end = markers.commit(self._source)
         limit = trial.settings.cut * self._seconds / 3 or math.inf
-        self._caught_up = self.subscription.wait_for_catchup(
+        self._caught_up = self.link.wait_for_catchup(
             self._end, self._patience, lambda _, waited: waited > limit
         )
-        self._usage = meter.usage(self.subscription.workers_started > 0)
+        self._usage = meter.usage(self.link.workers_started > 0)
         if self._local:
             self._local.stop()
             self._local.wait()
 
     def close(self) -> Observed:
         """Raise unless the run counts: no error, the publisher's order, and the right rows."""
-        subscription, pair = self.subscription, self.pair
+        link, pair = self.link, self.pair
         with pair.doing("checking the rows"):
             template = self._template
             pair.publisher.refuse_leftovers(self._database, template.recipe.transactions_source)
             with validity.on_users_tables("compared"):
                 wanted = template.start.ending(self._source, template.publications)
                 wanted = self._local.loosened(wanted) if self._local else wanted
-            commits = validity.validate(subscription, self._source, wanted, self._caught_up)
+            commits = validity.validate(link, self._source, wanted, self._caught_up)
             observed = self._observed(commits)
-            subscription.stop(self._patience)
-            subscription.drop_database()
+            link.stop(self._patience)
+            link.drop_database()
             pair.publisher.drop_database(self._database)
         return observed
 
@@ -135,10 +133,10 @@ class LiveRun:
             transactions=max(1, len(ours)),
             backlog=max(1, self._summary.transactions),
             cut=not self._caught_up,
-            workers_started=self.subscription.workers_started,
+            workers_started=self.link.workers_started,
             worker_share=worker_share(self._usage),
             started=self._started,
-            remark=self.subscription.suspension,
+            remark=self.link.suspension,
             messages=messages.read(self.pair, len(ours)),
         )
         self.pair.relay.add_to(sample)
@@ -187,16 +185,16 @@ class LiveTrial(WorkloadTrial):
 
     def template(self, label: str, transactions: float) -> Template:
         """One with enough rows. The size is rounded up, so that rounds share it."""
-        self.supply.stock.drop_backlogs()  # their slots would hold back the WAL written here
-        (pair,) = self.supply.pairs([label])
+        self.backlogs.cache.drop_backlogs()  # their slots would hold back the WAL written here
+        (pair,) = self.backlogs.pairs([label])
         size = 2 ** math.ceil(math.log2(transactions + 4 * self.warm_up))
-        return self.pool.together({pair: partial(self.supply.template, pair, size)})[0]
+        return self.pool.together({pair: partial(self.backlogs.template, pair, size)})[0]
 
     def open(self, template: Template, arm: Arm, **options: str) -> LiveRun:
         task = partial(LiveRun, self, template, arm, **options)
         return self.pool.together({template.pair: task})[0]
 
-    def close(self, run: LiveRun) -> Observed:
+    def finish(self, run: LiveRun) -> Observed:
         return self.pool.together({run.pair: run.close})[0]
 
     def run_round(self, arms: Sequence[Arm], method: Method, number: int) -> list[Sample]:

@@ -1,0 +1,118 @@
+"""The failures of builds in one cell, and whether a build is to try it again."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ..errors import Diagnosis, Error, FailureKind, QueryError
+from ..judging.failures import NOT_OF_A_BUILD
+from ..postgres.log import normalised
+from ..record import Cause, Cell, Failure, Finding, Gate, Side
+from ..record.findings import Derived
+from ..settings.parsing import printable
+
+MOST_TRIES = 4  # after one failure; a race that strikes every second time then rarely hides
+FEWEST_SOUND_TRIES = 3  # of the other builds, before one build is blamed
+
+
+class Unsupported(Exception):
+    """The test cannot be run on these builds, so it is skipped."""
+
+
+class Attempts:
+    """`named`: the user asked for this workload. `own_sql`: the user wrote it."""
+
+    def __init__(self, cell: Cell, named: bool, own_sql: bool, derived: Derived = "") -> None:
+        self._cell, self._named, self._own_sql, self._derived = cell, named, own_sql, derived
+        self.failures: list[Failure] = []
+        self._errors: dict[int, Error] = {}  # by the id of their failure
+
+    def add(self, error: Error, instrument: str = "", in_company: bool = False) -> Failure:
+        build, found = error.build or "", diagnosed(error, self._own_sql)
+
+        def is_alike(other: Failure) -> bool:
+            if found.kind in NOT_OF_A_BUILD:
+                return (other.kind, other.instrument) == (found.kind, instrument)
+            return other.kind not in NOT_OF_A_BUILD
+
+        failure = Failure(
+            **self._cell.moved_to(build).where,
+            kind=found.kind,
+            node=found.node,
+            signature=printable(found.signature),
+            summary=printable(found.summary),
+            message=printable(str(error)),
+            attempt=1 + sum(each.build == build and is_alike(each) for each in self.failures),
+            instrument=instrument,
+            in_company=in_company,
+            named=self._named,
+            own_sql=self._own_sql,
+            suspicion=printable(error.suspicion),
+            derived=self._derived,
+        )
+        self.failures.append(failure)
+        self._errors[id(failure)] = error
+        return failure
+
+    def of(self, build: str) -> list[Failure]:
+        return [f for f in self.failures if f.build == build and f.kind not in NOT_OF_A_BUILD]
+
+    @property
+    def broken(self) -> set[str]:
+        """The builds that need not try again: they failed twice, or as another build did."""
+        own = [each for each in self.failures if each.kind not in NOT_OF_A_BUILD]
+        return {
+            each.build
+            for each in own
+            if each.attempt > 1
+            or each.kind == FailureKind.SQL
+            or any(other.build != each.build and other.signature == each.signature for other in own)
+        }
+
+    def needs_another_try(self, labels: Sequence[str], tries: int) -> bool:
+        """After `tries` runs of each of `labels` that is not broken."""
+        broken = self.broken
+        if broken.issuperset(labels) or not any(map(self.of, labels)):
+            return False
+        in_doubt = any(self.of(label) for label in labels if label not in broken)
+        return tries < (MOST_TRIES if in_doubt else FEWEST_SOUND_TRIES)
+
+    def error_of(self, finding: Finding) -> Error:
+        """The exception behind a finding that the judge made of these failures."""
+        return self._errors[id(finding.failure)]
+
+
+def diagnosed(error: Error, own_sql: bool) -> Diagnosis:
+    """The servers' logs say best what happened, unless the error is the cause of what they say."""
+    kind = error.kind if own_sql or error.kind != FailureKind.SQL else FailureKind.ERROR
+    logged = error.diagnosis
+    if logged and (logged.kind != FailureKind.ERROR or kind in (logged.kind, FailureKind.HANG)):
+        return logged
+    first = str(error).partition("\n")[0].rstrip(":")
+    if kind != FailureKind.ERROR:
+        return Diagnosis(kind, "", kind.replace("_", " "), first)
+    words = error.cause if isinstance(error, QueryError) else first.replace(f"{error.build}'s ", "")
+    return Diagnosis(kind, "", normalised(words.partition("\n")[0]), first)
+
+
+def first_failing(findings: Sequence[Finding]) -> Finding | None:
+    """The one that a test must raise."""
+    return next((each for each in findings if each.fails), None)
+
+
+def blocked(gate: Gate, label: str, findings: Sequence[Finding]) -> Gate:
+    """`gate`, which could not be measured to its end because the build `label` broke."""
+    obstacle, detail = Cause.BUILD_BROKE, label
+    for each in findings:
+        if not each.failure or label not in (each.build, each.against):
+            continue
+        if each.fault == "workload":
+            obstacle, detail = Cause.WORKLOAD_BROKE, gate.workload
+        elif each.fault == "baseline" and label != gate.build:
+            obstacle, detail = Cause.BASELINE_BROKE, each.failure.message
+        elif each.side == Side.SHARED and each.build == gate.build:
+            # What its rounds showed before that still counts.
+            return replace(gate, obstacle=Cause.BOTH_BROKE, detail=each.failure.summary)
+    return replace(
+        gate, obstacle=obstacle, detail=detail, blocked=True, whole=[], sliced=[], unable=False
+    )

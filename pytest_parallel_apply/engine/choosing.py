@@ -1,0 +1,130 @@
+"""How much timing each cell of a whole comparison gets, where the user has named nothing."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+
+from ..errors import InvalidDrain, ServerError
+from ..judging.timing_needs import Depth, Need, SurveyResult
+from ..record import Cause
+from ..replication import probe
+from ..replication.pool import Demands
+from ..settings.parsing import THRESHOLDS
+from ..survey.facts import FACTS
+from ..survey.table_sync import TableSync
+from ..workloads import catalog
+from ..workloads.base import Workload
+from .engine import Engine
+from .survey import Survey
+
+_UNNAMED = Need(may_stop_early=True)
+
+
+class Chooser:
+    """Nothing is left out on ground that is unsure: without counts, every serial cell is timed."""
+
+    def __init__(self, engine: Engine, survey: Survey) -> None:
+        self._engine, self._survey = engine, survey
+        self._settings = engine.pool.settings
+        self._most_workers = max(self._settings.drain_workers)
+        changes = engine.follower.changes.values()
+        self.patch_is_parallel = any(each.touch_parallel_apply for each in changes)
+
+    @cached_property
+    def _result(self) -> SurveyResult:
+        self._engine.reach_the_verdict()
+        return self._survey.result()
+
+    def comes_first(self, workload: Workload, workers: int) -> bool:
+        """A patch to parallel apply shows in these two within seconds, before any survey."""
+        telling = workload.name in (self._settings.profile.workloads[0], "waiting1")
+        return self.patch_is_parallel and telling and workers == self._most_workers
+
+    def rank(self, workload: Workload) -> int:
+        """The workloads that the survey points at are timed first, the worst of them foremost."""
+        name, pointed = catalog.for_the_survey(workload).name, self._result.pointed
+        return pointed.index(name) if name in pointed else len(pointed)
+
+    def of_a_drain(self, workload: Workload, workers: int) -> Need:
+        in_profile = workload.name in self._settings.profile.workloads
+        if self._is_asked_for(f"{workload.name}-w{workers}", in_profile):
+            return Need()
+        # The first shows what any patch costs small transactions, and what merely enabling
+        # workers does. So it is always timed.
+        always = workload.name == self._settings.profile.workloads[0]
+        if (always and workers in (0, self._most_workers)) or self.comes_first(workload, workers):
+            return _UNNAMED
+        name = catalog.for_the_survey(workload).name
+        is_main = in_profile and type(workload) not in catalog.WAITING_KINDS
+        serial = self._result.of_a_workload(name, is_main)
+        if workers:
+            return self._with_workers(name, workers, serial, in_profile)
+        if serial.depth == Depth.NONE and in_profile and self._all_in_parallel:
+            return replace(_UNNAMED, depth=Depth.LOOK)  # the sweep shows it beside the others
+        return serial
+
+    def guess(self, workload: Workload, workers: int) -> Depth:
+        """What `of_a_drain` is likely to say. This runs nothing, so it serves an estimate."""
+        if "_result" in vars(self) and "_all_in_parallel" in vars(self):
+            return self.of_a_drain(workload, workers).depth
+        in_profile = workload.name in self._settings.profile.workloads
+        if self._is_asked_for(f"{workload.name}-w{workers}", in_profile):
+            return Depth.FULL
+        if not workers and self._survey.observations.cannot_count:
+            return Depth.FULL
+        if workers and ("all" in self._engine.pool.abilities.values() or "stream" in workload.name):
+            return Depth.FULL if workers == self._most_workers else Depth.LOOK
+        return Depth.LOOK if in_profile and workers in (0, self._most_workers) else Depth.NONE
+
+    def _with_workers(self, name: str, workers: int, serial: Need, in_profile: bool) -> Need:
+        """Counts say nothing of workers, so the cell with the most is timed wherever any start."""
+        settings, most = self._settings, workers == self._most_workers
+        if settings.require_parallel or settings.force_streaming:
+            return _UNNAMED
+        can_stream = any(build.has_parallel_apply for build in self._engine.pool.builds)
+        if self._all_in_parallel or (can_stream and name in self._result.streamed):
+            fully = most or serial.depth == Depth.FULL
+            return _UNNAMED if fully else replace(_UNNAMED, depth=Depth.LOOK)
+        # A patch may start workers for some transactions, though not for those of the probe.
+        if not in_profile or (most and self.patch_is_parallel and serial.depth != Depth.NONE):
+            return replace(_UNNAMED, depth=Depth.LOOK)
+        return Need(Depth.NONE, Cause.CANNOT_PARALLEL)
+
+    def of_a_sync(self, cell: str) -> Need:
+        if self._is_asked_for(cell, in_profile=True):
+            return Need()
+        need = self._result.of_a_workload(TableSync.name, is_main=True)
+        if any(
+            self._survey.only_in(TableSync.name, label) for label in self._engine.follower.changes
+        ):
+            return replace(_UNNAMED, suspected=True)
+        return need
+
+    def _is_asked_for(self, cell: str, in_profile: bool) -> bool:
+        """By a threshold, by a profile that is chosen for its grid, or by what counts lack."""
+        settings, counted = self._settings, {metric.name for metric in FACTS.metrics}
+        if settings.delay is not None or (in_profile and settings.profile.name != "quick"):
+            return True
+        for option in THRESHOLDS:
+            for threshold in getattr(settings, option):
+                by_counts = option in ("tolerance", "min_speedup") and not in_profile
+                by_counts |= threshold.metric in counted
+                if threshold.matches(cell) and not (threshold.pattern == "*" and by_counts):
+                    return True
+        return False
+
+    @cached_property
+    def _all_in_parallel(self) -> bool:
+        """Whether some build hands small transactions to workers. If the probe fails, it may."""
+        pool = self._engine.pool
+        if any(
+            s.workers_started and s.workload.startswith("hot") for s in self._engine.earlier.samples
+        ):
+            return True
+        for build in (each for each in pool.builds if each.label not in pool.abilities):
+            try:
+                with self._engine.turn(alone=False), pool.guard():
+                    (pair,) = pool.pairs([build], Demands())
+                    pool.together({pair: partial(probe.ability, pool, pair)})
+            except (InvalidDrain, ServerError):
+                return True
+        return any(pool.abilities[build.label] == "all" for build in pool.builds)

@@ -1,0 +1,288 @@
+"""A survey as jobs: screen every workload, confirm what differs, time it, and shrink it."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+
+from ..errors import BuildChanged, Error
+from ..judging import differences, findings, growth, timing_needs
+from ..judging.timing_needs import Depth, Need, SurveyResult
+from ..postgres.build import Build
+from ..record import Finding, FindingKind, Record, Side
+from ..record.merging import absorb
+from ..replication.pool import Pool
+from ..settings.parsing import printable
+from ..survey import stream
+from ..survey.bench import Bench
+from ..survey.facts import COUNTING, Instrument
+from ..survey.life_cycle import LifeCycle
+from ..survey.runs import Reading, Run, instruments_for
+from ..survey.stream import Stream
+from ..workloads.base import Workload
+from ..workloads.composed.workload import Composed
+from . import shrinking
+from .following import Follower, Trace
+from .jobs import Stage
+from .observations import Observations, Pass, Subject
+from .suspects import Suspects
+from .taking import Order, Taker
+
+_MOST_SHRUNK, _MOST_ENLARGED = 4, 2  # findings that fail the run; counts that do not, so far
+# Rough seconds on 2 CPUs, for each workload and build, and for whole jobs.
+_NATIVE_SECONDS, _COUNT_SECONDS = 0.13, 0.22
+_ALONE_SECONDS, _TIMING_SECONDS, _SHRINK_SECONDS = 6, 6, 25
+
+AddJob = Callable[[Stage, Callable[[], None], float], None]
+Timer = Callable[[Workload, str, Need], Record]  # times a workload for a test
+
+
+class Survey:
+    """It adds its jobs to the engine's queue. What they observe is in `observations`."""
+
+    def __init__(
+        self,
+        pool: Pool,
+        builds: Sequence[Build],
+        subjects: Sequence[Subject],
+        follower: Follower,
+        add_job: AddJob,
+        has_time: Callable[[], bool],
+        timer: Timer | None = None,
+        variant: str = "",
+    ) -> None:
+        self._builds, self._profile = builds, pool.settings.profile
+        self._follower, self._add_job, self._has_time = follower, add_job, has_time
+        self._timer, self._limits = timer, bool(pool.settings.max_cost)
+        self._bench = Bench(pool, builds, follower.changes)
+        self.observations = Observations(pool.settings, builds, pool.machine.name, variant)
+        self.observations.cannot_count = self._bench.cannot_count
+        self.planned = {each.name: each for each in subjects}
+        self.subjects = list(subjects)  # with those that shrinking adds
+        self.error: Error | None = None  # that ended it, and was of no build
+        self._suspects = Suspects({each.name: each.recipe for each in subjects})
+        self._streams: list[Stream] = []  # that have been replayed natively
+        self._repeated: set[Stream] = set()
+        self._reach = Record()
+        self._shrunk: set[str] = set()  # the keys of findings
+        self._add(Stage.SCREEN, self._screen, _NATIVE_SECONDS * len(subjects) * len(builds))
+        if self._bench.cannot_count:
+            follower.note_unknown(printable(self._bench.cannot_count))
+        else:
+            self._add(Stage.COUNT, self._count, _COUNT_SECONDS * len(subjects) * len(builds))
+        self._add(Stage.RECHECK, partial(self._confirm, only_grave=False), 0)
+        self._add(Stage.ENLARGE, self._enlarge, 0)
+        self._add(Stage.TIME, self._choose_what_to_time, 0)
+        self._add(Stage.SHRINK, self._shrink_the_gravest, 0)
+
+    def record(self, subjects: Iterable[Subject] | None = None) -> Record:
+        return self.observations.record(self.subjects if subjects is None else subjects)
+
+    def result(self) -> SurveyResult:
+        record = self.record()
+        absorb(record, self._reach)
+        return timing_needs.of_survey(record)
+
+    def only_in(self, name: str, label: str) -> bool:
+        """Whether some changed code of that build ran in this workload, and in no other."""
+        return any(place.workloads == [name] for place in self._reach.reach.get(label, []))
+
+    def _add(self, stage: Stage, work: Callable[[], None], seconds: float) -> None:
+        def job() -> None:
+            try:
+                if not self.error:
+                    work()
+            except BuildChanged:
+                raise
+            except Error as error:  # what was observed until then stands
+                self.error = error
+
+        self._add_job(stage, job, seconds)
+
+    def _taker(self, stage: Pass) -> Taker:
+        seen = self.observations
+        return Taker(self._bench, seen, self.planned.values(), stage, self._has_time, self._note)
+
+    def _note(self, run: Run, readings: Mapping[str, Reading]) -> None:
+        absorb(self._reach, self._follower.note(run, readings))
+        live = not any(sample.reused for each in readings.values() for sample in each.samples)
+        if run.instrument in COUNTING and live:
+            self._bench.remember(run, readings)
+
+    def _screen(self) -> None:
+        able = self.observations.able
+        recipes = [each.recipe for each in self.planned.values() if able(each.recipe)]
+        streams = stream.streams(recipes, able, self._profile, self._bench.lanes)
+        replayed = [
+            each for each in streams if Instrument.NATIVE in instruments_for(each.recipes[0])
+        ]
+        taker = self._taker(Pass.FIRST)
+        taker.take([Order(each, Instrument.NATIVE) for each in replayed])
+        self._streams = [order.stream for order in taker.sound]
+        self._streams += [each for each in streams if each not in replayed]
+        self._confirm_soon()
+
+    def _count(self) -> None:
+        """The baseline comes first, if its functions can show that a candidate need not run."""
+        taker, baseline = self._taker(Pass.FIRST), self.observations.labels[0]
+        orders = [
+            Order(each, how)
+            for each in self._streams
+            for how in COUNTING
+            if how in instruments_for(each.recipes[0]) and self._is_worth_counting(each)
+        ]
+        known = {
+            order: self._bench.recall(Run(order.stream, baseline, order.how)) for order in orders
+        }
+        if len(self._builds) == 1:
+            known = dict.fromkeys(orders)
+        changes = self._follower.changes.values()
+        if any(each.only_functions is not None for each in changes) and not self._limits:
+            known |= self._on_the_baseline([order for order in orders if not known[order]])
+        for order, readings in known.items():
+            if readings and baseline in order.stream.labels:
+                taker.observe(order, Run(order.stream, baseline, order.how), readings)
+                order.builds = self._touched(order.stream, known)
+        taker.take(orders)
+        self._bench.forget(self._streams)
+        self._confirm_soon()
+
+    def _is_worth_counting(self, of: Stream) -> bool:
+        broken = self.observations.of(self.planned[of.names[0]]).attempts.broken
+        sound = [label for label in of.labels if label not in broken]
+        return len(sound) >= min(2, len(self._builds))
+
+    def _on_the_baseline(self, orders: Sequence[Order]) -> dict[Order, dict[str, Reading] | None]:
+        """A run that breaks here is simply taken again with the other builds."""
+        baseline = self.observations.labels[0]
+        runs = {o: Run(o.stream, baseline, o.how) for o in orders}
+        taken = self._bench.take(list(runs.values()), self._has_time)
+        return {o: found for o, run in runs.items() if isinstance(found := taken.get(run), dict)}
+
+    def _touched(
+        self, of: Stream, known: Mapping[Order, Mapping[str, Reading] | None]
+    ) -> list[str]:
+        """The candidates that have to be counted. The others are noted as untouched."""
+        every = [readings for order, readings in known.items() if order.stream is of]
+        ran = {
+            f for readings in every for each in (readings or {}).values() for f in each.functions
+        }
+        touched = []
+        for label in of.labels[1:]:
+            changes = self._follower.changes.get(label)
+            sure = all(every) and not self._limits and len(self._builds) == 2
+            if changes and sure and changes.misses(ran) and self._writes_alike(of):
+                absorb(self._reach, self._follower.note_untouched(label, of.names))
+                for name in of.names:
+                    self.observations.of(self.planned[name]).untouched.add(label)
+            else:
+                touched.append(label)
+        return touched
+
+    def _writes_alike(self, of: Stream) -> bool:
+        """The publisher's sessions are not traced, and a patch to them could change the WAL."""
+        record = self.record(self.planned[name] for name in of.names)
+        return all(each.side == Side.SHARED for each in differences.of_record(record))
+
+    def _confirm_soon(self) -> None:
+        self._add(Stage.CONFIRM, partial(self._confirm, only_grave=True), 0)
+
+    def _confirm(self, only_grave: bool) -> None:
+        """Workloads share caches, so a difference is measured again with its workload alone."""
+        record = self.record(self.planned.values())
+        if not self._has_time():
+            return
+        orders = []
+        for name, how in sorted(self._suspects.choose(record, only_grave)):
+            recipe = self.planned[name].recipe
+            labels = tuple(self.observations.able(recipe))
+            orders.append(Order(Stream((recipe,), labels, self._profile, confirming=True), how))
+        if orders:
+            self._taker(Pass.ALONE).take(orders)
+            self._bench.forget(order.stream for order in orders)
+            stage = Stage.CONFIRM if only_grave else Stage.RECHECK
+            self._add(stage, partial(self._confirm, only_grave), _ALONE_SECONDS)
+        else:
+            self._repeat_in_company(record)
+
+    def _repeat_in_company(self, record: Record) -> None:
+        """A message that did not come alone may need the other workloads of its stream."""
+        found = (each for each in findings.find(record) if each.kind == FindingKind.MESSAGE)
+        names = {p.workload for each in found if not each.confirmed for p in each.places}
+        streams = [s for s in self._streams if s not in self._repeated and names & {*s.names}]
+        self._repeated.update(streams)
+        self._taker(Pass.REPEATED).take([Order(each, Instrument.NATIVE) for each in streams])
+
+    def _shrinkable(self) -> list[Finding]:
+        """The gravest first. Good news is not worth the user's time."""
+        return [
+            each
+            for each in findings.find(self.record())
+            if each.side == Side.WORSE and each.confirmed and each.family == "survey"
+            if not (each.derived or each.comes_with or each.needs_company)
+            if (each.failure.signature if each.failure else each.key) not in self._shrunk
+            if each.kind != FindingKind.THRESHOLD and each.fault != "machine"
+            if self._composed(each)
+        ]
+
+    def _composed(self, finding: Finding) -> Composed | None:
+        subject = self.planned.get(finding.workload)
+        workload = subject.recipe.workload if subject else None
+        return workload if isinstance(workload, Composed) else None
+
+    def _shrink(self, finding: Finding) -> None:
+        self._shrunk.add(finding.failure.signature if finding.failure else finding.key)
+        alike = [each.parts for each in map(self._composed, finding.also) if each]
+        shrinker = shrinking.Shrinker(self._bench, self.observations, self._profile, self._has_time)
+        self.subjects += shrinker.shrink(finding, self.planned[finding.workload], alike)
+
+    def _enlarge(self, done: int = 0) -> None:
+        """More instructions may pass in a mix of features, and fail in the few that matter."""
+        found = findings.find(self.record())
+        wanted = [each for each in self._shrinkable() if each.kind == FindingKind.INSTRUCTIONS]
+        if wanted and done < _MOST_ENLARGED and not any(each.fails for each in found):
+            self._shrink(wanted[0])
+            self._add(Stage.ENLARGE, partial(self._enlarge, done + 1), 0)
+
+    def _shrink_the_gravest(self, done: int = 0) -> None:
+        wanted = [each for each in self._shrinkable() if each.fails]
+        if wanted and done < _MOST_SHRUNK and self._has_time():
+            self._shrink(wanted[0])
+            self._add(Stage.SHRINK, partial(self._shrink_the_gravest, done + 1), _SHRINK_SECONDS)
+        else:
+            self._bench.release()
+
+    def _choose_what_to_time(self) -> None:
+        """A workload of the catalog has a test of its own for that. A composed one has not."""
+        self._bench.release()
+        tour = self.planned.get(LifeCycle.name)
+        if tour and not self._bench.cannot_count and not self.observations.of(tour).attempts.broken:
+            self._follower.add(Trace(tour.recipe, self._builds, always=False))
+        if not self._timer:
+            return
+        record, result = self.record(), self.result()
+        chosen: dict[Workload, tuple[Subject, Need]] = {}
+        for each in findings.find(record):
+            owner = next(
+                (s for s in self.subjects if (s.name, s.test) == (each.workload, each.test)), None
+            )
+            if not owner or not isinstance(workload := owner.recipe.workload, Composed):
+                continue
+            if each.kind in differences.KINDS and not each.comes_with and each.confirmed:
+                larger = [
+                    shrinking.enlarged(workload, g.parameter) for g in growth.of(each, record)
+                ]
+                if not larger and workload.name in result.pointed:
+                    larger = [workload]
+                for timed in larger:
+                    chosen.setdefault(timed, (owner, Need(may_stop_early=True, suspected=True)))
+        for subject in self.planned.values():
+            workload, lost = subject.recipe.workload, self.observations.of(subject).lost
+            if isinstance(workload, Composed) and (lost or subject.name in result.spenders):
+                need = Need(suspected=True) if lost else Need(Depth.LOOK, may_stop_early=True)
+                chosen.setdefault(workload, (subject, need))
+        for workload, (owner, need) in chosen.items():
+            self._add(
+                Stage.TIME, partial(self._time, self._timer, workload, owner, need), _TIMING_SECONDS
+            )
+
+    def _time(self, timer: Timer, workload: Workload, owner: Subject, need: Need) -> None:
+        self.observations.of(owner).timings.append(timer(workload, owner.test, need))

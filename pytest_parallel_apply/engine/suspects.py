@@ -1,0 +1,81 @@
+"""Which of a survey's workloads are to be measured again, each alone."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from ..judging import differences, grouping
+from ..record import Record
+from ..survey.facts import Instrument, instrument_of
+from ..workloads.recipe import Recipe
+
+_TRIES = 3  # of a difference that fails nothing, before the rest of its kind are let go
+_UNFREED_MORE = 0.25  # blocks from malloc for each transaction
+_PEAK_MORE = 0.4  # MB
+Suspect = tuple[str, Instrument]  # a workload, and what is to measure it alone
+
+
+class Suspects:
+    def __init__(self, recipes: Mapping[str, Recipe]) -> None:
+        self._recipes = recipes
+        self._tries: Counter[object] = Counter()
+        self._chosen: set[Suspect] = set()
+
+    def choose(self, record: Record, only_grave: bool) -> set[Suspect]:
+        """Pick the largest unconfirmed difference of each kind, to run it again alone.
+
+        A grave one could fail the run, so those are picked until one is confirmed or none is left.
+        """
+        chosen: dict[object, Suspect] = {}
+        for topic, grave, suspect in _unexplained(record, self._recipes):
+            wanted = grave or (not only_grave and self._tries[topic] < _TRIES)
+            if wanted and suspect not in self._chosen and topic not in chosen:
+                chosen[topic] = suspect
+                self._tries[topic] += 1
+        self._chosen.update(chosen.values())
+        return set(chosen.values())
+
+
+def _unexplained(
+    record: Record, recipes: Mapping[str, Recipe]
+) -> list[tuple[object, bool, Suspect]]:
+    """Each with its topic, and whether it is grave."""
+    found = differences.of_record(record)
+    explained = {id(each) for group in grouping.by_cause(found) for each in group}
+    unexplained: list[tuple[object, bool, Suspect]] = [
+        (grouping.topic(d), differences.is_fault(d), (d.workload, instrument_of(d.metric)))
+        for d in found
+        if id(d) not in explained
+    ]
+    failed = {(g.build, g.metric) for g in record.gates if g.verdict == "fail"}
+    doubted = (g for g in record.gates if g.ratio and g.verdict == "inconclusive")
+    unexplained[:0] = [
+        ((g.build, g.metric), True, (g.workload, instrument_of(g.metric)))
+        for g in sorted(doubted, key=lambda g: g.ratio or 0)
+        if (g.build, g.metric) not in failed
+    ]
+    settled = {d.metric for d in found if d.confirmed and differences.is_fault(d)}
+    hints = (hint for hint in _hints(record, recipes) if hint[0] not in settled)
+    return unexplained + [(metric, False, (name, Instrument.NATIVE)) for metric, name in hints]
+
+
+def _hints(record: Record, recipes: Mapping[str, Recipe]) -> list[tuple[str, str]]:
+    """Metrics and workloads in which only longer steps would show a leak or a peak."""
+    values = {
+        (s.workload, s.build, metric): value
+        for s in record.samples
+        for metric, value in s.values.items()
+        if s.unconfirmed
+    }
+    hints: list[tuple[float, str, str]] = []
+    for (name, build, metric), value in values.items():
+        role, _, what = metric.partition("_")
+        against = record.reference(build)
+        other = values.get((name, against or "", metric), 0 if not record.baseline else value)
+        gap = abs(value - other) if against else value - other
+        if what == "leak" and value and not recipes[name].needs.exact_rows:
+            hints.append((0, f"{name} grows", name))  # its caches may only be filling
+        elif what == "unfreed" and role != Instrument.SYNC and gap >= _UNFREED_MORE:
+            hints.append((recipes[name].work - gap / 1e6, f"{role}_leak", name))
+        elif what == "rise" and against and gap >= max(_PEAK_MORE, min(value, other)):
+            hints.append((-gap, f"{role}_memory", name))
+    return [(metric, name) for _, metric, name in sorted(hints)]

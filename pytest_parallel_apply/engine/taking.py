@@ -1,0 +1,179 @@
+"""Having the bench take streams, and trying again until it is clear what broke, and on whom."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..errors import FailureKind
+from ..judging.failures import NOT_OF_A_BUILD
+from ..settings.parsing import printable
+from ..survey.bench import Bench
+from ..survey.facts import Instrument
+from ..survey.runs import Broken, Reading, Run, Taken
+from ..survey.stream import Stream
+from ..workloads.recipe import Recipe
+from .attempts import diagnosed
+from .observations import Observations, Pass, Subject
+
+_MOST_IN_COMPANY = 3  # tries of a whole stream, each of which takes seconds
+Listener = Callable[[Run, Mapping[str, Reading]], None]
+
+
+@dataclass(eq=False)
+class Order:
+    """A stream that is to be taken by one instrument, on those builds or on all that can."""
+
+    stream: Stream
+    how: Instrument
+    builds: Collection[str] | None = None
+    number: int = 0  # of its run; the samples of the builds compare within one
+    tries: int = 0
+    troubles: int = 0  # that were not of any workload
+
+
+@dataclass
+class _Unexplained:
+    """A shared stream that broke, while its parts are tried."""
+
+    order: Order
+    broken: dict[str, Broken]
+    culprit: str | None
+    known: dict[str, int] = field(default_factory=dict)  # each build's failures in it, until then
+
+
+class Taker:
+    def __init__(
+        self,
+        bench: Bench,
+        observations: Observations,
+        subjects: Iterable[Subject],
+        stage: Pass,
+        has_time: Callable[[], bool],
+        listener: Listener = lambda run, readings: None,
+    ) -> None:
+        self._bench, self._observations, self._stage = bench, observations, stage
+        self._subjects: dict[Recipe, Subject] = {each.recipe: each for each in subjects}
+        self._has_time, self._listener = has_time, listener
+        self.sound: list[Order] = []  # those that some build got through
+
+    def take(self, orders: Sequence[Order]) -> None:
+        pending, unexplained = list(orders), list[_Unexplained]()
+        while pending and self._has_time():
+            taken, again = self._run(pending), []
+            for order in pending:
+                again += self._after(order, taken.get(order, {}), unexplained)
+            pending = again
+        for each in unexplained:
+            self._explain(each)
+
+    def _members(self, stream: Stream) -> list[Subject]:
+        return [self._subjects[recipe] for recipe in stream.recipes]
+
+    def _builds(self, order: Order) -> list[str]:
+        seen = map(self._observations.of, self._members(order.stream))
+        broken = {label for each in seen for label in each.attempts.broken}
+        wanted = order.stream.labels if order.builds is None else order.builds
+        return [label for label in wanted if label not in broken]
+
+    def _run(self, orders: Sequence[Order]) -> dict[Order, dict[Run, Taken]]:
+        """Of the orders that were taken on all their builds."""
+        runs = {o: [Run(o.stream, label, o.how) for label in self._builds(o)] for o in orders}
+        taken = self._bench.take([run for each in runs.values() for run in each], self._has_time)
+        return {
+            order: {run: taken[run] for run in own}
+            for order, own in runs.items()
+            if all(run in taken for run in own)
+        }
+
+    def observe(self, order: Order, run: Run, readings: Mapping[str, Reading]) -> None:
+        order.number = order.number or self._observations.new_run()
+        for subject in self._members(order.stream):
+            samples = readings[subject.name].samples
+            self._observations.add(subject, samples, order.how, self._stage, order.number)
+        self._listener(run, readings)
+
+    def _after(
+        self, order: Order, taken: Mapping[Run, Taken], unexplained: list[_Unexplained]
+    ) -> list[Order]:
+        """Note what an order gave. Returns those that take its place."""
+        broken = {run.build: each for run, each in taken.items() if isinstance(each, Broken)}
+        members = self._members(order.stream)
+        if any(map(_is_of_no_workload, broken.values())):
+            return self._after_trouble(order, broken)
+        if broken and len(members) > 1:
+            return self._after_a_shared_break(order, broken, unexplained)
+        for run, each in taken.items():
+            if not isinstance(each, Broken):
+                self.observe(order, run, each)
+        for subject in members if taken else ():
+            self._observations.of(subject).tried.add((self._stage, order.how))
+        if len(broken) < len(taken) and not any(order.stream is o.stream for o in self.sound):
+            self.sound.append(order)
+        if len(members) > 1 or not taken or not (broken or order.tries):
+            return []
+        attempts = self._observations.of(members[0]).attempts
+        for each in broken.values():
+            attempts.add(each.error, order.how)
+        if attempts.needs_another_try(order.stream.labels, order.tries + 1):
+            return [Order(order.stream, order.how, tries=order.tries + 1)]
+        return []
+
+    def _after_trouble(self, order: Order, broken: Mapping[str, Broken]) -> list[Order]:
+        """A signal from outside, a failure of Valgrind, or servers that did not start."""
+        members = self._members(order.stream)
+        attempts = self._observations.of(members[0]).attempts
+        failures = [attempts.add(each.error, order.how) for each in broken.values()]
+        if not order.troubles and not attempts.broken:
+            return [Order(order.stream, order.how, tries=order.tries, troubles=1)]
+        first = failures[0]
+        why = first.summary
+        if first.kind == FailureKind.INSTRUMENT and order.how != Instrument.NATIVE:
+            why = f"Valgrind cannot run {first.build}: {why}"
+        for subject in members:
+            self._observations.of(subject).lost[order.how] = printable(why)
+        return []
+
+    def _after_a_shared_break(
+        self, order: Order, broken: dict[str, Broken], unexplained: list[_Unexplained]
+    ) -> list[Order]:
+        """The workload that was at work runs alone, and the others without it."""
+        stream = order.stream
+        culprit = next(filter(None, (each.error.workload for each in broken.values())), None)
+        broken = {label: each for label, each in broken.items() if each.error.workload == culprit}
+        parts = [Order(part, order.how) for part in stream.without(culprit)]
+        if culprit:
+            self._add_in_company(order, broken, culprit)
+            parts.append(Order(stream.alone(culprit), order.how, tries=1))
+        known = {label: self._failures_in(stream, label) for label in broken}
+        unexplained.append(_Unexplained(order, broken, culprit, known))
+        return parts
+
+    def _add_in_company(self, order: Order, broken: Mapping[str, Broken], name: str) -> None:
+        subject = self._members(order.stream)[order.stream.names.index(name)]
+        for each in broken.values():
+            self._observations.of(subject).attempts.add(each.error, order.how, in_company=True)
+
+    def _failures_in(self, stream: Stream, label: str) -> int:
+        return sum(
+            len(self._observations.of(each).attempts.of(label)) for each in self._members(stream)
+        )
+
+    def _explain(self, case: _Unexplained) -> None:
+        """A break is not undone because the parts of its stream got through. All runs again."""
+        order, stream = case.order, case.order.stream
+        if any(self._failures_in(stream, label) > known for label, known in case.known.items()):
+            return
+        name = case.culprit or stream.names[0]
+        if not case.culprit:
+            self._add_in_company(order, case.broken, name)
+        attempts = self._observations.of(self._members(stream)[stream.names.index(name)]).attempts
+        tries = 1
+        while attempts.needs_another_try(stream.labels, tries) and tries < _MOST_IN_COMPANY:
+            again = Order(stream, order.how)
+            taken = self._run([again]).get(again, {})
+            broken = {run.build: each for run, each in taken.items() if isinstance(each, Broken)}
+            self._add_in_company(order, broken, name)
+            tries += 1
+
+
+def _is_of_no_workload(broken: Broken) -> bool:
+    return broken.at_the_start or diagnosed(broken.error, own_sql=False).kind in NOT_OF_A_BUILD

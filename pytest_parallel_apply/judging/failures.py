@@ -1,0 +1,136 @@
+"""What the failures of builds mean. A comparison judges only the difference between them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from ..errors import FailureKind, Fault
+from ..record import Break, Effect, Failure, Finding, FindingKind, Record, Side, unique
+
+_NEVER_GREEN = (FailureKind.CRASH, FailureKind.WRONG_ROWS)
+NOT_OF_A_BUILD = (FailureKind.KILLED, FailureKind.INSTRUMENT)
+
+
+def findings(record: Record) -> list[Finding]:
+    """One for each build and workload in which something failed."""
+    cells: dict[tuple[str, ...], list[Failure]] = defaultdict(list)
+    for each in record.failures:
+        cells[each.test, each.family, each.workload, each.variant].append(each)
+    return [found for failures in cells.values() for found in _of_a_cell(failures, record)]
+
+
+def breaks(found: Sequence[Finding], record: Record) -> list[Break]:
+    """The cells in which the baseline broke, each with the later builds that ran it soundly."""
+    listed = []
+    for each in found:
+        if each.failure and each.fault == "baseline":
+            place = each.test, each.workload
+            broken = {f.build for f in record.failures if (f.test, f.workload) == place}
+            ran = [s.build for s in record.samples if (s.test, s.workload) == place]
+            ran += [run.build for run in record.oracles if (run.test, run.scenario) == place]
+            sound = [build for build in unique(ran) if build not in broken]
+            listed.append(Break(**each.where, message=each.failure.message, mended_by=sound))
+    return listed
+
+
+def _of_a_cell(failures: list[Failure], record: Record) -> Iterator[Finding]:
+    by_build: dict[str, list[Failure]] = defaultdict(list)
+    for each in failures:
+        if each.kind not in NOT_OF_A_BUILD:
+            by_build[each.build].append(each)
+    if killed := [each for each in failures if each.kind == FailureKind.KILLED]:
+        if _recurs(killed):
+            yield _finding(killed, Side.WORSE, Effect.FAILS, "machine")
+        else:
+            yield _finding(killed, Side.ONCE, Effect.NONE)
+    # Where Valgrind fails, timing takes its place. Nothing can do that for the native pass.
+    unread = [f for f in failures if (f.kind, f.instrument) == (FailureKind.INSTRUMENT, "native")]
+    if _recurs(unread):
+        yield _finding(unread, Side.WORSE, Effect.UNDECIDED, "machine")
+    for build, own in by_build.items():
+        if against := record.reference(build):
+            yield from _of_a_candidate(own, by_build.get(against, []), against)
+        elif build == record.baseline:
+            later = [each for other, some in by_build.items() if other != build for each in some]
+            yield from _of_the_baseline(own, later)
+        else:
+            yield _of_a_lone_build(own, record)
+
+
+def _of_a_candidate(own: list[Failure], theirs: list[Failure], against: str) -> Iterator[Finding]:
+    signatures = {each.signature for each in theirs}
+    shared = [each for each in own if each.signature in signatures]
+    new = [each for each in own if each.signature not in signatures]
+    if shared and shared[0].own_sql and shared[0].kind != FailureKind.CRASH:
+        yield _finding(shared, Side.SHARED, Effect.FAILS, "workload", against)
+    elif shared:
+        effect = Effect.UNDECIDED if shared[0].named else Effect.NONE
+        yield _finding(shared, Side.SHARED, effect, None, against)
+    if not new:
+        return
+    if theirs and _gravity(new) <= _gravity(theirs):
+        # One bug can show in several ways. If the two never fail alike, we cannot tell.
+        if not shared:
+            yield _finding(new, Side.WORSE, Effect.UNDECIDED, None, against)
+    elif _recurs(new):
+        yield _finding(new, Side.WORSE, Effect.FAILS, "candidate", against)
+    else:
+        yield _once(new, against)
+
+
+def _of_the_baseline(own: list[Failure], later: list[Failure]) -> Iterator[Finding]:
+    """What it shares with a later build is told as that build's finding."""
+    if {each.signature for each in own} & {each.signature for each in later}:
+        return
+    if _recurs(own):
+        yield _finding(own, Side.BETTER, Effect.UNDECIDED, "baseline")
+    else:
+        yield _once(own)
+
+
+def _of_a_lone_build(own: list[Failure], record: Record) -> Finding:
+    if not _recurs(own):
+        return _once(own)
+    first = own[0]
+    place = first.test, first.workload
+    ran_soundly = any((s.test, s.workload) == place and not s.cut for s in record.samples)
+    suspected = first.kind == FailureKind.SQL or (first.suspicion and not ran_soundly)
+    fault: Fault = "workload" if first.own_sql and suspected else "candidate"
+    return _finding(own, Side.WORSE, Effect.FAILS, fault)
+
+
+def _recurs(failures: Sequence[Failure]) -> bool:
+    """SQL that a server refuses is refused every time, so it is not tried again."""
+    return any(each.attempt > 1 or each.kind == FailureKind.SQL for each in failures)
+
+
+def _gravity(failures: Sequence[Failure]) -> bool:
+    return any(each.kind in _NEVER_GREEN for each in failures)
+
+
+def _once(failures: list[Failure], against: str = "") -> Finding:
+    effect = Effect.UNDECIDED if _gravity(failures) else Effect.NONE
+    return _finding(failures, Side.ONCE, effect, None, against)
+
+
+def _finding(
+    failures: list[Failure],
+    side: Side,
+    effect: Effect,
+    fault: Fault | None = None,
+    against: str = "",
+) -> Finding:
+    shown = min(failures, key=lambda each: (each.kind not in _NEVER_GREEN, each.in_company))
+    return Finding(
+        **shown.where,
+        kind=FindingKind.FAILURE,
+        key=f"failure:{shown.family}:{shown.title}:{shown.signature}",
+        side=side,
+        effect=Effect.NONE if shown.expected else effect,
+        fault=fault,
+        against=against,
+        against_workers=shown.workers,
+        after=len(failures),
+        failure=shown,
+        needs_company=side != Side.ONCE and all(each.in_company for each in failures),
+        derived=shown.derived,
+    )

@@ -1,0 +1,189 @@
+"""The built-in tests as questions to the engine, and the order in which they are answered."""
+
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import pytest
+
+from ..engine.answering import Answers
+from ..engine.choosing import Chooser
+from ..engine.context import Context
+from ..engine.engine import Engine
+from ..engine.observations import Subject
+from ..errors import BuildChanged
+from ..judging.timing_needs import Depth, Need
+from ..measurements.base import Setup
+from ..record import Record, Sample
+from ..workloads.base import Workload
+from ..workloads.recipe import Recipe
+from .collection import BuiltInModule
+from .plan import Plan
+
+# Rough seconds on 2 CPUs, for the estimate of the time that is left.
+_SECONDS = {Depth.NONE: 0.0, Depth.LOOK: 2.5, Depth.FULL: 9.0}
+_SYNC_SECONDS = {Depth.NONE: 0.0, Depth.LOOK: 7.0, Depth.FULL: 90.0}
+_CHECK_SECONDS = 2.5
+
+
+def _module(item: pytest.Item) -> str:
+    """Of a built-in test, such as "drain"."""
+    return item.path.stem.removeprefix("test_") if isinstance(item.parent, BuiltInModule) else ""
+
+
+def _parameters(item: pytest.Item) -> dict[str, Any]:
+    return dict(getattr(item, "callspec").params)  # noqa: B009
+
+
+@contextmanager
+def stopping_for_a_new_install() -> Iterator[None]:
+    try:
+        yield
+    except BuildChanged as error:
+        pytest.exit(str(error))
+
+
+class Schedule:
+    """Under pytest-xdist the order is xdist's, and a test waits until the engine has done all."""
+
+    def __init__(self, config: pytest.Config, plan: Plan, engine: Engine) -> None:
+        self._config, self._plan, self._engine = config, plan, engine
+        self._is_a_worker = hasattr(config, "workerinput")
+        self._items: list[pytest.Item] = []
+        self._left: dict[str, pytest.Item] = {}
+        self._needs: dict[str, Need] = {}
+        self.seconds_done = 0.0  # of the tests, as they were estimated
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._items = list(session.items)
+        self._left = {item.nodeid: item for item in self._items}
+
+    def _of_module(self, module: str) -> list[pytest.Item]:
+        return [item for item in self._items if _module(item) == module]
+
+    @cached_property
+    def _answers(self) -> Answers:
+        """The survey of the built-in tests. It is queued when it is first needed."""
+        plan, pool = self._plan, self._engine.pool
+        drained = {_parameters(item)["workload"].name for item in self._of_module("drain")}
+        spares = plan.selection.survey_spares and bool(drained) and plan.settings.comparing
+        subjects = []
+        for item in self._of_module("survey"):
+            recipe = Recipe(_parameters(item)["workload"], plan.settings.profile)
+            stands_for = plan.stands_for.get(recipe.name, "")
+            timed = spares or recipe.name in drained
+            subjects.append(Subject(recipe, item.nodeid, self.is_named(item), timed, stands_for))
+        return self._engine.survey(Setup(pool, "", pool.builds), subjects, with_timing=spares)
+
+    @cached_property
+    def _chooser(self) -> Chooser | None:
+        if self._plan.selection.survey_spares and self._plan.settings.comparing:
+            return Chooser(self._engine, self._answers.survey)
+        return None
+
+    def is_named(self, item: pytest.Item) -> bool:
+        """Whether the user asked for this test's workload, or wrote the test."""
+        by_id = item.nodeid in self._plan.selection.ids
+        chosen = bool(self._plan.settings.workloads) and _module(item) != "oracle"
+        return not _module(item) or by_id or chosen
+
+    def need_of(self, item: pytest.Item) -> Need:
+        """How much timing this test needs. To tell, the engine may have to finish the survey."""
+        if item.nodeid not in self._needs:
+            need, module = Need(), _module(item)
+            if module == "drain" and self._chooser:
+                need = self._chooser.of_a_drain(**_parameters(item))
+            elif module == "tablesync" and self._chooser:
+                need = self._chooser.of_a_sync(getattr(item, "callspec").id)  # noqa: B009
+            self._needs[item.nodeid] = need
+        return self._needs[item.nodeid]
+
+    def is_answered(self, item: pytest.Item) -> bool:
+        """Whether this test only has to tell what the survey has found."""
+        if _module(item) != "survey":
+            return False
+        if self._is_a_worker:
+            self._engine.reach_the_verdict()
+        return self._answers.was_measured(_parameters(item)["workload"].name)
+
+    def ask(self, context: Context, workload: Workload, setup: Setup) -> list[Sample]:
+        """What `pa_survey` does."""
+        if context.built_in:
+            answers = self._answers
+            subject = answers.survey.planned[workload.name]
+        else:
+            subject = Subject(
+                Recipe(workload, self._plan.settings.profile), context.test, named=True
+            )
+            answers = self._engine.survey(setup, [subject], with_timing=False)
+        if self._is_a_worker or not context.built_in:
+            self._engine.finish()
+        return answers.tell(context, subject, self._engine.has_a_verdict)
+
+    def rest(self) -> list[Record]:
+        """What the engine has observed that no test has told."""
+        surveyed = "_answers" in vars(self) and not self._is_a_worker
+        told_late = self._answers.rest(self._engine.has_a_verdict) if surveyed else []
+        return [*told_late, self._engine.follower.news()]
+
+    @pytest.hookimpl(wrapper=True, trylast=True, specname="pytest_runtestloop")
+    def pytest_runtestloop_and_explain(self) -> Generator[None, object, object]:
+        """After the verdict, unless the run was stopped, the engine explains what it found."""
+        result = yield
+        with stopping_for_a_new_install():
+            self._engine.finish()
+        return result
+
+    @pytest.hookimpl(specname="pytest_runtestloop")
+    def pytest_runtestloop_by_answers(self, session: pytest.Session) -> bool | None:
+        """Each test runs as soon as its answer is known, so `-x` stops at the first finding."""
+        others_order = self._is_a_worker or self._config.pluginmanager.has_plugin("dsession")
+        only_lists = any(self._config.getoption(n, False) for n in ("collectonly", "setuponly"))
+        if others_order or only_lists or session.testsfailed or not self._of_module("survey"):
+            return None
+        own = [item for item in self._items if not _module(item)]
+        following = dict(pairwise(own))
+        with stopping_for_a_new_install():
+            for item in self._in_order(own):
+                # Which built-in test comes next is not known yet. All they share is the session.
+                nextitem: Any = following.get(item, session) if len(self._left) > 1 else None
+                item.ihook.pytest_runtest_protocol(item=item, nextitem=nextitem)
+                if session.shouldfail:
+                    raise session.Failed(session.shouldfail)
+                if session.shouldstop:
+                    raise session.Interrupted(session.shouldstop)
+        return True
+
+    def _in_order(self, own: list[pytest.Item]) -> Iterator[pytest.Item]:
+        yield from own
+        answers, chooser, drains = self._answers, self._chooser, self._of_module("drain")
+        yield from (item for item in drains if chooser and chooser.comes_first(**_parameters(item)))
+        while not self._engine.has_a_verdict:
+            self._engine.jobs.run_next()
+            yield from (self._left[test] for test in answers.failing_tests() if test in self._left)
+        if chooser:
+            drains.sort(key=lambda item: chooser.rank(_parameters(item)["workload"]))
+        for item in (*self._of_module("survey"), *drains, *self._items):
+            if item.nodeid in self._left:
+                yield item
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        if item := self._left.pop(nodeid, None):
+            self.seconds_done += self._seconds(item)
+
+    def seconds_left(self) -> float:
+        """Of the tests and of the engine's jobs, by their estimates."""
+        return self._engine.jobs.seconds_left + sum(map(self._seconds, self._left.values()))
+
+    def _seconds(self, item: pytest.Item) -> float:
+        module, need = _module(item), self._needs.get(item.nodeid)
+        if module == "survey" or "_pa_context" not in getattr(item, "fixturenames", ()):
+            return 0
+        if module == "oracle":
+            return _CHECK_SECONDS
+        depth = need.depth if need else Depth.FULL
+        if not need and (chooser := vars(self).get("_chooser")):
+            depth = chooser.guess(**_parameters(item)) if module == "drain" else Depth.LOOK
+        return (_SYNC_SECONDS if module == "tablesync" else _SECONDS)[depth]

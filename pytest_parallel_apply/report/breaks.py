@@ -1,0 +1,134 @@
+"""Builds that failed and tests that ended in an error, in words. One cause is told once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ..errors import FailureKind
+from ..judging import findings
+from ..postgres.diagnosis import NodeState, diagnose
+from ..record import Failure, Finding, FindingKind, Outcome, Record, Side, unique
+from . import numbers, reasons, wording
+from .account import Account, Gravity
+
+_LONGEST_CAUSE = 200
+
+
+def accounts(record: Record) -> list[Account]:
+    """Of what fails the run, or may be a candidate's fault."""
+    found = [
+        Account(
+            sentence(group, record),
+            Gravity.BREAK,
+            fails=group[0].fails,
+            subject="errors",
+            cell=group[0],
+            against=group[0].reference if group[0].against else None,
+        )
+        for group in by_cause(record)
+        if group[0].side == Side.WORSE or group[0].fails
+    ]
+    others: dict[str, list[Finding]] = defaultdict(list)
+    for each in findings.of(record):
+        if each.kind == FindingKind.ERROR:
+            others[_what_ended(each, record)].append(each)
+    for what, group in others.items():
+        tests = numbers.listed(unique(_name(each) for each in group), 3)
+        found.append(Account(f"{tests} broke: {what}", Gravity.BREAK, fails=True, subject="errors"))
+    return found
+
+
+def of_no_candidate(record: Record, side: Side) -> list[str]:
+    """No patch is the worse for these: the baseline's own, those of both, or those seen once."""
+    groups = (group for group in by_cause(record) if group[0].side == side and not group[0].fails)
+    return [sentence(group, record) for group in groups]
+
+
+def by_cause(record: Record) -> list[list[Finding]]:
+    """Crashes come first, and within a group the plainest workload."""
+    groups: dict[object, list[Finding]] = defaultdict(list)
+    for each in findings.of(record):
+        if each.failure:
+            groups[each.side, each.effect, each.build, each.failure.signature].append(each)
+    plainest = (
+        sorted(g, key=lambda f: (not f.is_shrunk, len(f.workload))) for g in groups.values()
+    )
+    return sorted(plainest, key=lambda group: list(FailureKind).index(_failure(group[0]).kind))
+
+
+def _failure(finding: Finding) -> Failure:
+    assert finding.failure
+    return finding.failure
+
+
+def _where(finding: Finding) -> str:
+    if finding.family == "oracle":
+        return f"the correctness check {finding.workload}"
+    return wording.place(finding.workload, finding.workers)
+
+
+def sentence(group: Sequence[Finding], record: Record) -> str:
+    first, failure = group[0], _failure(group[0])
+    where, cause = _where(first), f"{failure.summary[:_LONGEST_CAUSE].rstrip(':.')}."
+    verb = "crash" if failure.kind == FailureKind.CRASH else "fail"
+    does = "crashes" if failure.kind == FailureKind.CRASH else "fails"
+    if first.fault in ("machine", "workload"):
+        text = f"In {where}, the {first.fault} is at fault: {cause}"
+    elif first.side == Side.SHARED:
+        text = (
+            f"Both {first.against} and {first.build} {verb} in {where}, so it is no fault of the "
+            f"change, and they could not be compared there: {cause}"
+        )
+    elif first.side == Side.ONCE and failure.kind == FailureKind.KILLED:
+        text = f"Something outside this run killed a process in {where}, which ran again: {cause}"
+    elif first.side == Side.ONCE:
+        text = f"{first.build} failed once in {where}, and not when it ran that again: {cause}"
+    elif first.side == Side.BETTER:
+        text = _mended(first, record, cause)
+    elif not first.fails:
+        text = f"{first.build} and {first.against} both fail in {where}, but not alike: {cause}"
+    else:
+        unlike = f", and {first.against} does not" if first.against else ""
+        text = f"{first.build} {does} in {where}{unlike}: {cause}"
+    if first.needs_company and first.side == Side.WORSE:
+        text += " It does so only beside other workloads in the same database."
+    if more := len({each.test for each in group}) - 1:
+        text += f" The same happens in {numbers.counted(more, 'more test')}."
+    return text
+
+
+def _mended(finding: Finding, record: Record, cause: str) -> str:
+    where, blamed = _where(finding), f"the baseline {finding.build} is at fault: {cause}"
+    own = (b for b in record.breaks if (b.test, b.workload) == (finding.test, finding.workload))
+    if not (sound := next((each.mended_by for each in own), [])):
+        return f"{where} is undecided: {blamed}"
+    return (
+        f"{numbers.listed(sound)} {'mend' if sound[1:] else 'mends'} a failure of {finding.build} "
+        f"in {where}, so their speed there is undecided; {blamed}"
+    )
+
+
+def _name(finding: Finding) -> str:
+    if finding.family == "oracle":
+        return f"On {finding.build}, {_where(finding)}"
+    return finding.test.rpartition("::")[2]
+
+
+def _what_ended(finding: Finding, record: Record) -> str:
+    if finding.family == "oracle":
+        runs = (r for r in record.oracles if (r.test, r.build) == (finding.test, finding.build))
+        return gist(reasons.of_oracle(next(runs)))
+    return gist(next(each.message for each in errors(record) if each.test == finding.test))
+
+
+def errors(record: Record) -> list[Outcome]:
+    """The tests whose outcome is itself a finding."""
+    tests = {each.test for each in findings.of(record) if each.kind == FindingKind.ERROR}
+    return [t for t in record.tests if t.test in tests and t.outcome in ("error", "not run")]
+
+
+def gist(message: str) -> str:
+    """The first line, with the server's crash or error in place of a pointer to its log."""
+    first, *rest = message.splitlines() or [""]
+    if logged := diagnose([NodeState("", "\n".join(line.strip() for line in rest))]):
+        first = f"{first.rpartition(';')[0] or first.rstrip(':')}: {logged.summary}"
+    return f"{first[:_LONGEST_CAUSE].rstrip(':.')}."

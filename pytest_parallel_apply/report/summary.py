@@ -1,0 +1,192 @@
+"""The summary that every report draws from: the judge's findings, ranked and put in words."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ..judging import status
+from ..judging.figures import Figures
+from ..judging.signtest import GROSS_FACTOR
+from ..record import Record, Side, unique
+from . import breaks, caveats, differences, limits, numbers, reach, ruled_out, timed, wording
+from .account import Account, Gravity, Line
+
+_MOST_OF_THE_BASELINE, _MOST_OF_NO_CANDIDATE = 2, 3
+_FEW = 12  # comparisons between builds; of more, those with nothing to say get no row
+_MOST_FINDINGS = 12  # in a form that has to fit
+
+
+def ranked(figures: Figures) -> list[Account]:
+    """What got worse and then what got better. Each subject is heard once before any twice."""
+    record = figures.record
+    counted = differences.accounts(figures)
+    measured = [
+        each
+        for each in timed.accounts(figures)
+        if not any(_says_the_same(each, other, record) for other in counted)
+    ]
+    found = [*breaks.accounts(record), *counted, *measured]
+    found.sort(key=lambda f: (not f.worse, not f.fails, _gravity(f), -f.size))
+    heard: Counter[object] = Counter()
+    places: list[tuple[bool, bool, bool, int]] = []
+    for each in found:
+        heard[
+            topic := (
+                each.subject,
+                each.worse,
+                len(record.labels) > 2 and each.cell and each.cell.build,
+            )
+        ] += 1
+        again = heard[topic] > 1 and each.gravity != Gravity.SPEED
+        places.append((not each.worse, again, not each.fails, len(places)))
+    return [found[place[-1]] for place in sorted(places)]
+
+
+def _gravity(finding: Account) -> float:
+    """A gross change of speed matters more than any leak."""
+    gross = finding.gravity == Gravity.SPEED and finding.size > math.log(GROSS_FACTOR)
+    return Gravity.BREAK + 0.5 if gross else finding.gravity
+
+
+def _says_the_same(finding: Account, counted: Account, record: Record) -> bool:
+    """A timed cost that has failed its limit is news in any case."""
+    cell, other = finding.cell, counted.cell
+    alike = (finding.subject, finding.worse) == (counted.subject, counted.worse)
+    if not (alike and cell and other and cell.build == other.build):
+        return False
+    return not finding.fails or (counted.fails and record.facts(cell.family).screening)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The answers, in the order in which a reader asks."""
+
+    figures: Figures
+    headline: str
+    first: list[str]  # what the reader must know before any finding
+    worse: list[Account]
+    better: list[Account]
+    ruled_out: list[str]
+    not_run: list[str]
+    of_neither: list[str]  # failures that both builds have, or that did not happen again
+    left_out: tuple[Account, ...] = ()
+    most_lines: int | None = None
+
+    @property
+    def findings(self) -> list[Account]:
+        return self.worse + self.better
+
+    def shortened(self, most: int) -> "Summary":
+        """With about that many findings. The others are only named."""
+        better = self.better[: max(1, most - len(self.worse), most // 3)]
+        worse = self.worse[: max(1, most - len(better))]
+        left_out = (*self.worse[len(worse) :], *self.better[len(better) :])
+        return replace(self, worse=worse, better=better, left_out=left_out, most_lines=2 * most)
+
+    def told(self, worse: bool, lead: str = "") -> list[str]:
+        texts = [lead + each.text for each in (self.worse if worse else self.better)]
+        if rest := [each for each in self.left_out if each.worse == worse]:
+            count = sum(each.fails for each in rest)
+            failing = f", {count} grave enough to fail" * bool(count)
+            subjects = numbers.listed(unique(each.subject for each in rest), 4)
+            size = f" ({numbers.counted(len(rest), 'finding')}{failing})" * worse
+            texts.append(f"Also {'worse' if worse else 'better'} in places{size}: {subjects}.")
+        return texts
+
+    @property
+    def sections(self) -> dict[str, list[str]]:
+        found = {
+            "What got worse": self.told(True),
+            "What got better": self.told(False),
+            "What no change is to blame for": self.of_neither,
+            "What was ruled out": self.ruled_out,
+            "What of the change ran": self.not_run,
+        }
+        return {title: texts for title, texts in found.items() if texts}
+
+    @property
+    def paragraphs(self) -> list[str]:
+        told = [*self.first, *(text for texts in self.sections.values() for text in texts)]
+        return told or ["Nothing was compared."]
+
+    @cached_property
+    def every_line(self) -> list[Line]:
+        """The best line of each finding comes first, then the second of each, and so on."""
+        figures = self.figures
+        turns = [(n, line) for each in self.findings for n, line in enumerate(each.lines)]
+        lines = [line for _, line in sorted(turns, key=lambda turn: turn[0])]
+        changes = [*figures.changes, *(c for c in figures.costs if c.gate or c.metric.agreement)]
+        if len(changes) <= _FEW or not (figures.record.baseline and figures.record.gates):
+            lines += (timed.line(change, figures) for change in changes)
+        first: dict[object, Line] = {}
+        for line in lines:
+            where = line.row.title(line.workers), line.against, line.build
+            first.setdefault((line.measure, *where), line)
+        return list(first.values())
+
+    @property
+    def lines(self) -> list[Line]:
+        return self.every_line[: self.most_lines]
+
+
+def summarised(record: Record, for_outsiders: bool = False) -> Summary:
+    """`for_outsiders` leaves out what only our options or our lists of workloads would explain."""
+    figures = Figures(record)
+    found = ranked(figures)
+    failed = record.breaks or status.exit_status(record) == status.FAILED  # then that is the news
+    warnings = reach.warnings(record)
+    first = _of_the_baseline(record) + ([] if failed else warnings)
+    first += limits.sustained(figures) if record.measure_only else []
+    first += caveats.toothless(record, for_outsiders)
+    others = ruled_out.sentences(figures, for_outsiders)
+    of_neither = [
+        text for side in (Side.SHARED, Side.ONCE) for text in breaks.of_no_candidate(record, side)
+    ]
+    if record.measure_only and record.samples and not (first or found or others):
+        first = ["The figures are in the tables; none was held to a limit."]
+    return Summary(
+        figures,
+        wording.headline(record, _passed(found, record)),
+        first,
+        [each for each in found if each.worse],
+        [each for each in found if not each.worse],
+        others,
+        reach.sentences(record, for_outsiders) + (warnings if failed else []),
+        _at_most(_MOST_OF_NO_CANDIDATE, of_neither, "There are {} of that kind."),
+    )
+
+
+def _of_the_baseline(record: Record) -> list[str]:
+    told = breaks.of_no_candidate(record, Side.BETTER)
+    return _at_most(_MOST_OF_THE_BASELINE, told, "The baseline has {}.")
+
+
+def _at_most(most: int, told: list[str], rest: str) -> list[str]:
+    if len(told) <= most:
+        return told
+    return [*told[:most], rest.format(numbers.counted(len(told) - most, "more failure"))]
+
+
+def _passed(found: Iterable[Account], record: Record) -> str:
+    """The word for a run that is green."""
+    worse = [each for each in found if each.worse and record.baseline]
+    for gravity, word in ((Gravity.SPEED, "Slower"), (Gravity.INSTRUCTIONS, "More instructions")):
+        bars = {each.passed_by for each in worse if each.gravity == gravity}
+        if bars == {"tolerance"}:
+            return f"{word}, within the tolerance"
+        if bars:
+            return f"{word}, but {'above the floor' if bars == {'floor'} else 'nothing failed'}"
+    return f"Passed, but worse in {worse[0].subject}" if worse else "Passed"
+
+
+def fitted(summary: Summary, render: Callable[[Summary], list[str]], most: int) -> list[str]:
+    """The longest form that has at most that many lines, or else the shortest."""
+    lines = render(summary)
+    counts = range(max(2, min(_MOST_FINDINGS, len(summary.findings))), 1, -1)
+    for count in counts:
+        for rows in (2 * count + 2, 2 * count, count + 1, count - 1):
+            if len(lines) > most:
+                lines = render(replace(summary.shortened(count), most_lines=rows))
+    return lines
