@@ -48,11 +48,12 @@ class Chooser:
         in_profile = workload.name in self._settings.profile.workloads
         if self._is_asked_for(f"{workload.name}-w{workers}", in_profile):
             return Need()
-        # The first shows what any patch costs small transactions, and what merely enabling
-        # workers does. So it is always timed.
+        # The first workload is always timed: it shows what any patch costs small transactions.
         always = workload.name == self._settings.profile.workloads[0]
-        if (always and workers in (0, self._most_workers)) or self.comes_first(workload, workers):
+        if (always and not workers) or self.comes_first(workload, workers):
             return _UNNAMED
+        if always and workers == self._most_workers:  # and the cost of merely enabling workers
+            return _UNNAMED if self._all_in_parallel else replace(_UNNAMED, depth=Depth.LOOK)
         name = catalog.for_the_survey(workload).name
         is_main = in_profile and type(workload) not in catalog.WAITING_KINDS
         serial = self._result.of_a_workload(name, is_main)

@@ -21,8 +21,6 @@ from .observations import Subject
 from .result import Result
 from .survey import Survey
 
-_TRACE_SECONDS = 7
-
 
 class Engine:
     """It knows nothing of pytest. A test asks for what it needs, and reads the result."""
@@ -78,7 +76,7 @@ class Engine:
 
     def _follow_later(self) -> None:
         if self.follower.changes and not self.jobs.has(Stage.FOLLOW):
-            self._add(Stage.FOLLOW, partial(self.follower.follow, self.has_time), _TRACE_SECONDS)
+            self._add(Stage.FOLLOW, partial(self.follower.follow, self.has_time), 0)
 
     def _add(self, stage: Stage, work: Callable[[], None], seconds: float) -> None:
         def job() -> None:

@@ -20,6 +20,8 @@ from ..survey.stream import Stream
 from ..survey.table_sync import TableSync
 from ..workloads.recipe import Recipe
 
+_SECONDS, _TOUR_SECONDS = 6, 35
+
 
 @dataclass(frozen=True)
 class Trace:
@@ -70,9 +72,11 @@ class Follower:
         absorb(self._news, record)
         return record
 
-    def note_untouched(self, label: str, names: Sequence[str]) -> Record:
-        facts = Change(traced=dict.fromkeys(names, 0), untouched=list(names))
-        record = Record(changes={label: facts})
+    def note_untouched(self, label: str, names: list[str], only_the_walsender: bool) -> Record:
+        facts = Change(traced=dict.fromkeys(names, 0), untouched=names)
+        record = Record(
+            changes={label: Change(untouched_walsender=names) if only_the_walsender else facts}
+        )
         absorb(self._news, record)
         return record
 
@@ -90,6 +94,16 @@ class Follower:
         key = label, trace.recipe.name, bool(trace.workers), trace.copied is not None
         unreached = len(self._ran[label]) < len(self.changes[label].targets)
         return key not in self._done and (trace.always or unreached)
+
+    @property
+    def seconds_left(self) -> float:
+        """Roughly, on 2 CPUs."""
+        wanted = (
+            t for t in self._waiting if any(self._is_wanted(t, label) for label in self.changes)
+        )
+        return sum(
+            _TOUR_SECONDS if isinstance(t.recipe.workload, LifeCycle) else _SECONDS for t in wanted
+        )
 
     def follow(self, has_time: Callable[[], bool]) -> None:
         """One at a time, since each may make the rest needless. The dearest comes last."""

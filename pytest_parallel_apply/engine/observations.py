@@ -54,7 +54,7 @@ class Seen:
     samples: list[Sample] = field(default_factory=list)
     tried: set[tuple[Pass, Instrument]] = field(default_factory=set)
     lost: dict[Instrument, str] = field(default_factory=dict)  # why an instrument gave nothing
-    untouched: set[str] = field(default_factory=set)  # candidates that need not be counted
+    untouched: set[Instrument] = field(default_factory=set)  # the candidate needs none of these
     timings: list[Record] = field(default_factory=list)
 
 
@@ -156,7 +156,7 @@ class Observations:
                 continue
             if subject.derived and not any(each.metric.name in s.values for s in seen.samples):
                 continue
-            if counting and each.arm.build in seen.untouched and each.kind != "cost":
+            if counting and how in seen.untouched:
                 continue
             if counting and (self.cannot_count or (how in seen.lost and subject.timed)):
                 continue  # a limit on these is left to the drains

@@ -1,5 +1,6 @@
 """A survey as jobs: screen every workload, confirm what differs, time it, and shrink it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
@@ -20,6 +21,7 @@ from ..survey.stream import Stream
 from ..workloads.base import Workload
 from ..workloads.composed.workload import Composed
 from . import shrinking
+from .first_count import FirstCount
 from .following import Follower, Trace
 from .jobs import Stage
 from .observations import Observations, Pass, Subject
@@ -28,7 +30,7 @@ from .taking import Order, Taker
 
 _MOST_SHRUNK, _MOST_ENLARGED = 4, 2  # findings that fail the run; counts that do not, so far
 # Rough seconds on 2 CPUs, for each workload and build, and for whole jobs.
-_NATIVE_SECONDS, _COUNT_SECONDS = 0.13, 0.22
+_NATIVE_SECONDS, _COUNT_SECONDS = 0.18, 0.3
 _ALONE_SECONDS, _TIMING_SECONDS, _SHRINK_SECONDS = 6, 6, 25
 
 AddJob = Callable[[Stage, Callable[[], None], float], None]
@@ -61,6 +63,7 @@ class Survey:
         self._suspects = Suspects({each.name: each.recipe for each in subjects})
         self._streams: list[Stream] = []  # that have been replayed natively
         self._repeated: set[Stream] = set()
+        self._requests: dict[Stream, set[str]] = defaultdict(set)  # of their walsenders
         self._reach = Record()
         self._shrunk: set[str] = set()  # the keys of findings
         self._add(Stage.SCREEN, self._screen, _NATIVE_SECONDS * len(subjects) * len(builds))
@@ -103,6 +106,8 @@ class Survey:
 
     def _note(self, run: Run, readings: Mapping[str, Reading]) -> None:
         absorb(self._reach, self._follower.note(run, readings))
+        if run.instrument == Instrument.NATIVE:
+            self._requests[run.stream].update(each.request for each in readings.values())
         live = not any(sample.reused for each in readings.values() for sample in each.samples)
         if run.instrument in COUNTING and live:
             self._bench.remember(run, readings)
@@ -121,27 +126,18 @@ class Survey:
         self._confirm_soon()
 
     def _count(self) -> None:
-        """The baseline comes first, if its functions can show that a candidate need not run."""
-        taker, baseline = self._taker(Pass.FIRST), self.observations.labels[0]
-        orders = [
-            Order(each, how)
-            for each in self._streams
-            for how in COUNTING
-            if how in instruments_for(each.recipes[0]) and self._is_worth_counting(each)
-        ]
-        known = {
-            order: self._bench.recall(Run(order.stream, baseline, order.how)) for order in orders
-        }
-        if len(self._builds) == 1:
-            known = dict.fromkeys(orders)
-        changes = self._follower.changes.values()
-        if any(each.only_functions is not None for each in changes) and not self._limits:
-            known |= self._on_the_baseline([order for order in orders if not known[order]])
-        for order, readings in known.items():
-            if readings and baseline in order.stream.labels:
-                taker.observe(order, Run(order.stream, baseline, order.how), readings)
-                order.builds = self._touched(order.stream, known)
-        taker.take(orders)
+        counter = FirstCount(
+            self._bench, self.observations, self._taker(Pass.FIRST), self._has_time
+        )
+        streams = [each for each in self._streams if self._is_worth_counting(each)]
+        # A limit on a count asks for that very count.
+        lone = len(self._builds) == 2 and not self._limits
+        changes = self._follower.changes.get(self._builds[-1].label) if lone else None
+        for each, spared in counter.count(streams, changes, self._is_alike).items():
+            for name in each.names:
+                self.observations.of(self.planned[name]).untouched = spared
+            in_part = Instrument.DECODE in spared and Instrument.APPLY not in spared
+            absorb(self._reach, self._follower.note_untouched(each.labels[-1], each.names, in_part))
         self._bench.forget(self._streams)
         self._confirm_soon()
 
@@ -150,37 +146,14 @@ class Survey:
         sound = [label for label in of.labels if label not in broken]
         return len(sound) >= min(2, len(self._builds))
 
-    def _on_the_baseline(self, orders: Sequence[Order]) -> dict[Order, dict[str, Reading] | None]:
-        """A run that breaks here is simply taken again with the other builds."""
-        baseline = self.observations.labels[0]
-        runs = {o: Run(o.stream, baseline, o.how) for o in orders}
-        taken = self._bench.take(list(runs.values()), self._has_time)
-        return {o: found for o, run in runs.items() if isinstance(found := taken.get(run), dict)}
+    def _is_alike(self, of: Stream) -> bool:
+        """Whether both walsenders got the same WAL and the same request, as far as we can see.
 
-    def _touched(
-        self, of: Stream, known: Mapping[Order, Mapping[str, Reading] | None]
-    ) -> list[str]:
-        """The candidates that have to be counted. The others are noted as untouched."""
-        every = [readings for order, readings in known.items() if order.stream is of]
-        ran = {
-            f for readings in every for each in (readings or {}).values() for f in each.functions
-        }
-        touched = []
-        for label in of.labels[1:]:
-            changes = self._follower.changes.get(label)
-            sure = all(every) and not self._limits and len(self._builds) == 2
-            if changes and sure and changes.misses(ran) and self._writes_alike(of):
-                absorb(self._reach, self._follower.note_untouched(label, of.names))
-                for name in of.names:
-                    self.observations.of(self.planned[name]).untouched.add(label)
-            else:
-                touched.append(label)
-        return touched
-
-    def _writes_alike(self, of: Stream) -> bool:
-        """The publisher's sessions are not traced, and a patch to them could change the WAL."""
+        The publisher's own sessions are not traced, and a patch to them could change the WAL.
+        """
         record = self.record(self.planned[name] for name in of.names)
-        return all(each.side == Side.SHARED for each in differences.of_record(record))
+        same = all(each.side == Side.SHARED for each in differences.of_record(record))
+        return same and len(self._requests[of]) <= 1
 
     def _confirm_soon(self) -> None:
         self._add(Stage.CONFIRM, partial(self._confirm, only_grave=True), 0)

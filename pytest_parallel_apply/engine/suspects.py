@@ -10,6 +10,7 @@ from ..workloads.recipe import Recipe
 
 _TRIES = 3  # of a difference that fails nothing, before the rest of its kind are let go
 _UNFREED_MORE = 0.25  # blocks from malloc for each transaction
+_FEWEST_BLOCKS = 4  # in a step; a flush of statistics frees one or two
 _PEAK_MORE = 0.4  # MB
 Suspect = tuple[str, Instrument]  # a workload, and what is to measure it alone
 
@@ -64,8 +65,9 @@ def _hints(record: Record, recipes: Mapping[str, Recipe]) -> list[tuple[str, str
         (s.workload, s.build, metric): value
         for s in record.samples
         for metric, value in s.values.items()
-        if s.unconfirmed
+        if s.unconfirmed and s.instrument != Instrument.SYNC
     }
+    sizes = {s.workload: s.transactions for s in record.samples if "apply_unfreed" in s.values}
     hints: list[tuple[float, str, str]] = []
     for (name, build, metric), value in values.items():
         role, _, what = metric.partition("_")
@@ -74,7 +76,7 @@ def _hints(record: Record, recipes: Mapping[str, Recipe]) -> list[tuple[str, str
         gap = abs(value - other) if against else value - other
         if what == "leak" and value and not recipes[name].needs.exact_rows:
             hints.append((0, f"{name} grows", name))  # its caches may only be filling
-        elif what == "unfreed" and role != Instrument.SYNC and gap >= _UNFREED_MORE:
+        elif what == "unfreed" and gap >= max(_UNFREED_MORE, _FEWEST_BLOCKS / sizes.get(name, 1)):
             hints.append((recipes[name].work - gap / 1e6, f"{role}_leak", name))
         elif what == "rise" and against and gap >= max(_PEAK_MORE, min(value, other)):
             hints.append((-gap, f"{role}_memory", name))

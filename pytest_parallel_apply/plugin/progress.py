@@ -87,7 +87,10 @@ class Progress:
         yield
         if found and found.tests and not hasattr(report, "context") and self._terminal:
             self._done += 1
-            timed = any(not found.facts(sample.family).screening for sample in found.samples)
+            timed = any(not found.facts(gate.family).screening for gate in found.gates)
+            timed |= bool(found.samples) and not any(
+                f.screening for f in found.measurements.values()
+            )
             if report.failed or timed or found.oracles or found.tests[0].outcome == "inconclusive":
                 self._announce(report.nodeid.rpartition("::")[2], _gist(found))
 

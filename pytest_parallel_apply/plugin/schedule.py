@@ -175,7 +175,8 @@ class Schedule:
 
     def seconds_left(self) -> float:
         """Of the tests and of the engine's jobs, by their estimates."""
-        return self._engine.jobs.seconds_left + sum(map(self._seconds, self._left.values()))
+        of_the_engine = self._engine.jobs.seconds_left + self._engine.follower.seconds_left
+        return of_the_engine + sum(map(self._seconds, self._left.values()))
 
     def _seconds(self, item: pytest.Item) -> float:
         module, need = _module(item), self._needs.get(item.nodeid)

@@ -36,6 +36,7 @@ class Change(Struct, kw_only=True):
     with_workers: list[str] = []  # those of them that were also followed with parallel workers
     beyond_functions: list[str] = []  # what else differs, such as a variable or the catalog's SQL
     untouched: list[str] = []  # workloads that were not counted, as they run none of the places
+    untouched_walsender: list[str] = []  # the same, of those whose apply was counted
 
     def joined(self, other: "Change") -> "Change":
         return Change(
@@ -46,6 +47,7 @@ class Change(Struct, kw_only=True):
             with_workers=_union(self.with_workers, other.with_workers),
             beyond_functions=self.beyond_functions or other.beyond_functions,
             untouched=_union(self.untouched, other.untouched),
+            untouched_walsender=_union(self.untouched_walsender, other.untouched_walsender),
             traced={
                 k: max(v, self.traced.get(k, 0)) for k, v in (self.traced | other.traced).items()
             },

@@ -21,9 +21,8 @@ def sentences(figures: Figures, for_outsiders: bool) -> list[str]:
     idle = [change for change in changes if change.is_idle]
     rest = [c for c in changes if not (c.is_real or c.is_idle)]
     rest = [c for c in rest if not (c.gate and c.gate.verdict in ("skipped", "fail"))]
-    # An ungated cell of a test that was spared has had only a short look.
-    spared = {test.test for test in record.tests if test.cause}
-    glanced = [c for c in rest if not c.gate and figures.samples(c.row, c.arm)[0].test in spared]
+    # After a survey, a cell without a gate has had only a short look.
+    glanced = [c for c in rest if not c.gate and figures.was_surveyed and len(c.rounds) < 3]
     rest = [c for c in rest if c not in glanced]
     excluded = _counted(record) + _timed([c for c in rest if c.is_quiet], figures)
     if glanced:
@@ -129,6 +128,12 @@ def _left_out(record: Record) -> list[str]:
         f"counted on {label}, because they run none of its changed code."
         for label, change in record.changes.items()
         if change.untouched
+    ]
+    told += [
+        f"The walsender runs no changed code in {numbers.counted(len(names), 'workload')}, so "
+        "only apply was counted there."
+        for names in (change.untouched_walsender for change in record.changes.values())
+        if names
     ]
     if reused := {(s.build, s.workload) for s in record.samples if s.reused}:
         count = numbers.counted(len(reused), "workload")

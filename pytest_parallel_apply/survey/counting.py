@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..errors import InstrumentError, InvalidDrain
+from ..errors import Error, Hang, InstrumentError, InvalidDrain
 from ..postgres import processes, valgrind
 from ..postgres.cluster import Cluster
 from ..postgres.database import Database
@@ -24,7 +24,7 @@ from .recording import Recording
 from .runs import Reading
 from .stream import Member
 
-_BUSY_SECONDS = 0.5  # of CPU time; idle processes under Valgrind use a little
+_BUSY_SHARE = 0.03  # of one CPU; idle processes under Valgrind use a little
 _SMALLEST_SHARE = 2e-4  # of the total, for a function to be kept
 _FIRST_STEP = 3  # the number of its dump; the first two hold the start of the process
 
@@ -66,27 +66,40 @@ class Count:
             self._hold.close()
         else:
             self.link.alter("ENABLE")
-        used, moved = 0.0, time.monotonic()
+        used, moved = self._cpu_seconds(), time.monotonic()
         while not (self._pid and valgrind.is_complete(self._dump(len(steps) - 1))):
             if not self._pid:
                 started = {path.stem for path in folder.glob("[0-9]*.1")} - earlier
                 self._pid = next(iter(started), "")
             if trouble := self._pair.trouble():
-                error = InvalidDrain(f"replication failed under Callgrind; {trouble}")
-                unfinished = (s for n, s in enumerate(steps) if not self._dump(n).exists())
-                error.workload = next(unfinished, steps[-1]).member.name
-                raise error
-            usages = map(processes.usage, processes.children(self._node.pid))
-            if (now := sum(usage.cpu for usage in usages if usage)) > used + _BUSY_SECONDS:
-                used, moved = now, time.monotonic()
-            elif time.monotonic() - moved > patience:
-                raise InstrumentError(
-                    f"it wrote no profile: it must find the symbols {markers.SENT_BY} and "
-                    f"{markers.RECEIVED_BY} in the server's program"
+                raise self._in_its_step(
+                    InvalidDrain(f"replication failed under Callgrind; {trouble}")
                 )
-            time.sleep(0.03)
+            if time.monotonic() - moved > patience:
+                before, used, moved = used, self._cpu_seconds(), time.monotonic()
+                if used < before + _BUSY_SHARE * patience:
+                    raise self._standstill()
+            time.sleep(0.05)
         if self._instrument == Instrument.DECODE:
             self._end_the_walsender(patience)
+
+    def _cpu_seconds(self) -> float:
+        usages = map(processes.usage, processes.children(self._node.pid))
+        return sum(usage.cpu for usage in usages if usage)
+
+    def _standstill(self) -> Error:
+        if self._pid:
+            return self._in_its_step(Hang("replication hangs under Callgrind (--pa-hang-time)"))
+        return InstrumentError(
+            f"it wrote no profile: it must find the symbols {markers.SENT_BY} and "
+            f"{markers.RECEIVED_BY} in the server's program"
+        )
+
+    def _in_its_step(self, error: Error) -> Error:
+        steps = self._recording.steps
+        unfinished = (step for number, step in enumerate(steps) if not self._dump(number).exists())
+        error.workload = next(unfinished, steps[-1]).member.name
+        return error
 
     def _end_the_walsender(self, patience: float) -> None:
         """It would go on to read the WAL of every later stream."""

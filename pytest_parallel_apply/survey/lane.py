@@ -121,8 +121,9 @@ class Lane:
         recording.backlog.expect(template.start)
         found = native.replay(recording, stream.members, self._options(stream), settings.hang_time)
         recording.backlog.drop()
-        self.pace.learn(stream, recording.commit_rates, found)
-        return {name: Reading([sample]) for name, sample in found.items()}
+        samples = {name: reading.samples[0] for name, reading in found.items()}
+        self.pace.learn(stream, recording.commit_rates, samples)
+        return found
 
     def _toured(self, run: Run) -> dict[str, Reading]:
         self._equip([run], Demands(settings=life_cycle.SETTINGS))

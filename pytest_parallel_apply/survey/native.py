@@ -15,6 +15,7 @@ from ..replication.watchdog import Watchdog
 from . import contexts
 from .facts import FACTS
 from .recording import Recording, Step, at_work
+from .runs import Reading
 from .stream import Member
 
 ROLES = {"apply": LEADER, "decode": WALSENDER}
@@ -93,8 +94,8 @@ def replay(
     members: Sequence[Member],
     options: Mapping[str, str],
     patience: float,
-) -> dict[str, Sample]:
-    """A sample of each member, by its name. Raises unless the replay is valid."""
+) -> dict[str, Reading]:
+    """A reading of each member, by its name. Raises unless the replay is valid."""
     backlog, pair = recording.backlog, recording.backlog.pair
     run = _Replay(recording, options, patience)
     seen: dict[int, _After] = {}
@@ -105,13 +106,15 @@ def replay(
             seen |= {number: run.step(recording.steps[number]) for number in recording.of(member)}
         count = sum(recording.steps[number].transactions for number in recording.of(member))
         logged[member.name] = messages.read(pair, count, offsets)
+    asked = "SELECT substring(query FROM '\\(.*') FROM pg_stat_activity WHERE pid = ANY(%s)"
+    request = pair.publisher.admin.value(asked, [run.link.walsenders()]) or ""
     run.holds.close()
     with pair.doing("checking the rows"):
         run.link.wait_for_catchup(backlog.end, patience)
         commits = validity.validate(run.link, backlog.source, backlog.wanted)
         run.link.stop(patience)
         run.link.drop_database()
-    return {
+    samples = {
         member.name: _sample(
             pair.build.label,
             [(recording.steps[number], seen[number]) for number in recording.of(member)],
@@ -120,6 +123,7 @@ def replay(
         )
         for member in members
     }
+    return {name: Reading([sample], request=request) for name, sample in samples.items()}
 
 
 def _sample(

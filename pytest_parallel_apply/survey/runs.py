@@ -30,6 +30,7 @@ class Reading:
     functions: set[str] = field(default_factory=set)  # all that ran, the warm-up included
     places: set[int] | None = None  # the changed ones among them; None if they were not looked for
     share: float = 0.0  # of the instructions, in those places
+    request: str = ""  # only from a native run: the options that the walsender was started with
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,16 @@ from collections import Counter
 from ..postgres.valgrind import Profile
 
 _FLUSHES, _EACH_FLUSH = "pgstat_report_stat", "pgstat_update_dbstats"
-_AFTER_A_FLUSH = "pgstat_prep_pending_entry"  # it makes anew the entries that a flush has freed
+_AFTER_A_FLUSH = "pgstat_assoc_relation"  # it makes anew the entries that a flush has freed
+_OF_A_FLUSH = re.compile(r"pgstat_\w*(flush|entry|pending|assoc|report_stat|dbstats).*")
 _MOST_IN_A_FLUSH = 10_000_000  # instructions; 2,000 tables take a third of that
 _MOST_IN_A_LOOK = 250  # at the clock, which finds that no flush is due
 _MOST_IN_AN_ENTRY = 3000
 # How many instructions these take for a short string, or for a block, depends on its address.
 _BY_ADDRESS = re.compile(r"(__)?(str|stp|wcs|mem(cmp|r?chr))\w*_(avx|evex|sse)\w*")
-_OF_MALLOC = re.compile(r"malloc|calloc|realloc|free|_int_\w+|malloc_consolidate|unlink_chunk.*")
+_OF_MALLOC = re.compile(
+    r"(sysm|c|re|m)alloc\w*|free|_int_\w+|(unlink_chunk|systrim)\b.*|s?brk|__glibc_morecore"
+)
 _STRING_PRICE, _MOST_FOR_A_STRING = 25, 120
 _BLOCK_PRICE, _MOST_FOR_A_BLOCK = 80, 400
 
@@ -30,7 +33,11 @@ def steady(profile: Profile, seconds: float) -> tuple[int, Counter[str]]:
     in_malloc = sum(functions.pop(name) for name in filter(_OF_MALLOC.fullmatch, list(functions)))
     blocks = sum(profile.calls[name] for name in ("malloc", "calloc", "realloc", "free"))
     functions["malloc"] = _priced(in_malloc, blocks, _BLOCK_PRICE, _MOST_FOR_A_BLOCK)
-    return functions.total() - _by_the_clock(profile, seconds), +functions
+    total, by_the_clock = functions.total(), _by_the_clock(profile, seconds)
+    if by_the_clock == profile.inclusive[_FLUSHES] + profile.inclusive[_AFTER_A_FLUSH]:
+        for name in filter(_OF_A_FLUSH.fullmatch, profile.instructions):
+            del functions[name]  # or it could be named as the cause of some other difference
+    return total - by_the_clock, +functions
 
 
 def _priced(instructions: int, calls: int, price: int, most: int) -> int:
