@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 from common import main, neighbours, pair, place, report, run
 
-from pytest_parallel_apply.judging.differences import by_cause, of_record
+from pytest_parallel_apply.judging.differences import of_record
+from pytest_parallel_apply.judging.grouping import by_cause
 from pytest_parallel_apply.record import Record
 
 RUNS = 10
@@ -20,7 +21,7 @@ RUNS = 10
 def findings(*builds):
     found = run(*builds, "--pa-survey=only")
     groups = by_cause(of_record(msgspec.convert(found, Record)))
-    told = [f"{g[0].metric} in {g[0].cell.workload}" for g in groups if g[0].side != "shared"]
+    told = [f"{g[0].metric} in {g[0].workload}" for g in groups if g[0].side != "shared"]
     print(f"  {found['elapsed']:.0f} s, status {found['status']} {' '.join(told)}", flush=True)
     return bool(told or found["status"])
 

@@ -12,7 +12,9 @@ from ..record.findings import Derived
 from ..settings.parsing import printable
 
 MOST_TRIES = 4  # after one failure; a race that strikes every second time then rarely hides
-FEWEST_SOUND_TRIES = 3  # of the other builds, before one build is blamed
+# Before one build is blamed, the others must get through so often. A bug that both have, and that
+# strikes every second time, then blames one of them once in 250 runs.
+FEWEST_SOUND_TRIES = 7
 
 
 class Unsupported(Exception):

@@ -194,8 +194,8 @@ def _after_a_break(each: _Open) -> Gate:
     # If those break too, the arm is not to blame.
     for label in dict.fromkeys([gate.against_build, rounds.baseline]):
         arm = gate.reference._replace(build=label)
-        if (sliced := len(rounds.of(arm, "sliced"))) < attempts.FEWEST_SOUND_TRIES:
-            rounds.draw_until([arm], attempts.FEWEST_SOUND_TRIES - sliced)
+        tries = rounds.trial.settings.rounds or attempts.FEWEST_SOUND_TRIES
+        rounds.draw_until([arm], tries - len(rounds.of(arm, "sliced")))
     return attempts.blocked(gate, each.broken[0], rounds.failure_findings())
 
 

@@ -21,6 +21,7 @@ from ..survey.table_sync import TableSync
 from ..workloads.recipe import Recipe
 
 _SECONDS, _TOUR_SECONDS = 6, 35
+_USUALLY_ENOUGH = 2  # traces with workers
 
 
 @dataclass(frozen=True)
@@ -98,16 +99,14 @@ class Follower:
     @property
     def seconds_left(self) -> float:
         """Roughly, on 2 CPUs."""
-        wanted = (
-            t for t in self._waiting if any(self._is_wanted(t, label) for label in self.changes)
-        )
-        return sum(
-            _TOUR_SECONDS if isinstance(t.recipe.workload, LifeCycle) else _SECONDS for t in wanted
-        )
+        wanted = [t for t in self._waiting if any(self._is_wanted(t, b.label) for b in t.builds)]
+        if any(trace.workers for trace in wanted):  # those often make the life cycle needless
+            return _SECONDS * min(len(wanted), _USUALLY_ENOUGH)
+        return sum(_TOUR_SECONDS if _is_the_tour(trace) else _SECONDS for trace in wanted)
 
     def follow(self, has_time: Callable[[], bool]) -> None:
         """One at a time, since each may make the rest needless. The dearest comes last."""
-        self._waiting.sort(key=lambda trace: isinstance(trace.recipe.workload, LifeCycle))
+        self._waiting.sort(key=_is_the_tour)
         while self._waiting and has_time():
             trace = self._waiting.pop(0)
             if labels := [b.label for b in trace.builds if self._is_wanted(trace, b.label)]:
@@ -141,6 +140,10 @@ class Follower:
         against = self.changes[run.build].against
         known = any(build.label == against for build in trace.builds)
         return replace(run, build=against) if known else None
+
+
+def _is_the_tour(trace: Trace) -> bool:
+    return isinstance(trace.recipe.workload, LifeCycle)
 
 
 def _is_a_copy(run: Run) -> bool:

@@ -53,6 +53,7 @@ class Taker:
         self._bench, self._observations, self._stage = bench, observations, stage
         self._subjects: dict[Recipe, Subject] = {each.recipe: each for each in subjects}
         self._has_time, self._listener = has_time, listener
+        self._settled: set[str] = set()  # the signatures of failures that have had all their tries
         self.sound: list[Order] = []  # those that some build got through
 
     def take(self, orders: Sequence[Order]) -> None:
@@ -113,8 +114,13 @@ class Taker:
         attempts = self._observations.of(members[0]).attempts
         for each in broken.values():
             attempts.add(each.error, order.how)
+        signatures = {each.signature for each in attempts.failures}
+        if attempts.broken and signatures <= self._settled:
+            return []  # another workload has shown that only this build fails so
         if attempts.needs_another_try(order.stream.labels, order.tries + 1):
             return [Order(order.stream, order.how, tries=order.tries + 1)]
+        if attempts.broken:
+            self._settled |= signatures
         return []
 
     def _after_trouble(self, order: Order, broken: Mapping[str, Broken]) -> list[Order]:

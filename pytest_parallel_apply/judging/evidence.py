@@ -40,6 +40,8 @@ def weigh(question: Question, evidence: Evidence, sliced: bool) -> Step:
     verdict, method = _by_majority(question, evidence, sliced)
     if verdict == "fail":
         return verdict, method
+    if not verdict and _can_tell_no_more(question, evidence.of(method)):
+        return "inconclusive", method
     rounds, rule = evidence.of(method), question.rule
     out_of_rounds = len(rounds) >= rule.max_rounds
     gross = gross_rounds(question, evidence)
@@ -66,6 +68,14 @@ def _decisive(question: Question, evidence: Evidence) -> Verdict | None:
         return "pass"
     counting = all(r.standing == Standing.COUNTS for r in rounds)
     return "fail" if counting and all(below(r, threshold / factor) for r in rounds) else None
+
+
+def _can_tell_no_more(question: Question, rounds: Sequence[Round]) -> bool:
+    """Whether the workers mostly idled, so that it cannot pass, and nothing hints at a failure."""
+    idle = sum(r.standing == Standing.NO_PASS for r in rounds)
+    misses = sum(below(r, question.threshold) for r in rounds)
+    may_stop = question.decisive and len(rounds) >= GROSS_ROUNDS
+    return bool(may_stop) and 2 * idle > len(rounds) >= 3 * misses
 
 
 def _by_majority(question: Question, evidence: Evidence, sliced: bool) -> Step:

@@ -1,11 +1,13 @@
 """The correctness oracle: the same WAL into a serial and a parallel subscriber."""
 
 import math
+import operator
 import random
 import re
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 from ..errors import Hang, InvalidDrain, WrongRows
@@ -24,7 +26,7 @@ from ..workloads.scenarios import INVARIANTS, TOTAL_BALANCE, Scenario
 
 _TRANSACTIONS_PER_CRASH = 300
 _CRAWL_FACTOR = 300
-_EARLY_LOOK = 5
+_EARLY_LOOK = 10  # at a tenth of the limit, a crawl may already be plain
 _FLUSH = "SET synchronous_commit = on; SELECT pg_logical_emit_message(true, 'flush', '')"
 _RECOVERY = re.compile(rb"automatic recovery in progress")
 
@@ -61,7 +63,10 @@ def examine(pool: Pool, pair: Pair, build: Build, scenario: Scenario, run: Oracl
         points = sorted(random.Random(settings.seed).sample(candidates, crashes if workers else 0))
         replay = Replay(recorded, workers, run.forced_streaming, settings.hang_time)
         try:
-            replay.open()
+            replay.open(partial(operator.truediv, limit, _EARLY_LOOK))
+            if replay.cut:
+                replay.let_go()
+                raise _crawling(replay, f"its warm-up took over {limit / _EARLY_LOOK:.0f} s")
             with pair.doing(f"checking {arm}", math.inf):
                 _follow(replay, points, limit, run)
             cell = Cell(build=build.label, workload=scenario.name, workers=workers)
@@ -94,11 +99,9 @@ def _follow(replay: Replay, crash_points: list[int], limit: float, run: OracleRu
         applied = _check_invariants(replay, run)
         seconds = replay.clock.seconds
         # It need not reach the limit to show that it will miss it by far.
-        hopeless = seconds > limit / _EARLY_LOOK and 0 < applied < total * seconds / limit / 3
+        hopeless = seconds > limit / _EARLY_LOOK and 0 < applied < total * seconds / limit / 2
         if seconds > limit or hopeless:
-            done = f"{applied:,} of {total:,} transactions in {seconds:.0f} s"
-            slow = f"apply crawls, over {_CRAWL_FACTOR}x slower than serial: {done}"
-            raise Hang(describe_standstill(replay.link, slow))
+            raise _crawling(replay, f"{applied:,} of {total:,} transactions in {seconds:.0f} s")
         if crash_points and len(flush_points) == len(crash_points) and flush_points[0] <= applied:
             flush_points.pop(0)
             link.target.execute(_FLUSH)
@@ -113,6 +116,11 @@ def _follow(replay: Replay, crash_points: list[int], limit: float, run: OracleRu
         state = link.target.value("SELECT subtwophasestate FROM pg_subscription")
         if state != "e":
             raise InvalidDrain(f"two_phase never came into force (subtwophasestate is {state})")
+
+
+def _crawling(replay: Replay, progress: str) -> Hang:
+    slow = f"apply crawls, over {_CRAWL_FACTOR}x slower than serial: {progress}"
+    return Hang(describe_standstill(replay.link, slow))
 
 
 def _check_invariants(replay: Replay, run: OracleRun) -> int:

@@ -62,7 +62,7 @@ PROFILES = {
             *_WAITING,
         ),
         workers=(2, 4),
-        drain_seconds=0.3,
+        drain_seconds=0.2,
         tpcb_scale=1,
         sync_workers=(4,),
         sync_busy=(1000,),

@@ -2,9 +2,10 @@
 
 import pytest
 
-from pytest_parallel_apply.judging import growth, pointing
+from pytest_parallel_apply.judging import findings, growth, timing_needs
 from pytest_parallel_apply.judging.answers import answers
-from pytest_parallel_apply.judging.differences import by_cause, of_record, told_once
+from pytest_parallel_apply.judging.differences import of_record
+from pytest_parallel_apply.judging.grouping import by_cause, told_once
 from pytest_parallel_apply.judging.status import bisect_status, exit_status
 from pytest_parallel_apply.record import (
     BuildFacts,
@@ -39,8 +40,8 @@ def gate(workload="x", verdict="pass", **keys):
     return Gate(**cell | figures | {"kind": "regression"} | keys, verdict=verdict)
 
 
-def logged(text="oops", level="WARNING"):
-    return [Message(level=level, text=f"{text} N", example=f"{text} 7", count=3)]
+def logged(text="oops", level="WARNING", count=3, rare=False):
+    return [Message(level=level, text=f"{text} N", example=f"{text} 7", count=count, rare=rare)]
 
 
 def leaking(build, amount, **keys):
@@ -49,32 +50,32 @@ def leaking(build, amount, **keys):
 
 
 def sides(found):
-    return [
-        (d.symptom, d.side, d.cell.build, d.against, d.before, d.after) for d in of_record(found)
-    ]
+    return [(d.kind, d.side, d.build, d.against, d.before, d.after) for d in of_record(found)]
 
 
 @pytest.mark.parametrize(
     ("before", "after", "side", "status"),
     [
         (0, 16, "worse", 1),
-        (16, 32, "shared", 0),
-        (16, 33, "worse", 1),
-        (32, 16, "shared", 0),
-        (33, 16, "better", 0),
+        (16, 24, "shared", 0),
+        (16, 25, "worse", 1),
+        (24, 16, "shared", 0),
+        (25, 16, "better", 0),
+        (1000, 1020, "shared", 0),
+        (1000, 1990, "worse", 1),
         (16, 0, "better", 0),
     ],
 )
-def test_a_leak_fails_if_it_is_new_or_has_doubled(before, after, side, status):
+def test_a_leak_fails_if_it_is_new_or_has_been_added_to(before, after, side, status):
     found = record(leaking("a", before), leaking("b", after))
     assert sides(found) == [("leak", side, "b", "a", before, after)]
     assert exit_status(found) == bisect_status(found) == status
 
 
 def test_a_leak_that_was_not_confirmed_neither_passes_nor_fails():
-    found = record(leaking("a", 0), leaking("b", 16, unconfirmed=True))
+    found = record(leaking("a", 0, unconfirmed=True), leaking("b", 16, unconfirmed=True))
     assert (exit_status(found), by_cause(of_record(found))) == (5, [])
-    shared = record(leaking("a", 16), leaking("b", 16, unconfirmed=True))
+    shared = record(leaking("a", 16, unconfirmed=True), leaking("b", 16, unconfirmed=True))
     assert len(by_cause(of_record(shared))) == 1
 
 
@@ -110,6 +111,26 @@ def test_a_message_fails_if_the_baseline_lacks_it(before, after, told, status, f
     assert exit_status(found) == status
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "side", "status"),
+    [
+        (logged(count=1), logged(count=1216), "worse", 1),
+        (logged(count=1216), logged(count=1), "better", 0),
+        (logged(count=1), logged(count=5), "shared", 0),
+        (logged(level="LOG", count=499, rare=True), logged(level="LOG", count=500), "shared", 0),
+        (logged(level="LOG", count=2, rare=True), logged(level="LOG", count=500), "worse", 1),
+    ],
+)
+def test_a_message_that_both_log_fails_if_it_is_far_more_frequent(before, after, side, status):
+    found = record(sample("a", messages=before), sample("b", messages=after))
+    assert sides(found) == [("message", side, "b", "a", before[0].count, after[0].count)]
+    assert exit_status(found) == status
+
+
+def test_a_rare_line_that_is_no_warning_is_no_finding():
+    assert not sides(record(sample("a"), sample("b", messages=logged(level="LOG", rare=True))))
+
+
 def test_a_message_of_the_first_pass_is_not_confirmed_unless_both_have_it():
     own = sample("b", messages=logged(), unconfirmed=True)
     assert exit_status(record(sample("a"), own)) == 5
@@ -141,7 +162,7 @@ def test_the_oracles_log_is_read():
         test="o", build="b", scenario="fk", workers=4, verdict="pass", messages=logged()
     )
     (found,) = of_record(record(oracles=[run]))
-    cell = found.cell
+    cell = found
     assert (found.side, cell.test, cell.family, cell.id) == ("worse", "o", "oracle", "fk-w4")
 
 
@@ -222,7 +243,7 @@ def test_a_build_that_broke_is_no_reference():
 def counts(workload, ratio, functions, unconfirmed=True):
     usual = {"main": 1e5}
     return [
-        sample("a", workload, apply_instructions=1e5, functions=usual),
+        sample("a", workload, apply_instructions=1e5, functions=usual, unconfirmed=unconfirmed),
         sample(
             "b",
             workload,
@@ -240,17 +261,17 @@ def test_differences_with_one_cause_are_one_group_behind_the_confirmed_one():
         *counts("z", 1.1, {"h": 7, "f": 1}),
         *counts("w", 0.5, {"main": 5e4, "f": 1}, unconfirmed=False),
     )
-    assert [d.cell.workload for d in of_record(found)] == ["w", "y", "x", "z"]
+    assert [d.workload for d in of_record(found)] == ["w", "y", "x", "z"]
     better, worse = by_cause(of_record(found))
-    assert [d.cell.workload for d in worse] == ["x", "y"]
-    assert (worse[0].causes, better[0].causes) == ((("f", 9), ("g", 5)), (("main", -5e4),))
+    assert [d.workload for d in worse] == ["x", "y"]
+    assert (worse[0].causes, better[0].causes) == ([("f", 9), ("g", 5)], [("main", -5e4)])
 
 
 def test_the_calls_behind_more_system_calls_are_named_and_a_stripped_build_names_nothing():
     calls = [sample(b, apply_syscalls=n, syscalls={"send": n}) for b, n in (("a", 1), ("b", 3))]
-    assert of_record(record(*calls))[0].causes == (("send", 2),)
-    bare = sample("a", apply_instructions=1e5), counts("x", 2, {"f": 1})[1]
-    assert of_record(record(*bare))[0].causes == ()
+    assert of_record(record(*calls))[0].causes == [("send", 2)]
+    bare = sample("a", apply_instructions=1e5), counts("x", 2, {"f": 1}, False)[1]
+    assert of_record(record(*bare))[0].causes == []
 
 
 def test_the_counts_clear_what_they_do_not_point_at():
@@ -273,8 +294,8 @@ def test_the_counts_clear_what_they_do_not_point_at():
     gates = [gate(name) for name in ("better", "edge", "slight", "spills", "leaks", "same")]
     gates += [gate(name, "inconclusive") for name in ("worst", "worse2", "broken")]
     gates.append(gate("timed", family="drain"))
-    clear, pointed = pointing.cleared(record(*samples, gates=gates))
-    assert pointed == [
+    result = timing_needs.of_survey(record(*samples, gates=gates))
+    assert result.pointed == [
         "spills",
         "sleeps",
         "worst",
@@ -286,8 +307,8 @@ def test_the_counts_clear_what_they_do_not_point_at():
         "less3",
         "less2",
     ]
-    assert clear == {"slight", "leaks", "same", "worse2"}
-    assert pointing.cleared(record(*samples, gates=gates, uncounted="no Valgrind"))[0] == set()
+    assert result.equal == {"slight", "leaks", "same", "worse2"}
+    assert timing_needs.of_survey(record(*samples, uncounted="no Valgrind")).equal == set()
 
 
 def test_a_cell_is_cleared_only_by_counts_that_are_in_the_record():
@@ -308,9 +329,10 @@ def not_green(found):
 
 
 def test_each_answer_has_its_subject_state_and_cause():
-    for unconfirmed, *answer in ((False, "refuted", "new_symptom"), (True, "open", "unconfirmed")):
-        found = record(leaking("a", 0), leaking("b", 16, unconfirmed=unconfirmed))
-        assert not_green(found) == [(*of_record(found), *answer)]
+    for unconfirmed, effect in ((False, "fails"), (True, "undecided")):
+        both = (leaking(b, size, unconfirmed=unconfirmed) for b, size in (("a", 0), ("b", 16)))
+        (found,) = findings.find(record(*both))
+        assert (found.key, found.effect) == ("leak:decode_leak:cache", effect)
     assert not_green(record(uncounted="why")) == [(None, "unmeasured", "unmeasurable")]
     cleared = Outcome("t", "skipped", cause=Cause.CLEARED)
     assert not_green(record(tests=[cleared], gates=[gate()])) == [
@@ -337,7 +359,7 @@ def test_a_difference_is_named_so_that_others_can_be_told_from_it():
 def test_a_function_that_is_gone_or_barely_changed_is_a_cause_and_one_that_is_the_same_is_not():
     before = sample("a", apply_instructions=2e5, functions={"gone": 5, "less": 1.5, "same": 1})
     after = sample("b", apply_instructions=1e5, functions={"less": 1, "same": 1})
-    assert of_record(record(before, after))[0].causes == (("gone", -5), ("less", -0.5))
+    assert of_record(record(before, after))[0].causes == [("gone", -5), ("less", -0.5)]
 
 
 @pytest.mark.parametrize(("there", "status"), [(25, 0), (60, 1)])
@@ -370,5 +392,5 @@ def test_what_shows_only_where_a_shrunk_findings_features_meet_is_told_with_it()
         *both("insert+toast", "shrunk", messages=logged()),
         *both("insert+wide", decode_instructions=2e6),
     )
-    told = [[g[0].cell.workload for g in each] for each in told_once(by_cause(of_record(found)))]
+    told = [[g[0].workload for g in each] for each in told_once(by_cause(of_record(found)))]
     assert told == [["insert+toast", "update+toast+wide"], ["insert+wide"]]

@@ -6,8 +6,7 @@ import subprocess
 import pytest
 
 from pytest_parallel_apply.cli import main
-from pytest_parallel_apply.judging.differences import Side
-from pytest_parallel_apply.report import differences, findings
+from pytest_parallel_apply.report.summary import summarised
 from pytest_parallel_apply.workloads.composed import covering, naming
 from pytest_parallel_apply.workloads.composed.feature import EFFECTS
 
@@ -64,7 +63,7 @@ def test_a_finding_is_shrunk_and_told_once_with_its_command(run, plant):
     result = run(
         *BUILDS, "--pa-survey=only", f"--pa-workloads={names},wide+after_trigger", status=1
     )
-    (sentence,) = [finding.text for finding in findings.summarised(result.record).findings]
+    (sentence,) = [finding.text for finding in summarised(result.record).findings]
     assert 'bad logs "WARNING: planted" in insert+row_filter+after_trigger' in sentence
     assert "inserts, under a row filter, with an AFTER trigger on the subscriber" in sentence
     assert "--pa-survey=only --pa-workloads=insert+row_filter+after_trigger" in said(result)
@@ -96,7 +95,7 @@ def test_the_whole_set_runs_validly_and_finds_nothing_against_itself(run, releas
         f"--pa-bin=a={release}", f"--pa-bin=b={release}", "--pa-survey=only", status=5
     ).record
     assert {test.outcome for test in record.tests} <= {"passed", "skipped"}
-    assert not differences.groups(record, Side.WORSE) + differences.groups(record, Side.BETTER)
+    assert {each.side for each in record.findings} <= {"shared"}
 
 
 @pytest.mark.usefixtures("no_valgrind")

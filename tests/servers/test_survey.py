@@ -12,7 +12,8 @@ import psutil
 import pytest
 
 from pytest_parallel_apply.cli import main
-from pytest_parallel_apply.judging.differences import by_cause, of_record
+from pytest_parallel_apply.judging.differences import of_record
+from pytest_parallel_apply.judging.grouping import by_cause
 from pytest_parallel_apply.postgres import machine
 from pytest_parallel_apply.reach import comparing
 from pytest_parallel_apply.record import Cause

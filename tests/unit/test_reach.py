@@ -11,7 +11,8 @@ from pytest_parallel_apply.postgres.runner import Runner
 from pytest_parallel_apply.reach import comparing, patches
 from pytest_parallel_apply.record import BuildFacts, Outcome, Record, dumps, loads
 from pytest_parallel_apply.record.merging import absorb, merged
-from pytest_parallel_apply.report import findings, html
+from pytest_parallel_apply.report import html
+from pytest_parallel_apply.report.summary import summarised
 
 OLD = """#include <stdio.h>
 #define ERROR 21
@@ -102,7 +103,7 @@ def after_a_run(changes, programs=None, **keys):
 
 
 def told(record):
-    return " ".join(findings.summarised(record).paragraphs)
+    return " ".join(summarised(record).paragraphs)
 
 
 @pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-pie"), ("-shared", "-fPIC")])
@@ -156,7 +157,7 @@ def test_a_pass_that_ran_none_of_the_change_says_so_first(build):
     new = build(IN_UNUSED)
     record = after_a_run(comparing.between("b", build(OLD), new), new)
     assert told(record).startswith("In b, none of the changed code ran")
-    assert findings.summarised(record).headline == "Passed, but none of the changed code ran"
+    assert summarised(record).headline == "Passed, but none of the changed code ran"
 
 
 def test_the_same_code_is_called_that_first_unless_the_settings_differ(build):

@@ -37,14 +37,14 @@ def test_the_whole_log_is_read_from_its_mark_and_a_clients_error_is_no_trouble(t
         ("logical replication apply worker for subscription 16 ", processes.LEADER),
         ("logical replication worker for subscription 16", processes.LEADER),
         ("logical replication parallel apply worker for subscription 16", processes.WORKERS),
-        ("walsender postgres backlog_2 [local] START_REPLICATION", processes.WALSENDER),
+        ("logical replication apply worker for subscription 17", None),
         ("logical replication apply worker for subscription 16  waiting", processes.LEADER),
         ("logical replication launcher", None),
         ("io worker 1", None),
     ],
 )
 def test_a_cluster_name_does_not_change_a_role(name, title, role):
-    assert processes.role_of(f"postgres: {name}{title}") == role
+    assert processes.role_of(f"postgres: {name}{title}", 16) == role
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from pytest_parallel_apply.errors import InstrumentError
 from pytest_parallel_apply.postgres import valgrind
 from pytest_parallel_apply.postgres.log import Log
 from pytest_parallel_apply.replication import messages
@@ -27,8 +28,13 @@ def test_contexts_are_summed_by_name_for_one_process():
         line(8, 2, "index info:", 999),
         line(7, 2, "index info:", 20) + ": other",
         line(7, 2, "40 more child contexts containing", 400),
+        line(7, 2, "TXN:", 64).replace("blocks; ", "blocks; 0 empty blocks; "),
+        "t w [7] LOG:  Grand total: 5120 bytes in 5 blocks; 45 free (0 chunks); 594 used",
     ]
-    assert contexts.parse("\n".join(log), 7) == {"TopMemoryContext": 100, "index info": 430}
+    sums = {"TopMemoryContext": 100, "index info": 430, "TXN": 64}
+    assert contexts.parse("\n".join(log), 7) == sums
+    with pytest.raises(InstrumentError, match="add up to 494 bytes, and not to its grand total"):
+        contexts.parse("\n".join(log).replace("100 used", "100 in use"), 7)
 
 
 @pytest.mark.parametrize(
@@ -54,9 +60,10 @@ def test_warnings_and_what_comes_with_each_transaction_are_read_and_ours_are_not
     (tmp_path / "log").write_text("".join(f"2026-01-01 00:00:00.000 UTC {x}\n" for x in lines))
     (tmp_path / "empty").touch()
     nodes = [SimpleNamespace(log=Log(tmp_path / name)) for name in ("log", "empty")]
-    assert [(m.text, m.count) for m in messages.read(SimpleNamespace(nodes=nodes), 10)] == [
-        ('relation "..." was not closed at N', 2),
-        ("each N", 10),
+    assert [(m.text, m.count, m.rare) for m in messages.read(SimpleNamespace(nodes=nodes), 10)] == [
+        ('relation "..." was not closed at N', 2, False),
+        ("each N", 10, False),
+        ("once", 1, True),
     ]
 
 

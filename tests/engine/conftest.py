@@ -1,0 +1,170 @@
+"""Whole comparisons, surveys included, in a made-up world. No server starts."""
+
+from dataclasses import dataclass, field
+
+import pytest
+from msgspec.structs import replace
+
+from pytest_parallel_apply import record
+from pytest_parallel_apply.engine import oracle
+from pytest_parallel_apply.errors import (
+    Diagnosis,
+    FailureKind,
+    InstrumentError,
+    InvalidDrain,
+    Killed,
+    MachineError,
+    WrongRows,
+)
+from pytest_parallel_apply.measurements.drain import DrainTrial
+from pytest_parallel_apply.measurements.tablesync import SyncTrial
+from pytest_parallel_apply.reach import comparing
+from pytest_parallel_apply.reach.changes import Changes, Target
+from pytest_parallel_apply.record import Change, Message, Place, Sample
+from pytest_parallel_apply.replication import probe
+from pytest_parallel_apply.replication.pool import Pool
+from pytest_parallel_apply.settings.model import PROFILES
+from pytest_parallel_apply.survey.bench import Bench
+from pytest_parallel_apply.survey.runs import Broken, Reading
+from pytest_parallel_apply.workloads import catalog, scenarios
+from pytest_parallel_apply.workloads.composed import covering
+
+COMPOSED = ["update+toast+row_filter", "delete+indexes"]
+
+
+def _crash(_):
+    error = InvalidDrain("replication failed")
+    summary = "the worker was terminated by signal 11"
+    error.diagnosis = Diagnosis(FailureKind.CRASH, "subscriber", "signal 11", summary)
+    return error
+
+
+ERRORS = {
+    "crash": _crash,
+    "error": lambda label: InvalidDrain(f"{label}'s subscriber could not go on"),
+    "race": lambda label: InvalidDrain("the origin is already active"),
+    "wrong rows": lambda label: WrongRows(f"wrong rows on {label}'s subscriber"),
+    "killed": lambda label: Killed("pgbench was ended by signal 9"),
+    "valgrind": lambda label: InstrumentError("valgrind: the impossible happened"),
+    "disk": lambda label: MachineError("the disk is full"),
+}
+
+
+@dataclass
+class Step:
+    """One workload on one build. `build` is 0 for the baseline, and 1 for the candidate."""
+
+    number: int
+    build: int
+    workload: str
+    how: str  # an instrument, "timed" or "oracle"
+    alone: bool = True
+
+
+@dataclass
+class World:
+    """`effects` gives the names of what a step shows: symptoms, and keys of ERRORS."""
+
+    effects: object = lambda step: ()
+    changed: str = ""  # the one function in which the builds differ
+    labels: tuple = ("old", "new")
+    steps: list = field(default_factory=list)
+
+    def shows(self, label, workload, how, alone=True):
+        step = Step(len(self.steps), self.labels.index(label), workload, how, alone)
+        self.steps.append(step)
+        shown = set(self.effects(step) or ())
+        for name in sorted(shown & ERRORS.keys()):
+            error = ERRORS[name](label)
+            error.build, error.workload = label, workload
+            raise error
+        return shown
+
+    def take(self, runs, has_time):
+        taken = {}
+        for run in runs if has_time() else ():
+            try:
+                taken[run] = {name: self.reading(run, name) for name in run.stream.names}
+            except MachineError:
+                raise
+            except (InvalidDrain, Killed, InstrumentError) as error:
+                taken[run] = Broken(error)
+        return taken
+
+    def reading(self, run, name):
+        how = str(run.instrument)
+        shown = self.shows(run.build, name, how, len(run.stream.names) == 1)
+        sample = Sample(
+            build=run.build, workload=name, workers=0, round=0, seconds=1, transactions=100
+        )
+        if how == "native":
+            leak = 64 if "leak" in shown else 0
+            sample.values = {"apply_leak": 0, "decode_leak": leak}
+            sample.values["apply_memory"] = 90 if "peak" in shown else 3
+            sample.leaks = {"decode_leak": {"cache": leak}} if leak else {}
+            if "warning" in shown:
+                sample.messages = [Message(level="WARNING", text="oops", example="oops", count=300)]
+            return Reading([sample])
+        extra = 5e4 if "work" in shown and how == "apply" else 0
+        sample.values = {f"{how}_instructions": 1e5 + extra}
+        sample.functions = {"main": 1e5, "planted": extra}
+        functions = {"main", f"in_{how}", f"in_{name}"}
+        places = {0} & {0 if self.changed in functions else None}
+        samples = [] if how == "trace" else [sample] * (2 if run.stream.confirming else 1)
+        return Reading(samples, functions, places if self.labels.index(run.build) else None)
+
+    def timed(self, trial, arms, method):
+        samples = []
+        for arm in arms:
+            shown = self.shows(arm.build, trial.name, "timed")
+            seconds = 2 if shown & {"work", "slow"} else 1
+            sample = Sample(**trial.cell(arm).where, round=0, seconds=seconds, transactions=100)
+            samples.append(replace(sample, method=method, started=1.0))
+        return samples
+
+    def changes(self, settings, builds):
+        if not self.changed:
+            return {}
+        target = Target(Place(self.changed, "", []), frozenset([self.changed]), ())
+        found = Changes(self.labels[1], Change(), [target], False, self.labels[0], target.symbols)
+        return {self.labels[1]: found}
+
+
+@pytest.fixture
+def compare(pytester, pg18, monkeypatch, tmp_path):
+    """Run the default comparison on a few workloads. The result has `.record` and `.world`."""
+    now = World()
+    monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.setitem(vars(PROFILES["quick"]), "workloads", ("hot10", "indep"))
+    monkeypatch.setitem(vars(PROFILES["quick"]), "workers", (2,))
+    monkeypatch.setattr(catalog, "catalog", lambda: [catalog.parse("truncate10")])
+    monkeypatch.setattr(covering, "default_set", lambda _: list(map(catalog.parse, COMPOSED)))
+    for name in set(scenarios.SCENARIOS) - {"fk"}:
+        monkeypatch.delitem(scenarios.SCENARIOS, name)
+    monkeypatch.setattr("pytest_parallel_apply.survey.count_cache.folder", lambda: tmp_path)
+    monkeypatch.setattr(comparing, "of_the_run", lambda *given: now.changes(*given))
+    monkeypatch.setattr(Bench, "take", lambda _, runs, has_time: now.take(runs, has_time))
+    monkeypatch.setattr(Pool, "equip", lambda *_: None)
+    monkeypatch.setattr(probe, "_try", lambda *_: "none")
+    monkeypatch.setattr(DrainTrial, "explain", lambda *_: None)
+    monkeypatch.setattr(DrainTrial, "inability", lambda *_: None)
+    for kind in (DrainTrial, SyncTrial):
+        monkeypatch.setattr(kind, "run_round", lambda t, arms, how, _: now.timed(t, arms, how))
+    monkeypatch.setattr(
+        oracle, "examine", lambda _, pair, *more: now.shows(pair.build.label, "fk", "oracle")
+    )
+
+    def compare(effects=World.effects, *options, status=None, **keys):
+        nonlocal now
+        now = World(effects, **keys)
+        builds = [f"--pa-bin={label}=pg18" for label in now.labels]
+        plugins = ["-p", "no:hypothesispytest", "-p", "no:xdist", "-p", "no:benchmark"]
+        result = pytester.runpytest_inprocess(
+            *plugins, *builds, "--pa-out=out", "--pa-seed=1", "--pa-cache=off", *options
+        )
+        assert result.ret == status or (status is None and result.ret in (0, 1, 5))
+        result.record, result.world = record.load(pytester.path / "out"), now
+        result.mail = " ".join((pytester.path / "out/mail.txt").read_text().split())
+        return result
+
+    return compare

@@ -1,0 +1,124 @@
+"""A comparison judges the difference, also where builds fail."""
+
+import pytest
+
+from pytest_parallel_apply.cli import main
+
+MIX = "update+toast+row_filter"
+
+
+def where(effect, builds=(1,), workload=MIX, when=lambda step: True):
+    return lambda s: [effect] if s.build in builds and s.workload == workload and when(s) else []
+
+
+def only_once(effects):
+    seen = []
+
+    def once(step):
+        if not seen and (shown := effects(step)):
+            seen.append(step)
+            return shown
+        return []
+
+    return once
+
+
+def found(result):
+    return [(each.kind, each.side, each.effect) for each in result.record.findings]
+
+
+def test_equal_builds_pass(compare):
+    assert not compare(status=0).record.findings
+
+
+@pytest.mark.parametrize("workload", [MIX, "life_cycle", "hot10", "fk"])
+@pytest.mark.parametrize("failure", ["error", "crash", "wrong rows"])
+def test_what_both_builds_have_is_told_and_fails_nothing(compare, failure, workload):
+    result = compare(where(failure, (0, 1), workload), status=0)
+    assert set(found(result)) == {("failure", "shared", "none")}
+    assert "Both old and new " in result.mail
+    assert "at fault" not in result.mail
+
+
+def test_it_leaves_a_workload_that_was_named_undecided(compare):
+    result = compare(where("crash", (0, 1)), f"--pa-workloads={MIX},indep", status=5)
+    assert f"Both old and new crash in {MIX}" in result.mail
+
+
+@pytest.mark.parametrize("workload", [MIX, "life_cycle", "hot10", "fk"])
+@pytest.mark.parametrize("build", [0, 1])
+def test_a_failure_that_does_not_recur_blames_nobody(compare, build, workload):
+    result = compare(only_once(where("race", [build], workload)), status=0)
+    assert found(result) == [("failure", "once", "none")]
+    assert f"{result.world.labels[build]} failed once in " in result.mail
+
+
+@pytest.mark.parametrize("failure", ["crash", "wrong rows"])
+def test_a_crash_or_wrong_rows_are_never_green(compare, failure):
+    compare(only_once(where(failure)), status=5)
+
+
+@pytest.mark.parametrize("workload", [MIX, "hot10", "fk"])
+def test_a_failure_that_recurs_only_in_the_candidate_fails(compare, workload):
+    result = compare(where("error", workload=workload), status=1)
+    assert set(found(result)) == {("failure", "worse", "fails")}
+    assert main(["judge", "--bisect", "out"]) == 1
+
+
+def test_one_that_recurs_only_in_the_baseline_is_mended(compare):
+    assert compare(where("error", [0]), status=5).mail.startswith("new mends a failure of old")
+
+
+def test_a_crash_that_hides_behind_an_error_of_the_baseline_fails(compare):
+    compare(
+        lambda step: ["crash" if step.build else "error"] if step.workload == MIX else [], status=1
+    )
+
+
+def test_a_crash_only_under_callgrind_fails(compare):
+    result = compare(where("crash", when=lambda step: step.how == "apply"), status=1)
+    assert not result.record.uncounted
+
+
+def test_a_crash_that_needs_company_fails_and_says_so(compare):
+    result = compare(where("crash", when=lambda step: not step.alone), status=1)
+    assert "only beside other workloads" in result.mail
+
+
+def test_a_crash_is_shrunk(compare):
+    result = compare(lambda step: ["crash"] if step.build and "toast" in step.workload else [])
+    assert result.mail.startswith("new crashes in insert+toast, and old does not")
+
+
+def test_a_warning_that_needs_company_fails_and_says_so(compare):
+    result = compare(where("warning", when=lambda step: not step.alone), status=1)
+    assert "(300 times), which old does not. It does so only beside other workloads" in result.mail
+
+
+def test_a_warning_that_never_comes_again_is_told_as_that(compare):
+    assert found(compare(only_once(where("warning")), status=0)) == [("message", "once", "none")]
+
+
+def test_what_is_confirmed_stays_when_valgrind_fails_later(compare):
+    def effects(step):
+        if step.how == "apply" and step.workload not in {MIX, "hot10", "indep"} and step.alone:
+            return ["valgrind"]
+        return ["work"] if step.build and "toast" in step.workload else []
+
+    result = compare(effects, "--pa-survey=only", status=1)
+    assert any(each.kind == "instrument" for each in result.record.failures)
+    assert "50.0% more instructions" in result.mail
+
+
+def test_what_valgrind_cannot_count_is_timed(compare):
+    result = compare(lambda step: ["valgrind"] if step.how == "decode" else [], status=0)
+    assert "Valgrind cannot run" in result.record.uncounted
+    assert {MIX, "truncate10"} < {g.workload for g in result.record.gates if g.family == "drain"}
+
+
+@pytest.mark.parametrize("workload", [MIX, "hot10", "fk"])
+def test_a_killed_process_is_tried_again_and_then_is_the_machines_fault(compare, workload):
+    compare(only_once(where("killed", workload=workload)), status=0)
+    result = compare(where("killed", workload=workload), status=1)
+    assert "the machine is at fault" in result.mail
+    assert main(["judge", "--bisect", "out"]) == 125
