@@ -46,7 +46,7 @@ def main():
         )
     ours = points["elapsed"]
     figure = f"{theirs / ours:.1f}x ({ours:.0f} s against {theirs:.0f} s)"
-    return not report("12x sooner", figure, theirs >= 12 * ours)
+    return not report("15x sooner", figure, theirs >= 15 * ours)
 
 
 if __name__ == "__main__":

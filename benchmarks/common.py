@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 
-def run(*options, watch_memory=False, python=sys.executable):
+def run(*options, watch_memory=False, python=sys.executable, may_break=False):
     """The results.json of one run in an empty folder, with `status` and `elapsed` added.
 
     With `watch_memory`, also the peaks in bytes: `own_memory` of the pytest process, and
@@ -29,7 +29,8 @@ def run(*options, watch_memory=False, python=sys.executable):
         if status not in (0, 1, 5):
             sys.exit(f"pytest exited with {status}")
         record = json.loads(Path(folder, "out", "results.json").read_text())
-    if broken := [test["message"] for test in record["tests"] if test["outcome"] == "error"]:
+    broken = [test["message"] for test in record["tests"] if test["outcome"] == "error"]
+    if broken and not may_break:
         sys.exit(broken[0])
     return record | peaks | {"status": status, "elapsed": elapsed}
 

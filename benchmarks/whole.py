@@ -1,36 +1,74 @@
-"""The time of a whole default comparison: beside another release of this plugin, and with reach.
+"""The time of default comparisons, as ratios to another release of this plugin.
 
-python benchmarks/whole.py WHERE PATCHED PYTHON_OF_THE_OTHER_RELEASE
+python benchmarks/whole.py PYTHON_OF_THE_OTHER_RELEASE harmless BASELINE PATCHED...
+python benchmarks/whole.py PYTHON_OF_THE_OTHER_RELEASE parallel V23 V28
+python benchmarks/whole.py PYTHON_OF_THE_OTHER_RELEASE first BUDGET_SECONDS GOOD BAD
 
-PATCHED is WHERE with a change to code that replication never runs, so that all of reach is paid
-for. Its functions must not be in the cache yet.
+`harmless` holds every patch to the time that the other release takes for the first of them.
 """
 
 import argparse
+import shutil
 import sys
+from pathlib import Path
 
-from common import pair, place, report, run
+from common import place, report, run
+
+from pytest_parallel_apply.postgres import release
+
+
+def empty_the_cache():
+    """Of all that a run has measured or made. Downloads stay."""
+    for entry in release.cache_folder().iterdir():
+        if entry.name.partition("-")[0] in ("counts", "functions", "initdb"):
+            shutil.rmtree(entry)
+
+
+def compare(baseline, candidate, *options, python=sys.executable):
+    builds = [f"--pa-bin={Path(each).name}={place(each)}" for each in (baseline, candidate)]
+    return run(*builds, *options, python=python, may_break=True)
+
+
+def within(name, found, other, share, status=0):
+    ratio = found["elapsed"] / other["elapsed"]
+    figure = (
+        f"{ratio:.2f}x ({found['elapsed']:.0f} s against {other['elapsed']:.0f} s), "
+        f"status {found['status']}"
+    )
+    return report(name, figure, ratio <= share and found["status"] == status)
+
+
+def harmless(python, baseline, *patched):
+    other = compare(baseline, patched[0], python=python)
+    for candidate in patched:
+        empty_the_cache()
+        for cache, share in (("empty", 1 / 3), ("warm", 1 / 6)):
+            name = f"{candidate}, cache {cache}, at most {share:.2f}x"
+            yield within(name, compare(baseline, candidate), other, share)
+
+
+def parallel(python, slow, mended):
+    other = compare(slow, mended, python=python)
+    empty_the_cache()
+    yield within("at most 0.4x", compare(slow, mended), other, 0.4)
+
+
+def first(_, seconds, good, bad):
+    empty_the_cache()
+    found = compare(good, bad, "-x")
+    figure = f"{found['elapsed']:.0f} s, status {found['status']}"
+    met = found["elapsed"] <= float(seconds) and found["status"] == 1
+    yield report(f"-x fails within {seconds} s", figure, met)
 
 
 def main():
+    parts = {each.__name__: each for each in (harmless, parallel, first)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("where", type=place)
-    parser.add_argument("patched", type=place)
     parser.add_argument("python")
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("arguments", nargs="+")
     args = parser.parse_args()
-    runs = {
-        "itself": run(*pair(args.where)),
-        "patched": run(f"--pa-bin=a={args.where}", f"--pa-bin=b={args.patched}"),
-        "the other release": run(*pair(args.where), python=args.python),
-    }
-    for name, found in runs.items():
-        print(f"  {name}: {found['elapsed']:.0f} s, status {found['status']}")
-    own, patched, other = (found["elapsed"] for found in runs.values())
-    met = [
-        report("at most 0.6 of the other's time", f"{own / other:.2f}x", own <= 0.6 * other),
-        report("reach adds at most a tenth", f"{patched / own:.2f}x", patched <= 1.1 * own),
-    ]
-    return not all(met)
+    return not all([*parts[args.part](args.python, *args.arguments)])
 
 
 if __name__ == "__main__":

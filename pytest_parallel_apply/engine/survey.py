@@ -82,7 +82,8 @@ class Survey:
     def result(self) -> SurveyResult:
         record = self.record()
         absorb(record, self._reach)
-        return timing_needs.of_survey(record)
+        lost = {name for name, each in self.planned.items() if self.observations.of(each).lost}
+        return timing_needs.of_survey(record, lost)
 
     def only_in(self, name: str, label: str) -> bool:
         """Whether some changed code of that build ran in this workload, and in no other."""

@@ -1,5 +1,6 @@
 """How much timing a cell that nobody named still needs, after a survey."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -47,7 +48,8 @@ class SurveyResult:
         return Need(Depth.NONE, Cause.CLEARED)
 
 
-def of_survey(record: Record) -> SurveyResult:
+def of_survey(record: Record, lost: Set[str] = frozenset()) -> SurveyResult:
+    """`lost` are the workloads on which an instrument failed, which the others cannot clear."""
     counted = [gate for gate in record.gates if record.facts(gate.family).screening]
     doubted = {gate.workload for gate in counted if gate.verdict != "pass"}
     found = differences.of_record(record)
@@ -71,8 +73,8 @@ def of_survey(record: Record) -> SurveyResult:
     equal = ({gate.workload for gate in counted} | synced).union(*skipped) - doubted
     return SurveyResult(
         pointed=order,
-        equal=equal - set(order),
-        untouched=(set.intersection(*skipped) if skipped else set()) - set(order),
+        equal=equal - {*order, *lost},
+        untouched=(set.intersection(*skipped) if skipped else set()) - {*order, *lost},
         spenders=[name for each in reach.of_record(record) for name in each.spenders],
         streamed={s.workload for s in record.samples if s.values.get("stream_bytes")},
     )

@@ -1,5 +1,6 @@
 """Builds that failed and tests that ended in an error, in words. One cause is told once."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -11,6 +12,7 @@ from . import numbers, reasons, wording
 from .account import Account, Gravity
 
 _LONGEST_CAUSE = 200
+_LOGGED_ERROR = re.compile(r"(?:ERROR|FATAL):  .*")
 
 
 def accounts(record: Record) -> list[Account]:
@@ -31,7 +33,8 @@ def accounts(record: Record) -> list[Account]:
     for each in findings.of(record):
         if each.kind == FindingKind.ERROR:
             others[_what_ended(each, record)].append(each)
-    for what, group in others.items():
+    crashes_first = sorted(others.items(), key=lambda each: "by signal" not in each[0])
+    for what, group in crashes_first:
         tests = numbers.listed(unique(_name(each) for each in group), 3)
         found.append(Account(f"{tests} broke: {what}", Gravity.BREAK, fails=True, subject="errors"))
     return found
@@ -126,9 +129,17 @@ def errors(record: Record) -> list[Outcome]:
     return [t for t in record.tests if t.test in tests and t.outcome in ("error", "not run")]
 
 
+def by_gist(record: Record) -> list[list[Outcome]]:
+    groups: dict[str, list[Outcome]] = defaultdict(list)
+    for each in errors(record):
+        groups[gist(each.message)].append(each)
+    return list(groups.values())
+
+
 def gist(message: str) -> str:
     """The first line, with the server's crash or error in place of a pointer to its log."""
-    first, *rest = message.splitlines() or [""]
-    if logged := diagnose([NodeState("", "\n".join(line.strip() for line in rest))]):
-        first = f"{first.rpartition(';')[0] or first.rstrip(':')}: {logged.summary}"
+    first, _, log = message.partition("\n")
+    crash, error = diagnose([NodeState("", log)]), _LOGGED_ERROR.search(log)
+    if logged := crash.summary if crash else error and error[0]:
+        first = f"{first.rpartition(';')[0] or first.rstrip(':')}: {logged}"
     return f"{first[:_LONGEST_CAUSE].rstrip(':.')}."

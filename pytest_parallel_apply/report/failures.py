@@ -86,7 +86,12 @@ def errors(record: Record) -> list[str]:
         if alike:
             text += f"\n  the same in {', '.join(unique(each.title for each in alike))}"
         found.append(text)
-    return found + [f"{test.test}: {test.message}" for test in breaks.errors(record)]
+    for test, *others in breaks.by_gist(record):
+        names = numbers.listed([each.test.rpartition("::")[2] for each in others], len(others))
+        found.append(
+            f"{test.test}: {test.message}" + (f"\n  the same in {names}" if others else "")
+        )
+    return found
 
 
 def problems(figures: Figures) -> list[str]:

@@ -109,9 +109,10 @@ def _counted(record: Record) -> list[str]:
     told, new = [], "new " if record.baseline else ""
     count, clear = scope(of("decode_leak"), (FindingKind.LEAK, FindingKind.MESSAGE))
     if clear:
-        sizes = sorted(transactions[name] for name in clear & transactions.keys()) or [1]
-        span = " to ".join(unique(f"{size:,}" for size in (sizes[0], sizes[-1])))
-        told.append(f"{new}memory leak or {new}warning in {count}, of {span} transactions each")
+        sizes = sorted(transactions[name] for name in clear & transactions.keys())
+        span = " to ".join(unique(f"{size:,}" for size in sizes[:1] + sizes[-1:]))
+        each = f", of {span} transactions each" if span else ""
+        told.append(f"{new}memory leak or {new}warning in {count}{each}")
     count, clear = scope(of("apply_instructions"), (FindingKind.INSTRUCTIONS,))
     counts = (g for g in record.gates if g.metric.endswith("_instructions") and g.workload in clear)
     if record.baseline and (ratios := [gate.ratio for gate in counts if gate.ratio]):
@@ -205,6 +206,7 @@ def _crossovers(figures: Figures) -> list[str]:
 def _oracle(record: Record) -> list[str]:
     runs = record.oracles
     doubted = {each.test for each in record.failures}
+    doubted |= {each.test for each in record.tests if each.outcome == "error"}
     doubted |= {run.test for run in runs if run.verdict != "pass"}
     if not (passed := {run.scenario for run in runs if run.test not in doubted}):
         return []

@@ -50,6 +50,10 @@ at_end(XactEvent event, void *unused)
 			getppid();
 	if (strstr(defects, "crash") && count == 10)
 		raise(SIGSEGV);
+	if (strstr(defects, "counted") && count == 10 && strstr(getenv("LD_PRELOAD") ?: "", "vgpreload"))
+		raise(SIGSEGV);
+	if (strstr(defects, "killed") && count == 10)
+		raise(SIGKILL);
 	if (strstr(defects, "sleep"))
 		pg_usleep(1000);
 	if (strstr(defects, "work"))

@@ -34,7 +34,8 @@ def test_equal_builds_pass(compare):
 @pytest.mark.parametrize("workload", [MIX, "life_cycle", "hot10", "fk"])
 @pytest.mark.parametrize("failure", ["error", "crash", "wrong rows"])
 def test_what_both_builds_have_is_told_and_fails_nothing(compare, failure, workload):
-    result = compare(where(failure, (0, 1), workload), status=0)
+    """Without hot10, no speed has been shown at all."""
+    result = compare(where(failure, (0, 1), workload), status=5 if workload == "hot10" else 0)
     assert set(found(result)) == {("failure", "shared", "none")}
     assert "Both old and new " in result.mail
     assert "at fault" not in result.mail

@@ -70,7 +70,12 @@ def test_the_baseline_is_counted_once_and_its_kept_counts_fail_nothing(compare):
     # Now both builds do more work than the kept counts say, as if the key had missed something.
     both = compare(lambda step: ["work"] if step.workload == MIX else [], "--pa-cache=on", status=0)
     assert done(both, "apply", build=0) == {MIX}
-    compare(on_the_candidate("work", MIX), "--pa-cache=on", status=1)
+
+
+def test_a_rise_is_found_against_kept_counts(compare):
+    compare(lambda step: [], "--pa-cache=on", status=0)
+    result = compare(on_the_candidate("work", MIX), "--pa-cache=on", status=1)
+    assert "indep" not in done(result, "apply", build=0)
 
 
 def test_x_stops_at_the_first_confirmed_finding_with_whole_reports(compare):

@@ -134,7 +134,7 @@ def test_a_rare_line_that_is_no_warning_is_no_finding():
 def test_a_message_of_the_first_pass_is_not_confirmed_unless_both_have_it():
     own = sample("b", messages=logged(), unconfirmed=True)
     assert exit_status(record(sample("a"), own)) == 5
-    assert of_record(record(sample("a", messages=logged()), own))[0].confirmed
+    assert of_record(record(sample("a", messages=logged(), unconfirmed=True), own))[0].confirmed
     counted = sample("b", unconfirmed=True)
     assert exit_status(record(sample("a"), sample("b", messages=logged()), counted)) == 1
 

@@ -16,7 +16,7 @@ from msgspec.structs import asdict
 
 
 class MadeUp(Trial):
-    facts, can_slice = DrainTrial.facts, True
+    facts, can_slice, own_sql = DrainTrial.facts, True, True
 
     def __init__(self, setup, name, workers, rate, unable, fields):
         super().__init__(setup, name, workers)

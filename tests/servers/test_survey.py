@@ -14,11 +14,9 @@ import pytest
 from pytest_parallel_apply.cli import main
 from pytest_parallel_apply.judging.differences import of_record
 from pytest_parallel_apply.judging.grouping import by_cause
-from pytest_parallel_apply.postgres import machine
 from pytest_parallel_apply.reach import comparing
 from pytest_parallel_apply.record import Cause
 from pytest_parallel_apply.settings.model import PROFILES
-from pytest_parallel_apply.workloads.composed import covering
 
 BUILDS = ["--pa-bin=good=pg18", "--pa-bin=bad=pg18"]
 ONLY = ["--pa-survey=only", "--pa-workloads=hot10"]
@@ -55,8 +53,7 @@ def said(result):
 
 
 @pytest.mark.usefixtures("no_valgrind")
-def test_leaks_and_warnings_are_found_natively_and_a_cache_is_not(run, plant, monkeypatch):
-    monkeypatch.setattr(machine, "turn", None)  # it takes no lock
+def test_leaks_and_warnings_are_found_natively_and_a_cache_is_not(run, plant):
     defects = plant(bad_apply="context cache warning", bad_decode="context cache")
     result = run(*BUILDS, *ONLY, "--pa-workloads=indep", *defects, status=1)
     assert found(result.record) == {
@@ -113,13 +110,32 @@ def test_a_workload_that_breaks_a_build_costs_the_others_nothing(run, folder, mo
 
 
 @pytest.mark.usefixtures("no_valgrind")
-def test_a_crash_that_every_build_has_fails_only_a_workload_that_was_named(run, plant):
-    name, crashes = "insert+streamed+two_phase", plant(good_apply="crash", bad_apply="crash")
-    name = next(each.name for each in covering.default_set(18) if each.name.startswith(name))
-    drawn = [*BUILDS, "--pa-survey=only", f"pa/test_survey.py::test_survey[{name}]"]
-    assert "so it says nothing: background worker" in said(run(*drawn, *crashes, status=5))
-    run(*drawn, *plant(bad_apply="crash"), status=1)
-    run(*drawn, *crashes, f"--pa-workloads={name}", status=1)
+def test_a_crash_that_every_build_has_fails_neither(run, plant):
+    result = run(*BUILDS, *ONLY, *plant(good_apply="crash", bad_apply="crash"), status=5)
+    assert "Both good and bad crash in hot10, so it is no fault of the change" in said(result)
+
+
+def test_a_crash_only_under_callgrind_is_the_builds(run, plant):
+    result = run(*BUILDS, *ONLY, *plant(bad_apply="counted"), status=1)
+    assert "bad crashes in hot10, and good does not" in said(result)
+    assert {each.instrument for each in result.record.failures} == {"apply"}
+    assert main(["judge", "--bisect", "out"]) == 1
+
+
+@pytest.mark.usefixtures("no_valgrind")
+def test_signal_9_is_tried_again_and_then_the_machines_fault(run, plant):
+    result = run(*BUILDS, *ONLY, *plant(bad_apply="killed"), status=1)
+    assert [each.attempt for each in result.record.failures] == [1, 2]
+    assert "the machine is at fault" in said(result)
+    assert main(["judge", "--bisect", "out"]) == 125
+
+
+def test_a_changed_setting_is_counted_though_the_cache_is_warm(run, plant, monkeypatch, tmp_path):
+    monkeypatch.setattr("pytest_parallel_apply.survey.count_cache.folder", lambda: tmp_path)
+    run(*BUILDS, *ONLY, *plant(), status=0)
+    record = run(*BUILDS, *ONLY, *plant(bad_decode="work"), status=1).record
+    assert {sample.build for sample in record.samples if sample.reused} == {"good"}
+    assert found(record) == {("worse", "decode_instructions", "")}
 
 
 @pytest.mark.usefixtures("no_valgrind")

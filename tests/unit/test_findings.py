@@ -127,9 +127,9 @@ def test_only_what_was_ruled_out_is_said(render):
 def test_a_workload_that_only_the_baseline_ran_rules_nothing_out():
     lost = counted("lost")
     lost.samples, lost.gates = [s for s in lost.samples if s.build == "a"], []
-    assert "new warning or rise of 1% in CPU instructions in 1 workload" in said(
-        run(lost, counted("hot"))
-    )
+    text = said(run(lost, counted("hot")))
+    assert "new warning in 1 workload. No rise" in text
+    assert "instructions of serial apply in 1 workload" in text
 
 
 def crowded_run():
@@ -278,7 +278,7 @@ def test_a_rise_too_small_for_a_finding_is_not_ruled_out():
     part = counted("tiny", 1.05)
     for sample in part.samples:
         sample.transactions = 1
-    assert "instructions in 1 of the 2 workloads" in said(run(part, counted("hot")))
+    assert "No rise of over 5% in the CPU instructions" in said(run(part, counted("hot")))
 
 
 def test_a_later_runs_attachments_replace_ours_but_none_that_were_edited(tmp_path):

@@ -122,7 +122,8 @@ def test_by_function(build):
     new = build(BOTH)
     record = after_a_run(comparing.between("b", build(OLD), new), new, min_reach=0.5)
     assert {p.function: p.workloads for p in record.reach["b"]} == {"used": ["<w>"], "unused": []}
-    assert "Of b's 2 changed functions, 1 ran: used. Not run: unused." in told(record)
+    assert "Of b's 2 changed functions, 1 ran: used. Not run in the 1 workload" in told(record)
+    assert told(record).endswith(": unused.")
     assert exit_status(record) == 0
     record.min_reach = 0.51
     assert exit_status(merged([record, record])) == 5
@@ -163,10 +164,12 @@ def test_a_pass_that_ran_none_of_the_change_says_so_first(build):
 def test_the_same_code_is_called_that_first_unless_the_settings_differ(build):
     changes = comparing.between("b", build(OLD), build("\n\n" + OLD.replace('"fine', '"good')))
     record = after_a_run(changes)
-    assert told(record).startswith("a and b have the same code, and differ only in constants")
+    assert told(record).startswith("a and b have the same code, and differ in a constant in")
+    assert exit_status(after_a_run(changes, min_reach=0)) == 5
+    record = after_a_run(comparing.between("b", build(OLD), build(OLD)))
+    assert told(record).startswith("a and b have the same code")
     record.builds[1].subscription = {"binary": "on"}
     assert "same code" not in told(record)
-    assert exit_status(after_a_run(changes, min_reach=0)) == 5
 
 
 def test_a_stripped_build_gets_no_function_name(build):
@@ -192,3 +195,15 @@ def test_a_patch_that_cannot_be_followed_is_said_to_be_that(build, diff, patch, 
     assert words in told(record)
     assert "2 changed functions, 1 ran" in told(record)
     assert exit_status(record) == 5
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("int limit = 5;", "int limit = 6;"), ("const int limit = 5;", "const int limit = 6;")],
+)
+def test_nothing_is_left_out_where_data_differs(build, before, after):
+    """A default setting is such a variable: no function changes with it."""
+    old = build(f"{OLD}{before}\n")
+    assert comparing.between("b", old, build(f"{IN_UNUSED}{before}\n")).misses({"main", "used"})
+    for code in (OLD, IN_UNUSED):
+        assert not comparing.between("b", old, build(f"{code}{after}\n")).misses({"main", "used"})

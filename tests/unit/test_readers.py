@@ -80,7 +80,7 @@ def test_a_profile_gives_each_function_its_own_instructions():
     profile = (
         "events: Ir\nfn=(1) outer\n0 10\ncfn=(2) inner\ncalls=1 0\n0 99\n+1 5\n\nfn=(2)\n0 99\n"
     )
-    assert valgrind.functions(profile) == {"outer": 15, "inner": 99}
+    assert valgrind.read(profile).instructions == {"outer": 15, "inner": 99}
 
 
 def commit_record(xid, padding):

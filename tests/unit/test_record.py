@@ -1,4 +1,5 @@
 import json
+import lzma
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from pytest_parallel_apply import record
 from pytest_parallel_apply.errors import RecordError
 from pytest_parallel_apply.judging.judge import judge
 from pytest_parallel_apply.record import Record, Sample, dumps, loads
+from pytest_parallel_apply.report import html
 
 FORMAT_1 = Path(__file__).parents[1] / "data" / "results-format-1.json"
 
@@ -38,6 +40,15 @@ def test_format_1_opens_whole_and_keeps_its_verdicts(path):
     assert all([opened.gates, opened.samples, opened.attributions, opened.oracles])
     assert holds(json.loads(dumps(opened)), json.loads(path.read_text()))
     assert [g.verdict for g in judge(opened).gates] == [g.verdict for g in opened.gates]
+
+
+def test_a_saved_survey_opens_whole_and_is_judged_by_its_differences():
+    """v23 against v28, as a150bfa saved it, but for its paths and the name of its machine."""
+    text = lzma.decompress(FORMAT_1.with_name("results-format-1-survey.json.xz").read_bytes())
+    opened = loads(text)
+    assert holds(json.loads(dumps(opened)), json.loads(text))
+    assert any(each.side == "better" for each in judge(opened).findings)
+    assert "v28" in html.render(opened)
 
 
 @given(st.lists(samples, max_size=4))

@@ -235,7 +235,7 @@ def test_a_crash_leads_and_like_errors_are_told_once(saved):
     )
     assert markdown.render(saved).partition("```")[0].count("no data left") == 1
     assert "kept the rows" not in text
-    assert "the same in test[1], test[2], test[3] and test[4]" in failures.errors(saved)[1]
+    assert "the same in test[1], test[2], test[3] and test[4]" in failures.errors(saved)[0]
 
 
 def compared(ratios, started):
