@@ -27,7 +27,7 @@ def test_a_drain_that_ends_before_the_samplers_first_look_is_named(run, pytester
 
     def look_away(self):
         resume(self)
-        while self.subscription.applied() <= self.backlog.end:
+        while self.link.applied() <= self.backlog.end:
             time.sleep(0.01)
 
     monkeypatch.setattr(Replay, "resume", look_away)

@@ -124,7 +124,7 @@ def test_what_a_users_code_leaves_behind_breaks_its_own_test_alone(run, pytester
             pa_drain(Fields(10), 0).measure(1)
     """)
     tests = run("--pa-bin=pg18", "--pa-transactions=8", status=1).record.tests
-    assert [test.fault for test in tests] == ["workload", None, *["workload"] * 3]
+    assert [test.fault for test in tests] == ["workload", None, "workload", "workload", None]
     for test, words in zip(
         tests,
         ["prepared transaction 'x'", "", "transaction open", "left open", "rename the attribute"],
@@ -135,7 +135,7 @@ def test_what_a_users_code_leaves_behind_breaks_its_own_test_alone(run, pytester
 
 
 def strike(words, number):
-    """Signal the first child of this process with `words` in its title, once pgbench runs live."""
+    """Signal the first child of this process with `words` in its title, in two live runs."""
 
     def titled(words):
         with suppress(psutil.Error):
@@ -143,12 +143,13 @@ def strike(words, number):
             return [child for child in every if words in " ".join(child.cmdline())]
 
     def wait():
-        deadline = time.monotonic() + 60
-        while time.monotonic() < deadline:
-            live = [p for p in titled("--rate=") or [] if p.name() == "pgbench"]
-            if live and (victims := titled(words)):
-                victims[0].send_signal(number)
-                return
+        deadline, struck = time.monotonic() + 60, set()
+        while time.monotonic() < deadline and len(struck) < 2:
+            with suppress(psutil.Error):
+                live = {p.pid for p in titled("--rate=") or [] if p.name() == "pgbench"}
+                if live - struck and (victims := titled(words)):
+                    victims[0].send_signal(number)
+                    struck |= live
             time.sleep(0.02)
 
     threading.Thread(target=wait, daemon=True).start()
@@ -161,7 +162,7 @@ def strike(words, number):
         ("apply worker", signal.SIGSTOP, "was stopped by a signal that is not ours"),
     ],
 )
-def test_a_signal_from_outside_is_the_machines_fault(run, folder, victim, number, words):
+def test_a_second_signal_from_outside_is_the_machines_fault(run, folder, victim, number, words):
     strike(victim, number)
     (test,) = run("--pa-bin=pg18", folder(), *LAG, status=1).record.tests
     assert (test.fault, words in test.message) == ("machine", True)

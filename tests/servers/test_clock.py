@@ -63,7 +63,7 @@ def test_nothing_is_applied_before_the_clock_or_in_anothers_slice(run, pytester)
 
             def checked(self, cell):
                 self.let_go()
-                commits = self.subscription.commits()
+                commits = self.link.commits()
                 both = zip(commits.times, commits.remote_lsns)
                 times = [t for t, lsn in both if lsn > self.backlog.start]
                 every = [(at, replay) for replay, starts in turns.items() for at in starts]
@@ -129,6 +129,6 @@ def test_a_script_that_blocks_shows_progress_and_is_named(run, folder, monkeypat
         folder("b", load_sql="SELECT pg_sleep(1000)"),
     )
     result = run("--pa-bin=pg18", *ONCE, *blocked, "--pa-hang-time=0.5", status=1)
-    assert "still recording" in result.text
+    assert result.text.count("  recording 24 transactions of planted on pg18") > 1
     for test, name in zip(result.record.tests, ("add.pgbench", "load.sql"), strict=True):
         assert re.match(f"the workload is at fault: .*/{name} wrote nothing", test.message)

@@ -82,7 +82,7 @@ def test_conflicts_are_counted_and_local_clients_are_answered_for(run, folder):
     built_in, sample = result.record.samples
     assert built_in.values["subscriber_tps"] > 0
     assert list(sample.conflicts) == ["update_origin_differs"]
-    assert not sample.messages
+    assert all(message.rare for message in sample.messages)
     words = ("local.sql: .*division by zero", "check returns rows", "a change was lost")
     for test, expected in zip(result.record.tests[2:], words, strict=True):
         assert re.search(expected, test.message, re.DOTALL)

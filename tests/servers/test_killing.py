@@ -174,7 +174,11 @@ def test_a_synchronous_run_ends_at_once_when_it_is_struck(pytester, pg18, leftov
         if victim == "pytest":
             process.send_signal(signal.SIGINT)
         else:
-            wait_for(lambda: [leader.parent().kill() for leader in titled("apply worker") or []])
+            for _ in range(2):  # after the first time, it is tried again
+                wait_for(lambda: titled("--time=600") and titled(" waiting for "))
+                pgbench = titled("--time=600")[0]
+                wait_for(lambda: [each.parent().kill() for each in titled("apply worker") or []])
+                psutil.wait_procs([pgbench], 15)
         assert process.wait(15) == (2 if victim == "pytest" else 1)
     finally:
         process.kill()

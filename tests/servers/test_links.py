@@ -34,4 +34,5 @@ def test_it(_pa_context):
 
 
 def test_two_links_are_told_apart_and_a_serial_one_makes_no_queues(run, pytester):
-    run("--pa-bin=pg18", pytester.makepyfile(TWO_LINKS), status=0)
+    (test,) = run("--pa-bin=pg18", pytester.makepyfile(TWO_LINKS), status=5).record.tests
+    assert "nothing was measured" in test.message  # so it ran to its end

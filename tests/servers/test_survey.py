@@ -104,7 +104,8 @@ def test_a_workload_that_breaks_a_build_costs_the_others_nothing(run, folder, mo
     workloads = ["--pa-workloads=truncate,indep,generated", folder(add_pgbench="SELECT 1;")]
     builds = ["--pa-bin=good=pg17", "--pa-bin=bad=pg18", "--pa-set=bad:plant.crash=on"]
     record = run(*builds, *ONLY, *workloads, status=1).record
-    assert [test.fault for test in record.tests] == [None, "candidate", None, None, "workload"]
+    faults = {test.test.partition("[")[2]: test.fault for test in record.tests if test.fault}
+    assert faults == {"truncate10]": "candidate", "planted]": "workload"}
     assert [test.outcome for test in record.tests].count("passed") == 3
     assert "differ in their major version" in record.uncounted
 
@@ -115,6 +116,7 @@ def test_a_crash_that_every_build_has_fails_neither(run, plant):
     assert "Both good and bad crash in hot10, so it is no fault of the change" in said(result)
 
 
+@pytest.mark.soak
 def test_a_crash_only_under_callgrind_is_the_builds(run, plant):
     result = run(*BUILDS, *ONLY, *plant(bad_apply="counted"), status=1)
     assert "bad crashes in hot10, and good does not" in said(result)

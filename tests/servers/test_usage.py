@@ -156,9 +156,49 @@ def test_a_usage_error_leaves_earlier_results_alone(refused, pytester):
 
 def test_a_test_that_measures_nothing_is_not_green(run, pytester):
     pytester.makepyfile("def test_it(pa_drain): pa_drain('hot10')")
-    text = run("--pa-bin=pg18", "--pa-workloads=indep", "-rs", status=5).text
-    assert "nothing was measured" in text
-    assert "--pa-workloads had no effect" in text
+    assert "nothing was measured" in run("--pa-bin=pg18", "-rs", status=5).text
+
+
+@pytest.mark.parametrize("option", ["--pa-workloads=indep", "--pa-copy", "--pa-live"])
+def test_an_option_of_the_built_in_tests_is_refused_where_others_replace_them(
+    run, pytester, option
+):
+    pytester.makepyfile(**{"below/test_mine": "def test_it(pa_drain): pass"})
+    assert "those of below/test_mine.py take their" in run("--pa-bin=pg18", option, status=4).text
+
+
+def test_a_second_run_with_the_same_folder_is_refused(run, pytester):
+    pytester.makepyfile("""
+        import pathlib, subprocess, sys
+
+        def test_first(pa_drain):
+            pa_drain("hot10", 0).measure(1)
+
+        def test_second():
+            before = pathlib.Path("out/results.json").read_bytes()
+            command = [sys.executable, "-m", "pytest", "--pa-bin=pg18", "--pa-out=out", "-kfirst"]
+            done = subprocess.run(command, capture_output=True, text=True)
+            assert (done.returncode, "another run is writing" in done.stderr) == (4, True)
+            assert pathlib.Path("out/results.json").read_bytes() == before
+    """)
+    run("--pa-bin=pg18", "--pa-transactions=8", status=0)
+
+
+def test_an_install_in_mid_run_stops_it(run, pytester, pg18, open_folder):
+    install = open_folder / "install"
+    shutil.copytree(pg18, install, symlinks=True, ignore=shutil.ignore_patterns("include", "doc"))
+    pytester.makepyfile(f"""
+        import shutil, os
+
+        def test_it(pa_drain):
+            pa_drain("hot10", 0).measure(1)
+            program = "{install}/bin/postgres"
+            os.replace(shutil.copy(program, program + ".new"), program)
+            pa_drain("indep", 0).measure(1)
+    """)
+    result = run(f"--pa-bin={install}", "--pa-transactions=8", status=2)
+    assert "has changed since the run began" in result.text
+    assert "indep" not in {sample.workload for sample in result.record.samples}
 
 
 def test_a_build_after_a_space_is_refused(refused, pg18):
