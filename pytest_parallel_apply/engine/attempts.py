@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ..errors import Diagnosis, Error, FailureKind, QueryError
-from ..judging.failures import NOT_OF_A_BUILD
+from ..judging.failures import NOT_OF_A_BUILD, recurs
 from ..postgres.log import normalised
 from ..record import Cause, Cell, Failure, Finding, Gate, Side
 from ..record.findings import Derived
@@ -35,7 +35,9 @@ class Attempts:
         def is_alike(other: Failure) -> bool:
             if found.kind in NOT_OF_A_BUILD:
                 return (other.kind, other.instrument) == (found.kind, instrument)
-            return other.kind not in NOT_OF_A_BUILD
+            # One bug can show in several ways, but two accidents in two passes are not one bug.
+            related = other.signature == found.signature or other.instrument == instrument
+            return related and other.kind not in NOT_OF_A_BUILD
 
         failure = Failure(
             **self._cell.moved_to(build).where,
@@ -61,15 +63,9 @@ class Attempts:
 
     @property
     def broken(self) -> set[str]:
-        """The builds that need not try again: they failed twice, or as another build did."""
-        own = [each for each in self.failures if each.kind not in NOT_OF_A_BUILD]
-        return {
-            each.build
-            for each in own
-            if each.attempt > 1
-            or each.kind == FailureKind.SQL
-            or any(other.build != each.build and other.signature == each.signature for other in own)
-        }
+        """The builds that need not try again."""
+        own = (each for each in self.failures if each.kind not in NOT_OF_A_BUILD)
+        return {each.build for each in own if recurs([each])}
 
     def needs_another_try(self, labels: Sequence[str], tries: int) -> bool:
         """After `tries` runs of each of `labels` that is not broken."""

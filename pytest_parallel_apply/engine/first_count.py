@@ -19,7 +19,10 @@ class FirstCount:
         self._labels = observations.labels
 
     def count(
-        self, streams: Sequence[Stream], changes: Changes | None, is_alike: Callable[[Stream], bool]
+        self,
+        streams: Sequence[Stream],
+        changes: Changes | None,
+        may_spare: Callable[[Stream], bool],
     ) -> dict[Stream, set[Instrument]]:
         """Returns the counts that the candidate was spared, because it runs no changed code there.
 
@@ -31,14 +34,14 @@ class FirstCount:
             for how in COUNTING
             if how in instruments_for(each.recipes[0])
         }
-        may_spare = changes is not None and changes.only_functions is not None
-        known = self._of_the_baseline(list(orders), at_once=may_spare)
+        is_sure = changes is not None and changes.only_functions is not None
+        known = self._of_the_baseline(list(orders), at_once=is_sure)
         spared: dict[Stream, set[Instrument]] = {}
         for run, readings in known.items():
             order = orders[run]
             self._taker.observe(order, run, readings)
             order.builds = run.stream.labels[1:]
-            if changes and _is_untouched(run, known, changes) and is_alike(run.stream):
+            if changes and _is_untouched(run, known, changes) and may_spare(run.stream):
                 order.builds = ()
                 spared.setdefault(run.stream, set()).add(run.instrument)
         self._taker.take(list(orders.values()))

@@ -158,14 +158,24 @@ class Observations:
                 continue
             if counting and how in seen.untouched:
                 continue
-            if counting and (self.cannot_count or (how in seen.lost and subject.timed)):
+            counted = {s.build for s in seen.samples if each.metric.name in s.values}
+            lost = how in seen.lost and not counted >= {each.arm.build, each.reference.build}
+            if counting and (self.cannot_count or (lost and subject.timed)):
                 continue  # a limit on these is left to the drains
             yield judge_gate(self._gate(subject, each, about), require_parallel=False)
 
+    def _has_a_threshold(self, name: str) -> bool:
+        """Of its own, and not one that is for every cell."""
+        given = self._policy.tolerances + self._policy.costs
+        return any(each.pattern != "*" and each.matches(f"{name}-w0") for each in given)
+
+    def is_asked_for(self, subject: Subject) -> bool:
+        names = filter(None, (subject.name, subject.stands_for))
+        return subject.named or any(map(self._has_a_threshold, names))
+
     def _comparisons(self, subject: Subject) -> list[Comparison]:
         found, policy, name = [], self._policy, f"{subject.name}-w0"
-        given = policy.tolerances + policy.costs
-        if subject.stands_for and not any(t.pattern != "*" and t.matches(name) for t in given):
+        if subject.stands_for and not self._has_a_threshold(subject.name):
             name = f"{subject.stands_for}-w0"
         for metric in FACTS.metrics if len(self.labels) > 1 else ():
             comparer = Comparer(policy, name, self.labels, 0, 0, metric, lambda _: None)

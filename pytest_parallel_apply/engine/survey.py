@@ -134,7 +134,7 @@ class Survey:
         # A limit on a count asks for that very count.
         lone = len(self._builds) == 2 and not self._limits
         changes = self._follower.changes.get(self._builds[-1].label) if lone else None
-        for each, spared in counter.count(streams, changes, self._is_alike).items():
+        for each, spared in counter.count(streams, changes, self._may_spare).items():
             for name in each.names:
                 self.observations.of(self.planned[name]).untouched = spared
             in_part = Instrument.DECODE in spared and Instrument.APPLY not in spared
@@ -146,6 +146,10 @@ class Survey:
         broken = self.observations.of(self.planned[of.names[0]]).attempts.broken
         sound = [label for label in of.labels if label not in broken]
         return len(sound) >= min(2, len(self._builds))
+
+    def _may_spare(self, of: Stream) -> bool:
+        asked_for = any(self.observations.is_asked_for(self.planned[name]) for name in of.names)
+        return not asked_for and self._is_alike(of)
 
     def _is_alike(self, of: Stream) -> bool:
         """Whether both walsenders got the same WAL and the same request, as far as we can see.

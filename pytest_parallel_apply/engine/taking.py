@@ -14,7 +14,6 @@ from ..workloads.recipe import Recipe
 from .attempts import diagnosed
 from .observations import Observations, Pass, Subject
 
-_MOST_IN_COMPANY = 3  # tries of a whole stream, each of which takes seconds
 Listener = Callable[[Run, Mapping[str, Reading]], None]
 
 
@@ -173,9 +172,10 @@ class Taker:
             self._add_in_company(order, case.broken, name)
         attempts = self._observations.of(self._members(stream)[stream.names.index(name)]).attempts
         tries = 1
-        while attempts.needs_another_try(stream.labels, tries) and tries < _MOST_IN_COMPANY:
+        while attempts.needs_another_try(stream.labels, tries):
             again = Order(stream, order.how)
-            taken = self._run([again]).get(again, {})
+            if not (taken := self._run([again]).get(again)):
+                return  # there is no time
             broken = {run.build: each for run, each in taken.items() if isinstance(each, Broken)}
             self._add_in_company(order, broken, name)
             tries += 1

@@ -38,58 +38,61 @@ def _of_a_cell(failures: list[Failure], record: Record) -> Iterator[Finding]:
         if each.kind not in NOT_OF_A_BUILD:
             by_build[each.build].append(each)
     if killed := [each for each in failures if each.kind == FailureKind.KILLED]:
-        if _recurs(killed):
+        if recurs(killed):
             yield _finding(killed, Side.WORSE, Effect.FAILS, "machine")
         else:
             yield _finding(killed, Side.ONCE, Effect.NONE)
     # Where Valgrind fails, timing takes its place. Nothing can do that for the native pass.
     unread = [f for f in failures if (f.kind, f.instrument) == (FailureKind.INSTRUMENT, "native")]
-    if _recurs(unread):
+    if recurs(unread):
         yield _finding(unread, Side.WORSE, Effect.UNDECIDED, "machine")
     for build, own in by_build.items():
         if against := record.reference(build):
-            yield from _of_a_candidate(own, by_build.get(against, []), against)
+            yield from _of_a_candidate(own, by_build.get(against, []), against, record)
         elif build == record.baseline:
             later = [each for other, some in by_build.items() if other != build for each in some]
-            yield from _of_the_baseline(own, later)
+            yield from _of_the_baseline(own, later, record)
         else:
             yield _of_a_lone_build(own, record)
 
 
-def _of_a_candidate(own: list[Failure], theirs: list[Failure], against: str) -> Iterator[Finding]:
+def _of_a_candidate(
+    own: list[Failure], theirs: list[Failure], against: str, record: Record
+) -> Iterator[Finding]:
     signatures = {each.signature for each in theirs}
     shared = [each for each in own if each.signature in signatures]
     new = [each for each in own if each.signature not in signatures]
     if shared and shared[0].own_sql and shared[0].kind != FailureKind.CRASH:
         yield _finding(shared, Side.SHARED, Effect.FAILS, "workload", against)
     elif shared:
-        effect = Effect.UNDECIDED if shared[0].named else Effect.NONE
+        effect = Effect.UNDECIDED if shared[0].named and recurs(own + theirs) else Effect.NONE
         yield _finding(shared, Side.SHARED, effect, None, against)
     if not new:
         return
     if theirs and _gravity(new) <= _gravity(theirs):
         # One bug can show in several ways. If the two never fail alike, we cannot tell.
-        if not shared:
+        crashes_alone = FailureKind.CRASH in {f.kind for f in new} - {f.kind for f in theirs}
+        if crashes_alone or not shared:
             yield _finding(new, Side.WORSE, Effect.UNDECIDED, None, against)
-    elif _recurs(new):
+    elif recurs(new):
         yield _finding(new, Side.WORSE, Effect.FAILS, "candidate", against)
     else:
-        yield _once(new, against)
+        yield _once(new, record, against)
 
 
-def _of_the_baseline(own: list[Failure], later: list[Failure]) -> Iterator[Finding]:
+def _of_the_baseline(own: list[Failure], later: list[Failure], record: Record) -> Iterator[Finding]:
     """What it shares with a later build is told as that build's finding."""
     if {each.signature for each in own} & {each.signature for each in later}:
         return
-    if _recurs(own):
+    if recurs(own):
         yield _finding(own, Side.BETTER, Effect.UNDECIDED, "baseline")
     else:
-        yield _once(own)
+        yield _once(own, record)
 
 
 def _of_a_lone_build(own: list[Failure], record: Record) -> Finding:
-    if not _recurs(own):
-        return _once(own)
+    if not recurs(own):
+        return _once(own, record)
     first = own[0]
     place = first.test, first.workload
     ran_soundly = any((s.test, s.workload) == place and not s.cut for s in record.samples)
@@ -98,7 +101,7 @@ def _of_a_lone_build(own: list[Failure], record: Record) -> Finding:
     return _finding(own, Side.WORSE, Effect.FAILS, fault)
 
 
-def _recurs(failures: Sequence[Failure]) -> bool:
+def recurs(failures: Sequence[Failure]) -> bool:
     """SQL that a server refuses is refused every time, so it is not tried again."""
     return any(each.attempt > 1 or each.kind == FailureKind.SQL for each in failures)
 
@@ -107,8 +110,17 @@ def _gravity(failures: Sequence[Failure]) -> bool:
     return any(each.kind in _NEVER_GREEN for each in failures)
 
 
-def _once(failures: list[Failure], against: str = "") -> Finding:
-    effect = Effect.UNDECIDED if _gravity(failures) else Effect.NONE
+def lacks_a_second_try(failure: Failure, record: Record) -> bool:
+    """Whether the survey ran out of time after it. A gate says so itself."""
+    if failure.derived or failure.instrument in ("", "trace"):
+        return False
+    place = failure.test, failure.workload, failure.build, failure.instrument
+    return not any((s.test, s.workload, s.build, s.instrument) == place for s in record.samples)
+
+
+def _once(failures: list[Failure], record: Record, against: str = "") -> Finding:
+    doubt = _gravity(failures) or any(lacks_a_second_try(each, record) for each in failures)
+    effect = Effect.UNDECIDED if doubt else Effect.NONE
     return _finding(failures, Side.ONCE, effect, None, against)
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ..errors import FailureKind
-from ..judging import findings
+from ..judging import failures, findings
 from ..postgres.diagnosis import NodeState, diagnose
 from ..record import Failure, Finding, FindingKind, Outcome, Record, Side, unique
 from . import numbers, reasons, wording
@@ -76,6 +76,11 @@ def sentence(group: Sequence[Finding], record: Record) -> str:
     does = "crashes" if failure.kind == FailureKind.CRASH else "fails"
     if first.fault in ("machine", "workload"):
         text = f"In {where}, the {first.fault} is at fault: {cause}"
+    elif first.side == Side.SHARED and not _recurred(first, record):
+        text = (
+            f"Both {first.against} and {first.build} failed once in {where}, and not when they "
+            f"ran that again: {cause}"
+        )
     elif first.side == Side.SHARED:
         text = (
             f"Both {first.against} and {first.build} {verb} in {where}, so it is no fault of the "
@@ -83,6 +88,8 @@ def sentence(group: Sequence[Finding], record: Record) -> str:
         )
     elif first.side == Side.ONCE and failure.kind == FailureKind.KILLED:
         text = f"Something outside this run killed a process in {where}, which ran again: {cause}"
+    elif first.side == Side.ONCE and failures.lacks_a_second_try(failure, record):
+        text = f"{first.build} failed in {where}, and no time was left to try it again: {cause}"
     elif first.side == Side.ONCE:
         text = f"{first.build} failed once in {where}, and not when it ran that again: {cause}"
     elif first.side == Side.BETTER:
@@ -97,6 +104,11 @@ def sentence(group: Sequence[Finding], record: Record) -> str:
     if more := len({each.test for each in group}) - 1:
         text += f" The same happens in {numbers.counted(more, 'more test')}."
     return text
+
+
+def _recurred(finding: Finding, record: Record) -> bool:
+    place = finding.test, finding.workload
+    return failures.recurs([f for f in record.failures if (f.test, f.workload) == place])
 
 
 def _mended(finding: Finding, record: Record, cause: str) -> str:

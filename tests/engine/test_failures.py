@@ -3,6 +3,7 @@
 import pytest
 
 from pytest_parallel_apply.cli import main
+from pytest_parallel_apply.engine.engine import Engine
 
 MIX = "update+toast+row_filter"
 
@@ -123,3 +124,52 @@ def test_a_killed_process_is_tried_again_and_then_is_the_machines_fault(compare,
     result = compare(where("killed", workload=workload), status=1)
     assert "the machine is at fault" in result.mail
     assert main(["judge", "--bisect", "out"]) == 125
+
+
+def in_turn(workload, how=None, **by_label):
+    """Each build shows those effects in its tries of the workload, and the last from then on."""
+    left = [list(by_label.get(label, [""])) for label in ("old", "new")]
+
+    def effects(step):
+        if step.workload != workload or how not in (None, step.how):
+            return []
+        own = left[step.build]
+        return [own.pop(0) if own[1:] else own[0]]
+
+    return effects
+
+
+def test_an_accident_on_each_build_does_not_hide_a_slowdown(compare):
+    result = compare(in_turn("indep", "timed", old=["race", ""], new=["race", "slow"]), status=1)
+    assert "failed once in indep, and not when they ran that again" in result.mail
+
+
+def test_a_crash_of_the_candidate_is_not_lost_behind_a_shared_failure(compare):
+    result = compare(in_turn(MIX, old=["wrong rows"], new=["crash", "wrong rows"]), status=5)
+    assert "signal 11" in result.mail
+
+
+def test_two_unlike_accidents_in_two_passes_blame_nobody(compare):
+    passes = [in_turn(MIX, how, new=[e, ""]) for how, e in (("native", "race"), ("apply", "error"))]
+    compare(lambda step: [each for effects in passes for each in effects(step)], status=0)
+
+
+def test_a_rise_that_valgrind_could_not_confirm_is_undecided(compare):
+    rise, lost = where("work", when=lambda s: s.how == "apply"), where("valgrind", (0, 1))
+    compare(lambda step: (lost if step.alone and step.how == "apply" else rise)(step), status=5)
+
+
+def test_a_failure_that_had_no_second_try_is_undecided(compare, monkeypatch):
+    failed = []
+
+    def effects(step):
+        failed.extend(shown := where("error", when=lambda s: s.how == "decode")(step))
+        return shown
+
+    monkeypatch.setattr(Engine, "has_time", lambda _: not failed)
+    assert "no time was left to try" in compare(effects, "--pa-survey=only", status=5).mail
+
+
+def test_a_failure_in_company_blames_a_build_only_after_the_other_had_all_its_tries(compare):
+    steps = compare(where("race", when=lambda step: not step.alone), status=1).world.steps
+    assert sum((s.workload, s.alone, s.build) == (MIX, False, 0) for s in steps) >= 7

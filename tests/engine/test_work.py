@@ -103,3 +103,11 @@ def test_a_patch_to_parallel_apply_is_timed_before_the_survey(compare):
 def test_without_time_nothing_is_green(compare):
     record = compare(lambda step: [], "--pa-time-budget=1ms", status=5).record
     assert "passed" not in {test.outcome for test in record.tests}
+
+
+@pytest.mark.parametrize(
+    "naming", [f"--pa-tolerance={MIX}*=1%", f"pa/test_survey.py::test_survey[{MIX}]"]
+)
+def test_what_the_user_names_is_counted_though_it_runs_no_changed_code(compare, naming):
+    result = compare(lambda step: [], naming, changed="never_run", status=0)
+    assert MIX in done(result, "apply") & done(result, "decode")
