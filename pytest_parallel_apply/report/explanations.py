@@ -5,6 +5,8 @@ from ..judging.ratios import Ratio
 from ..record import RUNNING, Attribution
 from . import numbers, wording
 
+_LEAST_SLEEP, _SLEEP_FACTOR = 0.08, 2
+
 
 def cause(change: Ratio, figures: Figures) -> str:
     """Where we know it."""
@@ -19,12 +21,8 @@ def cause(change: Ratio, figures: Figures) -> str:
     ):
         return f"{shortfall}."
     found = figures.attribution(change.row, change.arm)
-    theirs = _sleep(figures.attribution(change.row, change.against))
-    for name, share in _sleep(found).items():
-        if change.ratio < 1 and share >= 0.2:
-            return f"its {name} slept {share:.0%} of the time."
-        if change.ratio > 1 and theirs.get(name, 0) >= share + 0.1:
-            return f"its {name} slept {share:.0%} of the time, against {theirs[name]:.0%}."
+    if slept := _more_sleep(found, figures.attribution(change.row, change.against), change.ratio):
+        return slept
     # The cost that grew by the most time explains a drain that was running all along.
     suspects = []
     for name, who in (("apply_cpu", "its apply"), ("decode_cpu", "its walsender")):
@@ -45,7 +43,25 @@ def cause(change: Ratio, figures: Figures) -> str:
     return ""
 
 
-def _sleep(found: Attribution | None) -> dict[str, float]:
-    """By role, the share of the time in a sleep that nothing could wake it from."""
+def _more_sleep(own: Attribution | None, theirs: Attribution | None, ratio: float) -> str:
+    """The sleep that the slower side has far more of. One that both have is the workload's own."""
+    new, old = _sleeps(own), _sleeps(theirs)
+    slower, faster = (new, old) if ratio < 1 else (old, new)
+    longer = max(ratio, 1 / ratio)  # so much longer, the slower takes for the same transactions
+    gaps = {
+        place: share - faster.get(place, 0)
+        for place, share in slower.items()
+        if share >= _LEAST_SLEEP and share * longer >= _SLEEP_FACTOR * faster.get(place, 0)
+    }
+    if not gaps or max(gaps.values()) <= 0 or not own:
+        return ""
+    role, state = place = max(gaps, key=gaps.__getitem__)
+    where = f"in {state}" if "/" in state else state.removeprefix("asleep ")
+    against = f", against {old[place]:.0%}" if old.get(place) else ""
+    return f"its {role} slept {new.get(place, 0):.0%} of the time{against}, {where}."
+
+
+def _sleeps(found: Attribution | None) -> dict[tuple[str, str], float]:
+    """By role and state, the share of the time in a sleep that nothing could wake it from."""
     roles = found.roles if found else []
-    return {r.name: sum(r.states.get(state, 0) for state in wording.SLEEPS) for r in roles}
+    return {(r.name, state): r.states.get(state, 0) for r in roles for state in wording.SLEEPS}

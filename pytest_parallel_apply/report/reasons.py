@@ -13,7 +13,7 @@ NOT_ENGAGED = "parallel workers did not do the work"
 NO_TIME = "the time budget ran out"
 STOPPED = "the run was stopped"
 SPARED = {
-    Cause.CLEARED: "not timed at length: the survey's counts cleared it",
+    Cause.CLEARED: "not timed at length: counts or a short look showed no change",
     Cause.UNTOUCHED: "not timed: it runs none of the changed code",
     Cause.CANNOT_PARALLEL: "not timed: no build starts a worker here, so it is serial apply",
 }

@@ -14,10 +14,12 @@ from pytest_parallel_apply.measurements.drain import DrainTrial
 from pytest_parallel_apply.measurements.live.sync_commit import SyncCommitTrial
 from pytest_parallel_apply.record import (
     Arm,
+    Attribution,
     BuildFacts,
     Gate,
     Message,
     Record,
+    Role,
     Round,
     Sample,
     Standing,
@@ -295,3 +297,13 @@ def test_the_mail_links_to_the_plugin_if_its_metadata_has_an_address(monkeypatch
     about = email.message_from_string("Version: 1.2\nProject-URL: Source, https://example.org/x")
     monkeypatch.setattr(mail, "metadata", lambda _: about)
     assert "pytest-parallel-apply 1.2 (https://example.org/x):" in said(run(timed("hot", SAME)))
+
+
+def test_the_sleep_that_is_named_is_the_candidates_and_not_the_workloads():
+    part = timed("waiting1", [0.3] * 12, workers=4)
+    for build, trigger, bare in (("a", 0.6, 0.03), ("b", 0.22, 0.14)):
+        states = {"Timeout/PgSleep": trigger, "asleep outside any wait event": bare}
+        roles = [Role("parallel workers", states, 1, 1)]
+        cell = part.gates[0].moved_to(build).where
+        part.attributions.append(Attribution(**cell, roles=roles, seconds=1, worker_share=0.5))
+    assert "workers slept 14% of the time, against 3%, outside any wait event" in said(run(part))

@@ -230,12 +230,13 @@ def test_a_crash_leads_and_like_errors_are_told_once(saved):
     saved.tests.append(broke("pa/test_oracle.py::test_oracle[mixed]", crash))
     text = " ".join(mail.render(saved).split())
     assert text.startswith(
-        'test_oracle[mixed] broke: b is at fault: background worker "apply" was '
+        'test_oracle[mixed] broke: b is at fault: it failed: background worker "apply" was '
         "terminated by signal 11: Segmentation fault."
     )
     assert markdown.render(saved).partition("```")[0].count("no data left") == 1
-    assert "kept the rows" not in text
     assert "the same in test[1], test[2], test[3] and test[4]" in failures.errors(saved)[0]
+    saved.tests += [broke(run.test, crash) for run in saved.oracles]
+    assert "kept the rows" not in " ".join(mail.render(saved).split())
 
 
 def compared(ratios, started):
