@@ -1,6 +1,7 @@
 """Whole comparisons, surveys included, in a made-up world. No server starts."""
 
 from dataclasses import dataclass, field
+from unittest import mock
 
 import pytest
 from msgspec.structs import replace
@@ -139,8 +140,6 @@ def compare(pytester, pg18, monkeypatch, tmp_path):
     monkeypatch.setitem(vars(PROFILES["quick"]), "workers", (2,))
     monkeypatch.setattr(catalog, "catalog", lambda: [catalog.parse("truncate10")])
     monkeypatch.setattr(covering, "default_set", lambda _: list(map(catalog.parse, COMPOSED)))
-    for name in set(scenarios.SCENARIOS) - {"fk"}:
-        monkeypatch.delitem(scenarios.SCENARIOS, name)
     monkeypatch.setattr("pytest_parallel_apply.survey.count_cache.folder", lambda: tmp_path)
     monkeypatch.setattr(comparing, "of_the_run", lambda *given: now.changes(*given))
     monkeypatch.setattr(Bench, "take", lambda _, runs, has_time: now.take(runs, has_time))
@@ -167,4 +166,6 @@ def compare(pytester, pg18, monkeypatch, tmp_path):
         result.mail = " ".join((pytester.path / "out/mail.txt").read_text().split())
         return result
 
-    return compare
+    # monkeypatch would put the others back in another order.
+    with mock.patch.dict(scenarios.SCENARIOS, {"fk": scenarios.SCENARIOS["fk"]}, clear=True):
+        yield compare
