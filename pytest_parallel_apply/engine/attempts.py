@@ -13,7 +13,8 @@ from ..settings.parsing import printable
 
 MOST_TRIES = 4  # after one failure; a race that strikes every second time then rarely hides
 # Before one build is blamed, the others must get through so often. A bug that both have, and that
-# strikes every second time, then blames one of them once in 250 runs.
+# strikes every second time, then blames one of them once in 250 runs. Each try needs new servers:
+# a bug that reads stray memory strikes always or never under one postmaster.
 FEWEST_SOUND_TRIES = 7
 
 

@@ -195,7 +195,10 @@ def _after_a_break(each: _Open) -> Gate:
     for label in dict.fromkeys([gate.against_build, rounds.baseline]):
         arm = gate.reference._replace(build=label)
         tries = rounds.trial.settings.rounds or attempts.FEWEST_SOUND_TRIES
-        rounds.draw_until([arm], tries - len(rounds.of(arm, "sliced")))
+        for count in range(len(rounds.of(arm)), tries - len(rounds.of(arm, "sliced"))):
+            if label != gate.build and label not in rounds.broken:
+                rounds.trial.pool.discard()
+            rounds.draw_until([arm], count + 1)
     return attempts.blocked(gate, each.broken[0], rounds.failure_findings())
 
 

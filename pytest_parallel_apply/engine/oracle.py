@@ -82,7 +82,7 @@ def check(context: Context, name: str, workers: int | None, subscriber_sql: str)
 def _examined(
     context: Context, recipe: Recipe, scenario: Scenario, attempts: Attempts, cell: Cell
 ) -> dict[str, OracleRun]:
-    """Each build's last run. After a failure, all run it again."""
+    """Each build's last run. After a failure, all run it again on new servers."""
     pool, runs, tries = context.pool, {}, 0
     amended = {b.label: b for b in context.setup(None, recipe.subscription).builds}
     pool.backlog_cache(None)
@@ -118,3 +118,4 @@ def _examined(
         tries += 1
         if not (signalled or attempts.needs_another_try(list(amended), tries)):
             return runs
+        pool.discard()

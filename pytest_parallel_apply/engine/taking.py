@@ -14,6 +14,7 @@ from ..workloads.recipe import Recipe
 from .attempts import diagnosed
 from .observations import Observations, Pass, Subject
 
+_TRIES_ON_WARM_SERVERS = 2  # new ones must make every stream's tables again
 Listener = Callable[[Run, Mapping[str, Reading]], None]
 
 
@@ -76,6 +77,8 @@ class Taker:
 
     def _run(self, orders: Sequence[Order]) -> dict[Order, dict[Run, Taken]]:
         """Of the orders that were taken on all their builds."""
+        if any(order.tries >= _TRIES_ON_WARM_SERVERS for order in orders):
+            self._bench.release()
         runs = {o: [Run(o.stream, label, o.how) for label in self._builds(o)] for o in orders}
         taken = self._bench.take([run for each in runs.values() for run in each], self._has_time)
         return {
@@ -173,7 +176,7 @@ class Taker:
         attempts = self._observations.of(self._members(stream)[stream.names.index(name)]).attempts
         tries = 1
         while attempts.needs_another_try(stream.labels, tries):
-            again = Order(stream, order.how)
+            again = Order(stream, order.how, tries=tries)
             if not (taken := self._run([again]).get(again)):
                 return  # there is no time
             broken = {run.build: each for run, each in taken.items() if isinstance(each, Broken)}

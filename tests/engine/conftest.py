@@ -60,6 +60,7 @@ class Step:
     workload: str
     how: str  # an instrument, "timed" or "oracle"
     alone: bool = True
+    servers: int = 0  # equal for steps that had the same ones
 
 
 @dataclass
@@ -70,9 +71,10 @@ class World:
     changed: str = ""  # the one function in which the builds differ
     labels: tuple = ("old", "new")
     steps: list = field(default_factory=list)
+    restarts: int = 0  # how often all servers were discarded
 
     def shows(self, label, workload, how, alone=True):
-        step = Step(len(self.steps), self.labels.index(label), workload, how, alone)
+        step = Step(len(self.steps), self.labels.index(label), workload, how, alone, self.restarts)
         self.steps.append(step)
         shown = set(self.effects(step) or ())
         for name in sorted(shown & ERRORS.keys()):
@@ -143,6 +145,13 @@ def compare(pytester, pg18, monkeypatch, tmp_path):
     monkeypatch.setattr("pytest_parallel_apply.survey.count_cache.folder", lambda: tmp_path)
     monkeypatch.setattr(comparing, "of_the_run", lambda *given: now.changes(*given))
     monkeypatch.setattr(Bench, "take", lambda _, runs, has_time: now.take(runs, has_time))
+    discard = Pool.discard
+
+    def counted_discard(pool, pairs=None):
+        now.restarts += pairs is None or not isinstance(pairs, list)
+        discard(pool, pairs)
+
+    monkeypatch.setattr(Pool, "discard", counted_discard)
     monkeypatch.setattr(Pool, "equip", lambda *_: None)
     monkeypatch.setattr(probe, "_try", lambda *_: "none")
     monkeypatch.setattr(DrainTrial, "explain", lambda *_: None)

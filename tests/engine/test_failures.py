@@ -173,3 +173,18 @@ def test_a_failure_that_had_no_second_try_is_undecided(compare, monkeypatch):
 def test_a_failure_in_company_blames_a_build_only_after_the_other_had_all_its_tries(compare):
     steps = compare(where("race", when=lambda step: not step.alone), status=1).world.steps
     assert sum((s.workload, s.alone, s.build) == (MIX, False, 0) for s in steps) >= 7
+
+
+@pytest.mark.parametrize("workload", [MIX, "indep", "fk"])
+def test_a_baseline_that_was_lucky_with_its_servers_gets_new_ones(compare, workload):
+    """As with a bug that reads stray memory, which strikes always or never under one postmaster."""
+    baseline_ran_on = []
+
+    def effects(step):
+        if step.workload != workload or (workload == "indep" and step.how != "timed"):
+            return []
+        if not step.build and step.servers not in baseline_ran_on:
+            baseline_ran_on.append(step.servers)
+        return ["error"] if step.build or len(baseline_ran_on) > 3 else []
+
+    assert f"{workload}, so it is no fault of the change" in compare(effects, status=0).mail
