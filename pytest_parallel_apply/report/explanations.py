@@ -57,8 +57,10 @@ def _more_sleep(own: Attribution | None, theirs: Attribution | None, ratio: floa
         return ""
     role, state = place = max(gaps, key=gaps.__getitem__)
     where = f"in {state}" if "/" in state else state.removeprefix("asleep ")
-    against = f", against {old[place]:.0%}" if old.get(place) else ""
-    return f"its {role} slept {new.get(place, 0):.0%} of the time{against}, {where}."
+    share, against = new.get(place, 0), ""
+    if share and old.get(place):
+        against = f": about {share / ratio / old[place]:.2g}x as long for each transaction"
+    return f"its {role} slept {share:.0%} of the time, {where}{against}."
 
 
 def _sleeps(found: Attribution | None) -> dict[tuple[str, str], float]:

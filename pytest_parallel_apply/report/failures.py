@@ -82,7 +82,9 @@ def errors(record: Record) -> list[str]:
         whose = f"the {first.fault} is at fault: " if first.fault else ""
         if first.fault in ("baseline", "candidate"):
             whose = f"the {first.fault if record.baseline else 'build'} {first.build} is at fault: "
-        text = f"{first.title} on {first.build}: {whose}{first.failure and first.failure.message}"
+        where = first.workload if first.family == "oracle" else first.title
+        who = f"{first.against} and {first.build}" if first.side == Side.SHARED else first.build
+        text = f"{where} on {who}: {whose}{first.failure and first.failure.message}"
         if alike:
             text += f"\n  the same in {', '.join(unique(each.title for each in alike))}"
         found.append(text)

@@ -306,4 +306,4 @@ def test_the_sleep_that_is_named_is_the_candidates_and_not_the_workloads():
         roles = [Role("parallel workers", states, 1, 1)]
         cell = part.gates[0].moved_to(build).where
         part.attributions.append(Attribution(**cell, roles=roles, seconds=1, worker_share=0.5))
-    assert "workers slept 14% of the time, against 3%, outside any wait event" in said(run(part))
+    assert "workers slept 14% of the time, outside any wait event: about 16x as" in said(run(part))
