@@ -41,8 +41,9 @@ def test_a_slowdown_in_like_rounds_still_fails(play):
 
 
 def test_where_both_gave_up_an_equal_speed_is_no_failure(play):
-    result = play(source("x", "x", serial=(100, 97)), status=5)
-    assert result.record.gates[0].verdict == "inconclusive"
+    """Each build suspends its workers sooner or later, and in some rounds only one has done so."""
+    result = play(source(".x.xx", "xxxx.", parallel=(100, 97), serial=(100, 97)), status=5)
+    assert result.record.gates[0].cause in ("idle_workers", "unlike_rounds")
     assert "is required" not in result.text
 
 
