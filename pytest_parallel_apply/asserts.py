@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from .errors import CheckFailed, UsageError
+from .errors import UsageError
 
 if TYPE_CHECKING:
     from .engine.result import Request, Result
@@ -78,4 +78,4 @@ def _require(result: Result, request: Request) -> None:
     result._raise_if_broken()
     if failed:
         lines = messages(failed, context.earlier, context.observed())
-        raise CheckFailed("\n".join([*lines, f"  rerun: {context.rerun}"]))
+        raise context.check_failed(lines)

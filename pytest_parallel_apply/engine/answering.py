@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from ..errors import CheckFailed
 from ..judging import differences, failures, findings
 from ..judging.status import fails
 from ..record import Record, Sample
@@ -43,7 +42,7 @@ class Answers:
                 raise context.error_for(failing, observations.of(each).attempts)
         if failed := [gate for gate in record.gates if fails(gate, context.policy.strict)]:
             lines = failure_words.messages(failed, context.earlier, context.observed())
-            raise CheckFailed("\n".join([*lines, f"  rerun: {context.rerun}"]))
+            raise context.check_failed(lines)
         if self.survey.error and not any(each.fails for each in findings.find(record)):
             raise context.blame(self.survey.error)
         if not observations.able(subject.recipe):

@@ -1,10 +1,10 @@
 """What one test measures with, and where its observations gather."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from ..errors import BuildChanged, Error, FailureKind, Fault, UsageError, WorkloadError
+from ..errors import BuildChanged, CheckFailed, Error, FailureKind, Fault, UsageError, WorkloadError
 from ..judging.policy import Policy
 from ..judging.timing_needs import Need
 from ..measurements.base import Setup, Trial
@@ -104,6 +104,10 @@ class Context:
             error.reword(f"{who} is at fault: {cause}{error}")
             error.fault, error.blamed = fault, True
         return error
+
+    def check_failed(self, lines: Iterable[str]) -> CheckFailed:
+        """What a test raises for its findings, with the command that shows them again."""
+        return CheckFailed("\n".join([*lines, f"  rerun: {self.rerun}"]))
 
     def error_for(self, finding: Finding, attempts: Attempts) -> Error:
         """What a test raises for a failure that the judge has put down to somebody."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from ..errors import CheckFailed, Error, InvalidDrain, MachineError, UsageError
+from ..errors import Error, InvalidDrain, UsageError
 from ..judging import failures
 from ..judging.answers import of_oracle
 from ..judging.policy import judge_oracle
@@ -73,9 +73,7 @@ def check(context: Context, name: str, workers: int | None, subscriber_sql: str)
         lines = [f"oracle {run.scenario} on {run.build}: {run.reason}" for run in failed]
         if subscriber_sql and all(run.verdict == "fail" for run in record.oracles):
             lines.insert(0, "every build diverges, so suspect the test's subscriber_sql first")
-        raise CheckFailed(
-            "\n".join([*lines, f"  seed: {settings.seed}", f"  rerun: {context.rerun}"])
-        )
+        raise context.check_failed([*lines, f"  seed: {settings.seed}"])
     return record.oracles
 
 
@@ -106,9 +104,7 @@ def _examined(
                     )
                 for pair, error in zip(tasks, pool.attempt(tasks), strict=True):
                     if isinstance(error, Error):
-                        pool.raise_other_causes(error)
-                        if isinstance(error, MachineError | UsageError):
-                            raise error
+                        pool.raise_unless_of_a_build(error)
                         failure, run = attempts.add(error), runs[pair.build.label]
                         run.verdict, run.reason = "fail", str(error)
                         signalled |= (

@@ -132,8 +132,8 @@ class Survey:
         )
         streams = [each for each in self._streams if self._is_worth_counting(each)]
         # A limit on a count asks for that very count.
-        lone = len(self._builds) == 2 and not self._limits
-        changes = self._follower.changes.get(self._builds[-1].label) if lone else None
+        may_skip = len(self._builds) == 2 and not self._limits
+        changes = self._follower.changes.get(self._builds[-1].label) if may_skip else None
         for each, spared in counter.count(streams, changes, self._may_spare).items():
             for name in each.names:
                 self.observations.of(self.planned[name]).untouched = spared
@@ -165,9 +165,9 @@ class Survey:
 
     def _confirm(self, only_grave: bool) -> None:
         """Workloads share caches, so a difference is measured again with its workload alone."""
-        record = self.record(self.planned.values())
         if not self._has_time():
             return
+        record = self.record(self.planned.values())
         orders = []
         for name, how in sorted(self._suspects.choose(record, only_grave)):
             recipe = self.planned[name].recipe
@@ -189,11 +189,11 @@ class Survey:
         self._repeated.update(streams)
         self._taker(Pass.REPEATED).take([Order(each, Instrument.NATIVE) for each in streams])
 
-    def _shrinkable(self) -> list[Finding]:
+    def _shrinkable(self, found: Iterable[Finding]) -> list[Finding]:
         """The gravest first. Good news is not worth the user's time."""
         return [
             each
-            for each in findings.find(self.record())
+            for each in found
             if each.side == Side.WORSE and each.confirmed and each.family == "survey"
             if not (each.derived or each.comes_with or each.needs_company)
             if (each.failure.signature if each.failure else each.key) not in self._shrunk
@@ -215,13 +215,13 @@ class Survey:
     def _enlarge(self, done: int = 0) -> None:
         """More instructions may pass in a mix of features, and fail in the few that matter."""
         found = findings.find(self.record())
-        wanted = [each for each in self._shrinkable() if each.kind == FindingKind.INSTRUCTIONS]
+        wanted = [each for each in self._shrinkable(found) if each.kind == FindingKind.INSTRUCTIONS]
         if wanted and done < _MOST_ENLARGED and not any(each.fails for each in found):
             self._shrink(wanted[0])
             self._add(Stage.ENLARGE, partial(self._enlarge, done + 1), 0)
 
     def _shrink_the_gravest(self, done: int = 0) -> None:
-        wanted = [each for each in self._shrinkable() if each.fails]
+        wanted = [each for each in self._shrinkable(findings.find(self.record())) if each.fails]
         if wanted and done < _MOST_SHRUNK and self._has_time():
             self._shrink(wanted[0])
             self._add(Stage.SHRINK, partial(self._shrink_the_gravest, done + 1), _SHRINK_SECONDS)

@@ -12,10 +12,9 @@ from .slices import idles
 
 
 def rule_on(question: Question, evidence: Evidence, require_parallel: bool) -> Ruling:
-    if evidence.obstacle in BLOCKING or not (evidence.gave_up or evidence.reference_gave_up):
-        return _on_like_rounds(question, evidence, require_parallel)
     ruling = _on_like_rounds(question, evidence, require_parallel)
-    if ruling.verdict == "fail":
+    all_alike = not (evidence.gave_up or evidence.reference_gave_up)
+    if all_alike or evidence.obstacle in BLOCKING or ruling.verdict == "fail":
         return ruling
     mostly = giving_up.leans_badly(evidence)
     if giving_up.is_more_often(question, evidence) or (require_parallel and mostly):

@@ -16,17 +16,18 @@ from ..engine.attempts import Unsupported
 from ..engine.context import Context
 from ..engine.engine import Engine
 from ..engine.following import Trace
-from ..errors import BuildChanged, CheckFailed, Error, InvalidDrain
-from ..judging import answers, differences, failures, findings, status
+from ..errors import BuildChanged, CheckFailed, Error
+from ..judging import answers, failures, status
 from ..judging.timing_needs import Depth
-from ..record import EVIDENCE, Cause, Effect, Outcome, Record, Side, State, dumps, unique
+from ..record import EVIDENCE, Cause, Outcome, Record, State, dumps
 from ..record.merging import absorb
 from ..replication.pool import Pool
-from ..report import exports, reasons, sentences, wording
-from ..report.reasons import NO_TIME, NOT_ENGAGED
+from ..report import exports
+from ..report.reasons import NO_TIME
 from ..settings.parsing import printable
 from . import benchmark, reading, remote
 from .collection import BuiltInModule
+from .concluding import conclude
 from .plan import Plan
 from .progress import Progress
 from .recorder import OBSERVED, is_essential, is_gated, is_ours, item_fixtures
@@ -138,51 +139,11 @@ class Executor:
             raise
         self._follow(item)
         running = item.stash.get(_RUNNING, None)
-        if running and not running.subtest_failed:
-            self._conclude(item, running)
-
-    def _conclude(self, item: pytest.Item, running: _Running) -> None:
-        """Fail the test for a finding that nothing in it has raised, or skip it."""
-        context, settings = running.context, self._plan.settings
-        record = context.observed()
-        record.measure_only, record.require_parallel = (
-            settings.measure_only,
-            settings.require_parallel,
-        )
-        if idle := answers.failed_arms(record):
-            error = InvalidDrain(
-                f"{', '.join(f'{s.title} on {s.build}' for s in idle)}: {NOT_ENGAGED} "
-                "(--pa-require-parallel)"
-            )
-            error.fault = "candidate"
-            raise error
-        undecided = self._check_findings(context, record)
-        if context.spared and not undecided:
-            pytest.skip(reasons.SPARED[context.spared])
-        found: list[tuple[str, str]] = [
-            (gate.verdict, wording.statement(gate, record)) for gate in record.gates
-        ]
-        found += [
-            # One that failed and raised nothing is not the candidate's alone.
-            (
-                run.verdict.replace("fail", "skipped"),
-                f"{run.scenario} on {run.build}: {reasons.of_oracle(run)}",
-            )
-            for run in record.oracles
-        ]
-        undecided += [text for verdict, text in found if verdict == "inconclusive"]
-        shared = [each for each in failures.findings(record) if each.side == Side.SHARED]
-        if shared and not any(each.effect == Effect.UNDECIDED for each in shared):
-            pytest.skip(sentences.of_a_finding(shared[0], record))
-        if undecided:
+        if not running or running.subtest_failed:
+            return
+        if undecided := conclude(running.context, "pa_pair" in item_fixtures(item)):
             running.undecided = True
             pytest.skip(f"inconclusive: {'; '.join(undecided)}")
-        measured = record.samples or record.attributions or "pa_pair" in item_fixtures(item)
-        if not found and not measured:
-            why = "nothing was measured: a result measures only when it is asserted on"
-            pytest.skip(context.unmeasured or why)
-        if found and all(verdict == "skipped" for verdict, _ in found):
-            pytest.skip("; ".join(unique(text for _, text in found)))
 
     def _follow(self, item: pytest.Item) -> None:
         """Have the engine see which of the changed code the test has timed."""
@@ -197,24 +158,6 @@ class Executor:
                 self._engine.follow(Trace.of(trial, always=not surveyed))
         if hasattr(self._config, "workerinput"):  # which can send nothing after its last test
             self._engine.finish()
-
-    def _check_findings(self, context: Context, record: Record) -> list[str]:
-        """Raise for a leak, a log message or a peak. Returns what keeps the test undecided."""
-        own = {each.build for each in record.samples} | {run.build for run in record.oracles}
-        absent = {record.reference(build) or build for build in own} - own
-        elsewhere = [sample for sample in self._engine.earlier.samples if sample.build in absent]
-        if absent - {each.build for each in (*elsewhere, *record.failures)}:
-            return []  # another worker has its reference, so only the whole record can tell
-        record = replace(record, samples=[*elsewhere, *record.samples])
-        told: dict[Effect, list[str]] = {effect: [] for effect in Effect}
-        for each in findings.find(record):
-            # A test of the user's has had its failures raised, and may have caught them.
-            unraised = each.failure and (context.built_in or not each.fails)
-            if each.test == context.test and (differences.is_fault(each) or unraised):
-                told[each.effect].append(sentences.of_a_finding(each, record))
-        if told[Effect.FAILS]:
-            raise CheckFailed("\n".join([*told[Effect.FAILS], f"  rerun: {context.rerun}"]))
-        return told[Effect.UNDECIDED]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

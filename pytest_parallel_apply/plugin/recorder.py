@@ -55,11 +55,17 @@ def _only_lists(config: pytest.Config) -> bool:
     return any(config.getoption(mode, False) for mode in _LISTING_MODES)
 
 
+def _writes_results(config: pytest.Config) -> bool:
+    return not _only_lists(config) and not hasattr(config, "workerinput")
+
+
 def claim_the_output(config: pytest.Config) -> None:
     """Keep other runs out of `--pa-out` until this one ends, if that folder exists yet."""
     out = reading.output_folder(config)
-    writes = not _only_lists(config) and not hasattr(config, "workerinput")
-    if not (writes and out and os.access(out, os.R_OK)) or _CLAIMED in config.stash:
+    if (
+        not (_writes_results(config) and out and os.access(out, os.R_OK))
+        or _CLAIMED in config.stash
+    ):
         return
     folder = os.open(out, os.O_RDONLY)
     config.add_cleanup(partial(os.close, folder))
@@ -75,7 +81,7 @@ def claim_the_output(config: pytest.Config) -> None:
 def set_earlier_results_aside(config: pytest.Config) -> None:
     """After a usage error, what is in `--pa-out` must not pass for this run's verdict."""
     out = reading.output_folder(config)
-    if out and not _only_lists(config) and not hasattr(config, "workerinput"):
+    if out and _writes_results(config):
         files.set_aside(out)
 
 

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, TypeVar, cast
 
-from ..errors import Error, MachineError, ServerError
+from ..errors import Error, MachineError, ServerError, UsageError
 from ..postgres import initdb, machine, workspace
 from ..postgres.build import CHECKSUMS, Build, Configuration
 from ..postgres.cluster import Cluster
@@ -211,16 +211,22 @@ class Pool:
         except BaseException as error:
             try:
                 if isinstance(error, Error | OSError):
-                    self.raise_other_causes(error)
+                    self._raise_other_causes(error)
             finally:
                 self.discard()
             raise
 
-    def raise_other_causes(self, error: Error | OSError) -> None:
+    def _raise_other_causes(self, error: Error | OSError) -> None:
         """Raise if no build is to blame for `error`, but the machine or a new install."""
         self.check_installs()
         if cause := self._machines_fault(error):
             raise MachineError(cause) from None
+
+    def raise_unless_of_a_build(self, error: Error) -> None:
+        """For an error that `attempt` has returned."""
+        self._raise_other_causes(error)
+        if isinstance(error, MachineError | UsageError):
+            raise error
 
     def _machines_fault(self, error: Error | OSError) -> str | None:
         if isinstance(error, MachineError):

@@ -10,15 +10,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ..errors import Error, MachineError, UsageError
+from ..errors import Error, UsageError
 from ..postgres import valgrind
 from ..postgres.build import Build
 from ..reach.changes import Changes
 from ..replication.pool import Pool
 from . import count_cache, lane
-from .facts import Instrument
+from .facts import COUNTING, Instrument
 from .lane import Lane
-from .life_cycle import LifeCycle
 from .pace import Pace
 from .runs import Broken, Reading, Run, Taken
 from .stream import Stream
@@ -46,21 +45,11 @@ class Bench:
             self.cannot_count = self.cannot_count or str(error)
 
     def take(
-        self,
-        runs: Sequence[Run],
-        has_time: Callable[[], bool] = lambda: True,
-        each: Callable[[Run], None] = lambda run: None,
+        self, runs: Sequence[Run], has_time: Callable[[], bool] = lambda: True
     ) -> dict[Run, Taken]:
-        """What each run gave. Those for which there was no time are left out.
-
-        `each` hears of every run that is done, in the thread of its lane.
-        """
+        """What each run gave. Those for which there was no time are left out."""
         taken: dict[Run, Taken] = {}
-
-        def done(run: Run, readings: dict[str, Reading]) -> None:
-            taken[run] = readings
-            each(run)
-
+        done = taken.__setitem__
         while (left := [run for run in runs if run not in taken]) and has_time():
             with self._pool.guard():
                 shares = self._divided(left)
@@ -68,17 +57,12 @@ class Bench:
                 results = self._pool.attempt(tasks)
                 for (own, some), error in zip(shares, results, strict=True):
                     if isinstance(error, Error):
-                        self._raise_unless_of_a_build(error)
+                        self._pool.raise_unless_of_a_build(error)
                         struck = [run for run in own.at_work if run not in taken] or some[:1]
                         taken |= dict.fromkeys(struck, Broken(error, not own.has_started))
                     if error or lane.needs_fresh_servers(some[0]):
                         self._pool.discard([own.pair])
         return taken
-
-    def _raise_unless_of_a_build(self, error: Error) -> None:
-        self._pool.raise_other_causes(error)
-        if isinstance(error, MachineError | UsageError):
-            raise error
 
     def _divided(self, runs: Sequence[Run]) -> list[tuple[Lane, list[Run]]]:
         """A stream stays in its lane, where its tables are. New ones go to the least loaded."""
@@ -120,8 +104,8 @@ class Bench:
 
     def _key(self, run: Run) -> str | None:
         """None for what is never kept."""
-        tour = isinstance(run.stream.recipes[0].workload, LifeCycle)
-        counts = run.instrument in (Instrument.APPLY, Instrument.DECODE, Instrument.SYNC)
+        tour = run.is_a_tour
+        counts = run.instrument in COUNTING
         repeats = run.stream.is_fixed and (counts or (tour and run.instrument == Instrument.TRACE))
         if not (repeats and self._program and self._pool.settings.cache == "on"):
             return None

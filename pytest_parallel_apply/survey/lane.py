@@ -40,8 +40,7 @@ _FIXED_SEED = 1
 
 
 def needs_fresh_servers(run: Run) -> bool:
-    tour = isinstance(run.stream.recipes[0].workload, LifeCycle)
-    return tour or run.instrument in (Instrument.SYNC, Instrument.TRACE)
+    return run.is_a_tour or run.instrument in (Instrument.SYNC, Instrument.TRACE)
 
 
 @dataclass
@@ -203,7 +202,7 @@ class Lane:
 
     def _traced(self, run: Run) -> dict[str, Reading]:
         pair, settings, (recipe,) = self.pair, self.pool.settings, run.stream.recipes
-        tour, syncing = isinstance(recipe.workload, LifeCycle), run.instrument == Instrument.SYNC
+        tour, syncing = run.is_a_tour, run.instrument == Instrument.SYNC
         chosen = life_cycle.SETTINGS if tour else {"max_locks_per_transaction": "256"}
         demands = Demands(run.workers, chosen)
         self._equip([run], demands)

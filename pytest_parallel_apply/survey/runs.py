@@ -6,6 +6,7 @@ from ..errors import Error
 from ..record import Sample
 from ..workloads.recipe import Recipe
 from .facts import Instrument
+from .life_cycle import LifeCycle
 from .stream import Stream
 from .table_sync import TableSync
 
@@ -19,6 +20,11 @@ class Run:
     instrument: Instrument
     workers: int = 0
     copied: str | None = None  # to trace an initial copy instead: the SQL that makes its rows
+
+    @property
+    def is_a_tour(self) -> bool:
+        """Whether it takes a subscription through its life, and replays no backlog."""
+        return isinstance(self.stream.recipes[0].workload, LifeCycle)
 
 
 @dataclass

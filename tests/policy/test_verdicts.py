@@ -319,3 +319,15 @@ def test_pytest_and_judge_agree_whatever_is_asked_and_goes_wrong(play, seed):
     assert main(["judge", "out"]) == status
     assert main(["judge", "out", *options]) in (status, 4)  # 4: it names a threshold as unused
     assert main(["merge", "out", "--out=merged"]) == status
+
+
+@pytest.mark.parametrize(("speedup", "cause", "status"), [(3, "met", 0), (7, "wrong_reference", 5)])
+def test_a_speedup_above_the_ceiling_does_not_pass(play, speedup, cause, status):
+    source = f"""
+        import conftest
+
+        def test_it(pa_drain, monkeypatch):
+            monkeypatch.setattr(conftest.MadeUp, "ceiling", lambda *_: 5)
+            assert_speedup(pa_drain(lambda arm: 100 * ({speedup} if arm.workers else 1), 4), 1)
+    """
+    assert play(source, builds="a", status=status).record.gates[0].cause == cause
