@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .engine.manual import ManualPair as ManualPair
     from .engine.result import Result as Result
     from .errors import Error as Error
+    from .measurements.own import MeasuredPair as MeasuredPair
     from .record import Sample as Sample
     from .workloads.base import Workload as Workload
     from .workloads.builtin.hot import Hot as Hot
@@ -32,6 +33,7 @@ _HOMES = {
     "Indep": ".workloads.builtin.indep",
     "Live": ".engine.live",
     "ManualPair": ".engine.manual",
+    "MeasuredPair": ".measurements.own",
     "Result": ".engine.result",
     "Sample": ".record",
     "Stream": ".workloads.builtin.indep",

@@ -1,18 +1,16 @@
 """How much timing each cell of a whole comparison gets, where the user has named nothing."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
-from ..errors import InvalidDrain, ServerError
 from ..judging.timing_needs import Depth, Need, SurveyResult
 from ..record import Cause
-from ..replication import probe
-from ..replication.pool import Demands
 from ..settings.parsing import THRESHOLDS
-from ..survey.facts import FACTS
+from ..survey.facts import FACTS, ONLY_POINT
 from ..survey.table_sync import TableSync
 from ..workloads import catalog
 from ..workloads.base import Workload
+from . import abilities
 from .engine import Engine
 from .survey import Survey
 
@@ -102,7 +100,8 @@ class Chooser:
 
     def _is_asked_for(self, cell: str, in_profile: bool) -> bool:
         """By a threshold, by a profile that is chosen for its grid, or by what counts lack."""
-        settings, counted = self._settings, {metric.name for metric in FACTS.metrics}
+        settings = self._settings
+        counted = {metric.name for metric in FACTS.metrics}.difference(ONLY_POINT)
         if settings.delay is not None or (in_profile and settings.profile.name != "quick"):
             return True
         for option in THRESHOLDS:
@@ -115,17 +114,8 @@ class Chooser:
 
     @cached_property
     def _all_in_parallel(self) -> bool:
-        """Whether some build hands small transactions to workers. If the probe fails, it may."""
-        pool = self._engine.pool
-        if any(
-            s.workers_started and s.workload.startswith("hot") for s in self._engine.earlier.samples
-        ):
+        earlier = self._engine.earlier.samples
+        if any(s.workers_started and s.workload.startswith("hot") for s in earlier):
             return True
-        for build in (each for each in pool.builds if each.label not in pool.abilities):
-            try:
-                with self._engine.turn(alone=False), pool.guard():
-                    (pair,) = pool.pairs([build], Demands())
-                    pool.together({pair: partial(probe.ability, pool, pair)})
-            except (InvalidDrain, ServerError):
-                return True
-        return any(pool.abilities[build.label] == "all" for build in pool.builds)
+        with self._engine.turn(alone=False):
+            return abilities.applies_all_in_parallel(self._engine.pool)

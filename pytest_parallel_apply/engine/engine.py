@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+from ..events.scripts import Script
 from ..judging.timing_needs import Need
 from ..measurements.base import Setup
 from ..measurements.drain import DrainTrial
@@ -15,6 +16,7 @@ from ..workloads.base import Workload
 from .answering import Answers
 from .budget import ErrorBudget, TimeBudget
 from .context import Context
+from .events import SECONDS_EACH, Events
 from .following import Follower, Trace
 from .jobs import LAST_BEFORE_THE_VERDICT, Jobs, Stage
 from .observations import Subject
@@ -69,6 +71,14 @@ class Engine:
         )
         self._follow_later()
         return Answers(survey)
+
+    def events(self, tests: Mapping[Script, tuple[str, bool]]) -> Events:
+        """Queue these scripts, each with its test and whether the user named that."""
+        events = Events(self.pool, tests, self.has_time)
+        early = any(each.touch_waiting for each in self.follower.changes.values())
+        seconds = SECONDS_EACH * len(tests) * len(self.pool.builds)
+        self._add(Stage.EARLY_EVENTS if early else Stage.EVENTS, events.run, seconds)
+        return events
 
     def follow(self, trace: Trace) -> None:
         self.follower.add(trace)

@@ -9,17 +9,21 @@ from enum import IntEnum, auto
 
 class Stage(IntEnum):
     CONFIRM = auto()  # what may fail the run is settled before anything else is looked for
+    EARLY_EVENTS = auto()  # for a patch to code that waits or wakes
     SCREEN = auto()
+    WORKERS = auto()
     COUNT = auto()
+    LARGER = auto()  # large transactions, and long runs
     RECHECK = auto()  # differences that fail nothing by themselves
     ENLARGE = auto()
     TIME = auto()
+    EVENTS = auto()
     # The verdict is known here. The rest only explains it.
     FOLLOW = auto()
     SHRINK = auto()
 
 
-LAST_BEFORE_THE_VERDICT = Stage.TIME
+LAST_BEFORE_THE_VERDICT = Stage.EVENTS
 
 
 @dataclass(order=True)

@@ -1,7 +1,7 @@
 """All that a survey has observed. Things are only added, so nothing that was seen can vanish."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -16,7 +16,7 @@ from ..record.findings import Derived
 from ..record.merging import absorb
 from ..settings.model import Settings
 from ..settings.parsing import lookup, printable
-from ..survey.facts import FACTS, Instrument, instrument_of
+from ..survey.facts import FACTS, NATIVELY, ONLY_POINT, WORKERS, Instrument, instrument_of
 from ..survey.runs import instruments_for
 from ..workloads.recipe import Recipe
 from . import attempts
@@ -42,6 +42,9 @@ class Subject:
     timed: bool = False  # whether it is timed in this run, should it not be counted
     stands_for: str = ""  # a heavier workload, whose thresholds it has
     derived: Derived = ""
+    part: Instrument = (
+        Instrument.NATIVE
+    )  # of the survey; a workload is a subject of its own in each
 
     @property
     def name(self) -> str:
@@ -60,8 +63,15 @@ class Seen:
 
 class Observations:
     def __init__(
-        self, settings: Settings, builds: Sequence[Build], machine: str, variant: str = ""
+        self,
+        settings: Settings,
+        builds: Sequence[Build],
+        machine: str,
+        variant: str = "",
+        changed: Set[str] = frozenset(),
     ) -> None:
+        """`changed` are the functions in which the builds differ."""
+        self._changed = changed
         self._settings, self._policy, self._builds = settings, policy_of(settings), builds
         self._machine, self._variant = machine, variant
         self.labels = [build.label for build in builds]
@@ -71,7 +81,9 @@ class Observations:
 
     def blank(self) -> "Observations":
         """For trials that are not to be part of the record."""
-        return Observations(self._settings, self._builds, self._machine, self._variant)
+        blank = Observations(self._settings, self._builds, self._machine, self._variant)
+        blank.cannot_count = self.cannot_count
+        return blank
 
     def of(self, subject: Subject) -> Seen:
         if subject not in self._seen:
@@ -81,7 +93,7 @@ class Observations:
         return self._seen[subject]
 
     def able(self, recipe: Recipe) -> list[str]:
-        return [b.label for b in self._builds if b.major >= recipe.needs.oldest_version]
+        return [b.label for b in self._builds if recipe.runs_on(b)]
 
     def new_run(self) -> int:
         return next(self._runs)
@@ -100,6 +112,7 @@ class Observations:
                 repeated=stage == Pass.REPEATED,
                 derived=subject.derived,
                 machine=self._machine,
+                own_costs={f: sample.own_costs[f] for f in self._changed & sample.own_costs.keys()},
             )
             for repeat, sample in enumerate(samples, 1)
         ]
@@ -108,7 +121,7 @@ class Observations:
         return Cell(
             build=self.labels[0],
             workload=subject.name,
-            workers=0,
+            workers=WORKERS if subject.part == Instrument.WORKERS else 0,
             test=subject.test,
             family=FACTS.family,
             variant=self._variant,
@@ -128,13 +141,14 @@ class Observations:
             seen, recipe = self.of(subject), subject.recipe
             record.samples += seen.samples
             record.failures += seen.attempts.failures
-            record.gates += self._gates(subject, record)
+            if subject.part == Instrument.NATIVE:
+                record.gates += self._gates(subject, record)
             record.workloads[recipe.name] = recipe.description
             if not recipe.needs.listed:
                 record.sources[recipe.name] = recipe.shown_files
             if not subject.derived:
                 record.notes += self._notes(subject)
-                whys = (why for how, why in seen.lost.items() if how != Instrument.NATIVE)
+                whys = (why for how, why in seen.lost.items() if how not in NATIVELY)
                 record.uncounted = record.uncounted or next(whys, "")
             for timing in seen.timings:
                 absorb(record, timing)
@@ -181,7 +195,10 @@ class Observations:
             comparer = Comparer(policy, name, self.labels, 0, 0, metric, lambda _: None)
             if metric.name in _COUNTS:
                 found += comparer.regressions()
-            if lookup(policy.costs, name, metric.name) is not None:
+            if (
+                metric.name not in ONLY_POINT
+                and lookup(policy.costs, name, metric.name) is not None
+            ):
                 found += comparer.costs(metric)
         return found
 

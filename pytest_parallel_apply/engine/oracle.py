@@ -45,7 +45,7 @@ def check(context: Context, name: str, workers: int | None, subscriber_sql: str)
         workloads={scenario.name: scenario.description},
     )
     recipe = Recipe(scenario, settings.profile)
-    if too_old := [b.label for b in pool.builds if b.major < recipe.needs.oldest_version]:
+    if too_old := [b.label for b in pool.builds if not recipe.runs_on(b)]:
         raise Unsupported(recipe.too_old(too_old[0]))
     context.parts.append(lambda: record)
     cell = Cell(build="", workload=scenario.name, workers=workers or 0, test=context.test)

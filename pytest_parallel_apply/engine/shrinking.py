@@ -1,13 +1,14 @@
 """Reducing a survey's finding to the fewest features, and counting that at smaller sizes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from ..judging import differences, grouping
+from ..judging import differences, grouping, growth
 from ..record import MALLOC, Finding, FindingKind, Record
+from ..record.findings import Derived
 from ..settings.model import Profile
 from ..survey import stream
 from ..survey.bench import Bench
-from ..survey.facts import Instrument, instrument_of
+from ..survey.facts import NATIVELY, Instrument, instrument_for, part_of
 from ..survey.runs import Broken, Run, instruments_for
 from ..workloads.composed import shrinking
 from ..workloads.composed.feature import FEATURES
@@ -18,14 +19,9 @@ from .attempts import diagnosed
 from .observations import Observations, Pass, Subject
 from .taking import Order, Taker
 
-_STILL_SHOWS = 0.8  # of a difference in counts
+_STILL_SHOWS = {FindingKind.INSTRUCTIONS: 0.8, FindingKind.CPU: 0.4}  # of a difference
+_MOST_RESIZED = 4
 _SMALLER = 10  # times, for the second size
-
-
-def instrument_for(finding: Finding) -> Instrument:
-    if finding.failure:
-        return Instrument(finding.failure.instrument)
-    return instrument_of(finding.metric)
 
 
 class Shrinker:
@@ -52,28 +48,44 @@ class Shrinker:
             if new := [each for each in dict.fromkeys(workloads) if each not in shown]:
                 recipes = [Recipe(each, self._profile) for each in new]
                 probe = self._failing if finding.failure else self._differing
-                names = probe(finding, [r for r in recipes if how in instruments_for(r)])
+                fit = [r for r in recipes if how in NATIVELY or how in instruments_for(r)]
+                names = probe(finding, fit)
                 shown.update({each: each.name in names for each in new})
             return [shown[each] for each in workloads]
 
         least = Composed.of(shrinking.fewest(workload.parts, alike, showing))
         if least.parts == workload.parts:
             least = workload
-        smaller = _smaller(least) if finding.kind == FindingKind.INSTRUCTIONS else []
-        subjects = [Subject(Recipe(least, self._profile), origin.test, derived="shrunk")]
-        subjects += [
-            Subject(Recipe(w, self._profile), origin.test, derived="smaller") for w in smaller
-        ]
         if finding.failure and least is workload:
             return []
+        derived: dict[Composed, Derived] = {least: "shrunk"}
+        if finding.kind in growth.KINDS:
+            derived |= dict.fromkeys(_smaller(least), "smaller")
+        return self._observe(finding, origin, derived)
+
+    def resize(self, finding: Finding, origin: Subject) -> list[Subject]:
+        """Its workload with each size changed in turn, to see which of them make a cost rise."""
+        workload = origin.recipe.workload
+        assert isinstance(workload, Composed)
+        others = [*_smaller(workload), *_larger(workload)][:_MOST_RESIZED]
+        return self._observe(finding, origin, dict.fromkeys(others, "smaller"))
+
+    def _observe(
+        self, finding: Finding, origin: Subject, derived: Mapping[Composed, Derived]
+    ) -> list[Subject]:
+        subjects = [
+            Subject(Recipe(workload, self._profile), origin.test, derived=how, part=origin.part)
+            for workload, how in derived.items()
+        ]
         streams = [self._alone(each.recipe, finding) for each in subjects]
-        self._take(self._observations, subjects, streams, how, Pass.ALONE)
+        self._take(self._observations, subjects, streams, instrument_for(finding), Pass.ALONE)
         return subjects
 
     def _alone(self, recipe: Recipe, finding: Finding) -> stream.Stream:
         """A failure is looked for with steps of the size at which it was first seen."""
         labels, long = tuple(self._observations.able(recipe)), not finding.failure
-        return stream.Stream((recipe,), labels, self._profile, long, finding.workload)
+        part = part_of(instrument_for(finding))
+        return stream.Stream((recipe,), labels, self._profile, long, finding.workload, 0, part)
 
     def _take(
         self,
@@ -90,14 +102,16 @@ class Shrinker:
 
     def _differing(self, finding: Finding, recipes: Sequence[Recipe]) -> set[str]:
         """A peak, and what malloc keeps, show only in a process of the workload's own."""
+        blank, how = self._observations.blank(), instrument_for(finding)
         if finding.kind == FindingKind.MEMORY or finding.name == MALLOC:
             streams = [self._alone(recipe, finding) for recipe in recipes]
         else:
             long = finding.kind not in (FindingKind.MESSAGE, FindingKind.LEAK)
             able, lanes = self._observations.able, self._bench.lanes
-            streams = stream.streams(recipes, able, self._profile, lanes, long, finding.workload)
-        subjects = [Subject(recipe, recipe.name) for recipe in recipes]
-        blank, how = self._observations.blank(), instrument_for(finding)
+            streams = stream.streams(
+                recipes, able, self._profile, lanes, long, finding.workload, part_of(how)
+            )
+        subjects = [Subject(recipe, recipe.name, part=part_of(how)) for recipe in recipes]
         found = differences.of_record(self._take(blank, subjects, streams, how, Pass.FIRST))
         return {each.workload for each in found if _repeats(finding, each)}
 
@@ -116,8 +130,7 @@ class Shrinker:
 
 
 def _repeats(finding: Finding, other: Finding) -> bool:
-    by_degree = finding.kind == FindingKind.INSTRUCTIONS
-    large_enough = not by_degree or other.size - 1 >= _STILL_SHOWS * (finding.size - 1)
+    large_enough = other.size - 1 >= _STILL_SHOWS.get(finding.kind, 0) * (finding.size - 1)
     return grouping.has_the_cause_of(other, finding) and large_enough
 
 
@@ -128,7 +141,15 @@ def _smaller(workload: Composed) -> list[Composed]:
     return [Composed.of({**parts, name: parts[name] // _SMALLER}) for name in large]
 
 
+def _larger(workload: Composed) -> list[Composed]:
+    """For each of its small sizes along which a cost may grow, the same with a large one."""
+    parts = workload.parts
+    axes = {name: axis.counted for name in parts if (axis := FEATURES[name].growth)}
+    larger = (Composed.of({**parts, name: n}) for name, n in axes.items() if parts[name] < n)
+    return [each for each in larger if each.is_countable]
+
+
 def enlarged(workload: Composed, feature: str) -> Composed:
     """At a size that shows, by the clock, what grows with `feature`."""
-    growth, size = FEATURES[feature].growth, workload.parts[feature]
-    return Composed.of({**workload.parts, feature: max(size, growth.timed if growth else 0)})
+    axis, size = FEATURES[feature].growth, workload.parts[feature]
+    return Composed.of({**workload.parts, feature: max(size, axis.timed if axis else 0)})

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from ..errors import BuildChanged, Error
@@ -14,13 +15,13 @@ from ..replication.pool import Pool
 from ..settings.parsing import printable
 from ..survey import stream
 from ..survey.bench import Bench
-from ..survey.facts import COUNTING, Instrument
+from ..survey.facts import COUNTING, Instrument, instrument_for, part_of
 from ..survey.life_cycle import LifeCycle
 from ..survey.runs import Reading, Run, instruments_for
 from ..survey.stream import Stream
 from ..workloads.base import Workload
 from ..workloads.composed.workload import Composed
-from . import shrinking
+from . import abilities, parts, shrinking
 from .first_count import FirstCount
 from .following import Follower, Trace
 from .jobs import Stage
@@ -31,6 +32,7 @@ from .taking import Order, Taker
 _MOST_SHRUNK, _MOST_ENLARGED = 4, 2  # findings that fail the run; counts that do not, so far
 # Rough seconds on 2 CPUs, for each workload and build, and for whole jobs.
 _NATIVE_SECONDS, _COUNT_SECONDS = 0.18, 0.3
+_WORKERS_SECONDS, _LARGER_SECONDS = 0.06, 0.1
 _ALONE_SECONDS, _TIMING_SECONDS, _SHRINK_SECONDS = 6, 6, 25
 
 AddJob = Callable[[Stage, Callable[[], None], float], None]
@@ -55,24 +57,31 @@ class Survey:
         self._follower, self._add_job, self._has_time = follower, add_job, has_time
         self._timer, self._limits = timer, bool(pool.settings.max_cost)
         self._bench = Bench(pool, builds, follower.changes)
-        self.observations = Observations(pool.settings, builds, pool.machine.name, variant)
+        self._pool = pool
+        changed = {name for c in follower.changes.values() for t in c.targets for name in t.symbols}
+        self.observations = Observations(pool.settings, builds, pool.machine.name, variant, changed)
         self.observations.cannot_count = self._bench.cannot_count
         self.planned = {each.name: each for each in subjects}
-        self.subjects = list(subjects)  # with those that shrinking adds
+        self.subjects = list(subjects)  # with those of the later parts, and of shrinking
+        self._in_part = {(each.name, each.part): each for each in subjects}
         self.error: Error | None = None  # that ended it, and was of no build
         self._suspects = Suspects({each.name: each.recipe for each in subjects})
         self._streams: list[Stream] = []  # that have been replayed natively
-        self._repeated: set[Stream] = set()
+        self._in_company: list[Order] = []  # the same of every part, until they are repeated
         self._requests: dict[Stream, set[str]] = defaultdict(set)  # of their walsenders
         self._reach = Record()
         self._shrunk: set[str] = set()  # the keys of findings
         self._add(Stage.SCREEN, self._screen, _NATIVE_SECONDS * len(subjects) * len(builds))
+        if any(build.has_parallel_apply for build in builds):
+            self._add(Stage.WORKERS, self._with_workers, _WORKERS_SECONDS * len(subjects))
+        self._add(Stage.LARGER, self._larger, _LARGER_SECONDS * len(subjects) * len(builds))
         if self._bench.cannot_count:
             follower.note_unknown(printable(self._bench.cannot_count))
         else:
             self._add(Stage.COUNT, self._count, _COUNT_SECONDS * len(subjects) * len(builds))
         self._add(Stage.RECHECK, partial(self._confirm, only_grave=False), 0)
         self._add(Stage.ENLARGE, self._enlarge, 0)
+        self._add(Stage.ENLARGE, self._follow_a_function, 0)
         self._add(Stage.TIME, self._choose_what_to_time, 0)
         self._add(Stage.SHRINK, self._shrink_the_gravest, 0)
 
@@ -103,7 +112,7 @@ class Survey:
 
     def _taker(self, stage: Pass) -> Taker:
         seen = self.observations
-        return Taker(self._bench, seen, self.planned.values(), stage, self._has_time, self._note)
+        return Taker(self._bench, seen, self._in_part.values(), stage, self._has_time, self._note)
 
     def _note(self, run: Run, readings: Mapping[str, Reading]) -> None:
         absorb(self._reach, self._follower.note(run, readings))
@@ -122,15 +131,50 @@ class Survey:
         ]
         taker = self._taker(Pass.FIRST)
         taker.take([Order(each, Instrument.NATIVE) for each in replayed])
+        self._in_company += taker.sound
         self._streams = [order.stream for order in taker.sound]
         self._streams += [each for each in streams if each not in replayed]
         self._confirm_soon()
+
+    def _take_part(self, subjects: Sequence[Subject], orders: Sequence[Order]) -> None:
+        self.subjects += subjects
+        self._in_part |= {(each.name, each.part): each for each in subjects}
+        taker = self._taker(Pass.FIRST)
+        taker.take(orders)
+        self._in_company += taker.sound
+        self._bench.drop_recordings()
+        self._confirm_soon()
+
+    def _with_workers(self) -> None:
+        """A release hands only streamed transactions to its workers."""
+        forced, samples = self._pool.settings.force_streaming, self.record().samples
+        streamed: set[str] | None = {s.workload for s in samples if s.values.get("stream_bytes")}
+        if not self._has_time():
+            return
+        if forced or abilities.applies_all_in_parallel(self._pool):
+            streamed = None
+        streams = parts.with_workers(filter(self._is_sound, self._streams), streamed)
+        own = (self.planned[name] for each in streams for name in each.names)
+        subjects = [replace(each, part=Instrument.WORKERS) for each in own]
+        self._take_part(subjects, [Order(each, Instrument.WORKERS) for each in streams])
+
+    def _larger(self) -> None:
+        able, lanes = self.observations.able, self._bench.lanes
+        sound = [self.planned[n] for s in self._streams if self._is_sound(s) for n in s.names]
+        subjects, orders = [*parts.large(sound, self._profile), *parts.long(sound)], []
+        for how in (Instrument.LARGE, Instrument.LONG):
+            recipes = [each.recipe for each in subjects if each.part == how]
+            most = lanes if how == Instrument.LARGE else max(1, len(recipes))
+            streams = stream.streams(recipes, able, self._profile, most, sized_for=how)
+            orders += [Order(each, how) for each in streams]
+        self._take_part(subjects, orders)
+        self._bench.forget(order.stream for order in orders)
 
     def _count(self) -> None:
         counter = FirstCount(
             self._bench, self.observations, self._taker(Pass.FIRST), self._has_time
         )
-        streams = [each for each in self._streams if self._is_worth_counting(each)]
+        streams = [each for each in self._streams if self._is_sound(each)]
         # A limit on a count asks for that very count.
         may_skip = len(self._builds) == 2 and not self._limits
         changes = self._follower.changes.get(self._builds[-1].label) if may_skip else None
@@ -142,7 +186,8 @@ class Survey:
         self._bench.forget(self._streams)
         self._confirm_soon()
 
-    def _is_worth_counting(self, of: Stream) -> bool:
+    def _is_sound(self, of: Stream) -> bool:
+        """Whether enough builds got through it for more to be learnt."""
         broken = self.observations.of(self.planned[of.names[0]]).attempts.broken
         sound = [label for label in of.labels if label not in broken]
         return len(sound) >= min(2, len(self._builds))
@@ -167,12 +212,13 @@ class Survey:
         """Workloads share caches, so a difference is measured again with its workload alone."""
         if not self._has_time():
             return
-        record = self.record(self.planned.values())
+        record = self.record(self._in_part.values())
         orders = []
         for name, how in sorted(self._suspects.choose(record, only_grave)):
-            recipe = self.planned[name].recipe
+            recipe, part = self._in_part[name, part_of(how)].recipe, part_of(how)
             labels = tuple(self.observations.able(recipe))
-            orders.append(Order(Stream((recipe,), labels, self._profile, confirming=True), how))
+            alone = Stream((recipe,), labels, self._profile, confirming=True, sized_for=part)
+            orders.append(Order(alone, how))
         if orders:
             self._taker(Pass.ALONE).take(orders)
             self._bench.forget(order.stream for order in orders)
@@ -184,10 +230,10 @@ class Survey:
     def _repeat_in_company(self, record: Record) -> None:
         """A message that did not come alone may need the other workloads of its stream."""
         found = (each for each in findings.find(record) if each.kind == FindingKind.MESSAGE)
-        names = {p.workload for each in found if not each.confirmed for p in each.places}
-        streams = [s for s in self._streams if s not in self._repeated and names & {*s.names}]
-        self._repeated.update(streams)
-        self._taker(Pass.REPEATED).take([Order(each, Instrument.NATIVE) for each in streams])
+        places = {(p.workload, p.instrument) for f in found if not f.confirmed for p in f.places}
+        again = [o for o in self._in_company if any((n, o.how) in places for n in o.stream.names)]
+        self._in_company = [order for order in self._in_company if order not in again]
+        self._taker(Pass.REPEATED).take([Order(each.stream, each.how) for each in again])
 
     def _shrinkable(self, found: Iterable[Finding]) -> list[Finding]:
         """The gravest first. Good news is not worth the user's time."""
@@ -201,16 +247,31 @@ class Survey:
             if self._composed(each)
         ]
 
+    def _origin(self, finding: Finding) -> Subject | None:
+        return self._in_part.get((finding.workload, part_of(instrument_for(finding))))
+
+    def _shrinker(self) -> shrinking.Shrinker:
+        return shrinking.Shrinker(self._bench, self.observations, self._profile, self._has_time)
+
     def _composed(self, finding: Finding) -> Composed | None:
-        subject = self.planned.get(finding.workload)
+        subject = self._origin(finding)
         workload = subject.recipe.workload if subject else None
         return workload if isinstance(workload, Composed) else None
 
     def _shrink(self, finding: Finding) -> None:
         self._shrunk.add(finding.failure.signature if finding.failure else finding.key)
         alike = [each.parts for each in map(self._composed, finding.also) if each]
-        shrinker = shrinking.Shrinker(self._bench, self.observations, self._profile, self._has_time)
-        self.subjects += shrinker.shrink(finding, self.planned[finding.workload], alike)
+        if origin := self._origin(finding):
+            self.subjects += self._shrinker().shrink(finding, origin, alike)
+
+    def _follow_a_function(self) -> None:
+        """Count the changed function whose own cost rose most at other sizes of its workload."""
+        found = findings.find(self.record())
+        dearer = [each for each in self._shrinkable(found) if each.kind == FindingKind.FUNCTION]
+        if dearer and not any(each.fails for each in found):
+            dearest = max(dearer, key=lambda each: each.share)
+            if origin := self._origin(dearest):
+                self.subjects += self._shrinker().resize(dearest, origin)
 
     def _enlarge(self, done: int = 0) -> None:
         """More instructions may pass in a mix of features, and fail in the few that matter."""
@@ -221,7 +282,13 @@ class Survey:
             self._add(Stage.ENLARGE, partial(self._enlarge, done + 1), 0)
 
     def _shrink_the_gravest(self, done: int = 0) -> None:
-        wanted = [each for each in self._shrinkable(findings.find(self.record())) if each.fails]
+        found = findings.find(self.record())
+        slower = {each.workload for each in found if each.fails and each.family == "drain"}
+        wanted = [
+            each
+            for each in self._shrinkable(found)
+            if each.fails or (each.kind == FindingKind.CPU and each.workload in slower)
+        ]
         if wanted and done < _MOST_SHRUNK and self._has_time():
             self._shrink(wanted[0])
             self._add(Stage.SHRINK, partial(self._shrink_the_gravest, done + 1), _SHRINK_SECONDS)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from ..judging import differences, grouping
 from ..record import Record
-from ..survey.facts import Instrument, instrument_of
+from ..survey.facts import Instrument, instrument_for, instrument_of
 from ..workloads.recipe import Recipe
 
 _TRIES = 3  # of a difference that fails nothing, before the rest of its kind are let go
@@ -43,7 +43,7 @@ def _unexplained(
     found = differences.of_record(record)
     explained = {id(each) for group in grouping.by_cause(found) for each in group}
     unexplained: list[tuple[object, bool, Suspect]] = [
-        (grouping.topic(d), differences.is_fault(d), (d.workload, instrument_of(d.metric)))
+        (grouping.topic(d), differences.is_fault(d), (d.workload, instrument_for(d)))
         for d in found
         if id(d) not in explained
     ]
@@ -65,7 +65,8 @@ def _hints(record: Record, recipes: Mapping[str, Recipe]) -> list[tuple[str, str
         (s.workload, s.build, metric): value
         for s in record.samples
         for metric, value in s.values.items()
-        if s.unconfirmed and s.instrument != Instrument.SYNC
+        if s.unconfirmed
+        and s.instrument in (Instrument.NATIVE, Instrument.APPLY, Instrument.DECODE)
     }
     sizes = {s.workload: s.transactions for s in record.samples if "apply_unfreed" in s.values}
     hints: list[tuple[float, str, str]] = []

@@ -7,10 +7,9 @@ from ..errors import FailureKind
 from ..judging.failures import NOT_OF_A_BUILD
 from ..settings.parsing import printable
 from ..survey.bench import Bench
-from ..survey.facts import Instrument
+from ..survey.facts import NATIVELY, Instrument, part_of
 from ..survey.runs import Broken, Reading, Run, Taken
 from ..survey.stream import Stream
-from ..workloads.recipe import Recipe
 from .attempts import diagnosed
 from .observations import Observations, Pass, Subject
 
@@ -51,7 +50,7 @@ class Taker:
         listener: Listener = lambda run, readings: None,
     ) -> None:
         self._bench, self._observations, self._stage = bench, observations, stage
-        self._subjects: dict[Recipe, Subject] = {each.recipe: each for each in subjects}
+        self._subjects = {(each.recipe, each.part): each for each in subjects}
         self._has_time, self._listener = has_time, listener
         self._settled: set[str] = set()  # the signatures of failures that have had all their tries
         self.sound: list[Order] = []  # those that some build got through
@@ -66,11 +65,11 @@ class Taker:
         for each in unexplained:
             self._explain(each)
 
-    def _members(self, stream: Stream) -> list[Subject]:
-        return [self._subjects[recipe] for recipe in stream.recipes]
+    def _members(self, order: Order) -> list[Subject]:
+        return [self._subjects[recipe, part_of(order.how)] for recipe in order.stream.recipes]
 
     def _builds(self, order: Order) -> list[str]:
-        seen = map(self._observations.of, self._members(order.stream))
+        seen = map(self._observations.of, self._members(order))
         broken = {label for each in seen for label in each.attempts.broken}
         wanted = order.stream.labels if order.builds is None else order.builds
         return [label for label in wanted if label not in broken]
@@ -89,7 +88,7 @@ class Taker:
 
     def observe(self, order: Order, run: Run, readings: Mapping[str, Reading]) -> None:
         order.number = order.number or self._observations.new_run()
-        for subject in self._members(order.stream):
+        for subject in self._members(order):
             samples = readings[subject.name].samples
             self._observations.add(subject, samples, order.how, self._stage, order.number)
         self._listener(run, readings)
@@ -99,7 +98,7 @@ class Taker:
     ) -> list[Order]:
         """Note what an order gave. Returns those that take its place."""
         broken = {run.build: each for run, each in taken.items() if isinstance(each, Broken)}
-        members = self._members(order.stream)
+        members = self._members(order)
         if any(map(_is_of_no_workload, broken.values())):
             return self._after_trouble(order, broken)
         if broken and len(members) > 1:
@@ -127,14 +126,14 @@ class Taker:
 
     def _after_trouble(self, order: Order, broken: Mapping[str, Broken]) -> list[Order]:
         """A signal from outside, a failure of Valgrind, or servers that did not start."""
-        members = self._members(order.stream)
+        members = self._members(order)
         attempts = self._observations.of(members[0]).attempts
         failures = [attempts.add(each.error, order.how) for each in broken.values()]
         if not order.troubles and not attempts.broken:
             return [Order(order.stream, order.how, tries=order.tries, troubles=1)]
         first = failures[0]
         why = first.summary
-        if first.kind == FailureKind.INSTRUMENT and order.how != Instrument.NATIVE:
+        if first.kind == FailureKind.INSTRUMENT and order.how not in NATIVELY:
             why = f"Valgrind cannot run {first.build}: {why}"
         for subject in members:
             self._observations.of(subject).lost[order.how] = printable(why)
@@ -151,29 +150,29 @@ class Taker:
         if culprit:
             self._add_in_company(order, broken, culprit)
             parts.append(Order(stream.alone(culprit), order.how, tries=1))
-        known = {label: self._failures_in(stream, label) for label in broken}
+        known = {label: self._failures_in(order, label) for label in broken}
         unexplained.append(_Unexplained(order, broken, culprit, known))
         return parts
 
     def _add_in_company(self, order: Order, broken: Mapping[str, Broken], name: str) -> None:
-        subject = self._members(order.stream)[order.stream.names.index(name)]
+        subject = self._members(order)[order.stream.names.index(name)]
         for each in broken.values():
             self._observations.of(subject).attempts.add(each.error, order.how, in_company=True)
 
-    def _failures_in(self, stream: Stream, label: str) -> int:
+    def _failures_in(self, order: Order, label: str) -> int:
         return sum(
-            len(self._observations.of(each).attempts.of(label)) for each in self._members(stream)
+            len(self._observations.of(each).attempts.of(label)) for each in self._members(order)
         )
 
     def _explain(self, case: _Unexplained) -> None:
         """A break is not undone because the parts of its stream got through. All runs again."""
         order, stream = case.order, case.order.stream
-        if any(self._failures_in(stream, label) > known for label, known in case.known.items()):
+        if any(self._failures_in(order, label) > known for label, known in case.known.items()):
             return
         name = case.culprit or stream.names[0]
         if not case.culprit:
             self._add_in_company(order, case.broken, name)
-        attempts = self._observations.of(self._members(stream)[stream.names.index(name)]).attempts
+        attempts = self._observations.of(self._members(order)[stream.names.index(name)]).attempts
         tries = 1
         while attempts.needs_another_try(stream.labels, tries):
             again = Order(stream, order.how, tries=tries)

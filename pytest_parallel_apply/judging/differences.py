@@ -5,17 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 from typing import Any
 
-from ..record import MALLOC, Finding, FindingKind, Record, Sample, Side
-from . import messages
+from ..record import HANDLES, MALLOC, Finding, FindingKind, Record, Sample, Side
+from ..record.findings import part_of_the_survey
+from . import events, messages
 
 _ROLES = ("apply", "decode")
+_LEAKS = ("apply_leak", "decode_leak", "sync_leak", "launcher_leak")
 _SMALLEST_CHANGE = 1.01  # of instructions
 _FEWEST_INSTRUCTIONS = (0, 30_000)  # in a step; fewer can come from the work of one odd page
 _SMALLEST_TRADE = 1.1  # of system calls and bytes
 _MEMORY_FACTOR, _MEMORY_MB = 2, 16
 _SAME_LEAK = 0.1  # within this share, a leak in another context is one that has moved
 _LEAK_BYTES = 8  # that a build must add to a leak that both have
-_LEAK_SHARE, _MALLOC_SHARE = 0.02, 0.25  # of that leak; malloc's is known only in whole pages
+# Of that leak. It is rough if it is known only in whole pages, or depends on who got which work.
+_LEAK_SHARE, _ROUGH_SHARE = 0.02, 0.25
 _SLEEP_FACTOR = 2
 # The least that counts: for each transaction, and in all of a sample's.
 _TRADES = {
@@ -26,10 +29,14 @@ _TRADES = {
     "spill_bytes": (16, 16384),
     "stream_bytes": (16, 16384),
 }
-_SLEEP_MS = (0.05, 15)
+_SLEEP_MS, _RARE_SLEEP_MS = (0.05, 15), (0, 60)
+# A factor of CPU time, and the fewest microseconds in all.
+_CPU_OF_LARGE, _CPU_AT_FIRST, _CPU_ALONE = (1.5, 15_000), (1.3, 1000), (1.2, 10_000)
+_FUNCTION_FACTOR, _FUNCTION_SHARE = 2, 0.001  # of its own instructions, and of all
 _LEADING_FUNCTIONS = 8
-_FAULTS = (FindingKind.MESSAGE, FindingKind.LEAK, FindingKind.MEMORY)
-KINDS = (*_FAULTS, FindingKind.INSTRUCTIONS, FindingKind.SLEEP, FindingKind.TRADE)
+_FAULTS = (FindingKind.STALL, FindingKind.MESSAGE, FindingKind.LEAK, FindingKind.MEMORY)
+POINTERS = (FindingKind.CPU, FindingKind.SLEEP, FindingKind.TRADE)  # only timing can fail these
+KINDS = (*_FAULTS, FindingKind.INSTRUCTIONS, FindingKind.FUNCTION, *POINTERS)
 
 _Both = tuple[Sequence[Sample], Sequence[Sample]]  # of a build, and of its reference
 
@@ -43,10 +50,11 @@ def of_record(record: Record) -> list[Finding]:
     """Every difference in every workload, confirmed or not. The largest comes first."""
     cells: dict[tuple[str, ...], dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
     for s in record.samples:
-        cells[s.test, s.family, s.workload, s.variant][s.build].append(s)
-    found = [*messages.differences(record)]
+        part = part_of_the_survey(s.instrument)
+        cells[s.test, s.family, part, s.workload, s.variant][s.build].append(s)
+    found = [*messages.differences(record), *events.differences(record)]
     limited = {(g.test, g.build, g.metric) for g in record.gates if g.kind == "cost" and g.rounds}
-    for (test, family, *_), builds in cells.items():
+    for (test, family, part, *_), builds in cells.items():
         for build, own in builds.items():
             against = record.reference(build) or ""
             if against not in builds and record.baseline:
@@ -55,7 +63,8 @@ def of_record(record: Record) -> list[Finding]:
             each = [d for d in _memory(both) if (test, build, d.metric) not in limited]
             each += _leaks(both)
             if record.facts(family).screening:
-                each += _counts(both)
+                each += _counts(both, part)
+                each += _cpu_times(both, part, counted=not record.uncounted)
             for difference in each:
                 difference.against = against
             found += each
@@ -85,25 +94,29 @@ def _difference(kind: FindingKind, side: Side, sample: Sample, **figures: Any) -
         against_workers=sample.workers,
         confirmed=not sample.unconfirmed or side == Side.SHARED,  # which fails nothing
         derived=sample.derived,
+        instrument=sample.instrument,
         **figures,
     )
 
 
 def _leaks(both: _Both) -> Iterator[Finding]:
-    for metric in (f"{role}_leak" for role in _ROLES):
+    for metric in _LEAKS:
         own, theirs = surest(both, metric)
         before = {k: v for s in theirs for k, v in s.leaks.get(metric, {}).items()}
         for sample in own:
             for name, old, new in _matched(before, sample.leaks.get(metric, {})):
-                side = _side_of_a_leak(name, old, new)
+                side = _side_of_a_leak(name, old, new, bool(sample.workers))
+                leaker = theirs[0] if side == Side.BETTER else sample
                 figures = {"metric": metric, "before": old, "after": new, "name": name}
-                yield _difference(FindingKind.LEAK, side, sample, **figures)
+                in_workers = metric == "apply_leak" and name in leaker.leaks_in_workers
+                yield _difference(FindingKind.LEAK, side, sample, in_workers=in_workers, **figures)
 
 
-def _side_of_a_leak(name: str, old: float, new: float) -> Side:
+def _side_of_a_leak(name: str, old: float, new: float, with_workers: bool) -> Side:
     """What a build adds to a leak that both have is a new leak."""
-    share = _MALLOC_SHARE if name == MALLOC else _LEAK_SHARE
-    if old and new and abs(new - old) <= max(_LEAK_BYTES, share * min(old, new)):
+    share = _ROUGH_SHARE if with_workers or name in (MALLOC, *HANDLES) else _LEAK_SHARE
+    least = 0 if name in HANDLES else _LEAK_BYTES
+    if old and new and abs(new - old) <= max(least, share * min(old, new)):
         return Side.SHARED
     return Side.WORSE if new > old else Side.BETTER
 
@@ -115,6 +128,7 @@ def _matched(
     gone = {name: size for name, size in before.items() if name not in after}
     for name, size in after.items():
         alike = (k for k, old in gone.items() if abs(size - old) <= _SAME_LEAK * old)
+        alike = (other for other in alike if not {name, other} & {*HANDLES})
         moved = None if name in before else next(alike, None)
         yield name, gone.pop(moved) if moved else before.get(name, 0), size
     yield from ((name, size, 0) for name, size in gone.items())
@@ -136,7 +150,10 @@ def _apart(
         if all(high >= factor * low and high - low > gap for high, low in ordered):
             causes = _causes(metric, own[0], theirs[0], 1 if side == Side.WORSE else -1)
             figures = {"metric": metric, "before": median(old), "after": median(new)}
-            yield _difference(kind, side, own[0], causes=causes, **figures)
+            stalls = (
+                (own if side == Side.WORSE else theirs)[0].stalls if metric == "asleep" else None
+            )
+            yield _difference(kind, side, own[0], causes=causes, stalls=stalls, **figures)
 
 
 def _causes(metric: str, own: Sample, other: Sample, sign: int) -> list[tuple[str, float]]:
@@ -159,12 +176,56 @@ def _memory(both: _Both) -> Iterator[Finding]:
             yield from _apart(FindingKind.MEMORY, metric, (new, old), _MEMORY_FACTOR, least)
 
 
-def _counts(both: _Both) -> Iterator[Finding]:
+def _counts(both: _Both, part: str) -> Iterator[Finding]:
     for metric in (f"{role}_instructions" for role in _ROLES):
         kind = FindingKind.INSTRUCTIONS
-        yield from _apart(kind, metric, both, _SMALLEST_CHANGE, _FEWEST_INSTRUCTIONS)
+        in_all = list(_apart(kind, metric, both, _SMALLEST_CHANGE, _FEWEST_INSTRUCTIONS))
+        yield from in_all or _dearer_function(metric, both)
     for metric, least in _TRADES.items():
         yield from _apart(FindingKind.TRADE, metric, both, _SMALLEST_TRADE, least)
     for metric in ("sync_instructions", "sync_syscalls"):
         yield from _apart(FindingKind.TRADE, metric, both, _SMALLEST_TRADE, (0, 0))
-    yield from _apart(FindingKind.SLEEP, "asleep", both, _SLEEP_FACTOR, _SLEEP_MS)
+    least = _RARE_SLEEP_MS if part == "long" else _SLEEP_MS
+    yield from _apart(FindingKind.SLEEP, "asleep", both, _SLEEP_FACTOR, least)
+
+
+def added_share(function: str, metric: str, own: Sample, other: Sample) -> float:
+    """What the function takes more than in the other build, as a share of all instructions."""
+    new, old = (each.own_costs.get(function, (0, 0))[0] for each in (own, other))
+    return (new - old) / other.values[metric]
+
+
+def _dearer_function(metric: str, both: _Both) -> Iterator[Finding]:
+    """A function's own count shows a cost that grows long before the total does."""
+    own, theirs = surest(both, metric)
+    if not (own and theirs):
+        return
+    new, old = own[-1].own_costs, theirs[-1].own_costs
+    factors = {
+        name: new[name][0] / max(1, old[name][0])
+        for name in new.keys() & old.keys()
+        if added_share(name, metric, own[-1], theirs[-1]) >= _FUNCTION_SHARE
+    }
+    name = max(sorted(factors), key=factors.__getitem__, default="")
+    if name and factors[name] >= _FUNCTION_FACTOR:
+        yield _difference(
+            FindingKind.FUNCTION,
+            Side.WORSE,
+            own[-1],
+            metric=metric,
+            name=name,
+            before=old[name][0],
+            after=new[name][0],
+            calls=(old[name][1], new[name][1]),
+            share=added_share(name, metric, own[-1], theirs[-1]),
+        )
+
+
+def _cpu_times(both: _Both, part: str, counted: bool) -> Iterator[Finding]:
+    """They are far noisier than counts, so they serve only where there are none."""
+    if part not in ("large", "") or (counted and not part):
+        return
+    for metric in (f"{role}_cpu" for role in _ROLES):
+        alone = any(not each.unconfirmed for each in surest(both, metric)[0])
+        factor, least = _CPU_OF_LARGE if part else _CPU_ALONE if alone else _CPU_AT_FIRST
+        yield from _apart(FindingKind.CPU, metric, both, factor, (0, least))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ..errors import FailureKind, Fault
 from ..record import Break, Effect, Failure, Finding, FindingKind, Record, Side, unique
+from ..record.findings import part_of_the_survey
 
 _NEVER_GREEN = (FailureKind.CRASH, FailureKind.WRONG_ROWS)
 NOT_OF_A_BUILD = (FailureKind.KILLED, FailureKind.INSTRUMENT)
@@ -14,7 +15,8 @@ def findings(record: Record) -> list[Finding]:
     """One for each build and workload in which something failed."""
     cells: dict[tuple[str, ...], list[Failure]] = defaultdict(list)
     for each in record.failures:
-        cells[each.test, each.family, each.workload, each.variant].append(each)
+        part = part_of_the_survey(each.instrument)
+        cells[each.test, each.family, each.workload, each.variant, part].append(each)
     return [found for failures in cells.values() for found in _of_a_cell(failures, record)]
 
 
@@ -43,7 +45,8 @@ def _of_a_cell(failures: list[Failure], record: Record) -> Iterator[Finding]:
         else:
             yield _finding(killed, Side.ONCE, Effect.NONE)
     # Where Valgrind fails, timing takes its place. Nothing can do that for the native pass.
-    unread = [f for f in failures if (f.kind, f.instrument) == (FailureKind.INSTRUMENT, "native")]
+    native = (f for f in failures if f.instrument == "native" or part_of_the_survey(f.instrument))
+    unread = [each for each in native if each.kind == FailureKind.INSTRUMENT]
     if recurs(unread):
         yield _finding(unread, Side.WORSE, Effect.UNDECIDED, "machine")
     for build, own in by_build.items():

@@ -28,9 +28,9 @@ def by_cause(differences: Iterable[Finding]) -> list[list[Finding]]:
     return groups
 
 
-def _surest_and_simplest_first(difference: Finding) -> tuple[bool, bool, int]:
+def _surest_and_simplest_first(difference: Finding) -> tuple[bool, bool, int, int]:
     features = difference.workload.count("+") if difference.is_shrunk else 0
-    return not difference.confirmed, not difference.is_shrunk, features
+    return not difference.confirmed, not difference.is_shrunk, features, difference.workers
 
 
 def told_once(groups: Iterable[list[Finding]]) -> list[list[list[Finding]]]:
@@ -56,6 +56,6 @@ def _comes_with(group: list[Finding], first: Finding) -> bool:
     def features(difference: Finding) -> set[str]:
         return set(re.sub(r"\d", "", difference.workload).split("+")) - {"insert"}
 
-    alike = (group[0].side, group[0].build) == (first.side, first.build)
+    alike = (group[0].side, group[0].arm) == (first.side, first.arm)
     needed = features(first) if first.is_shrunk and alike else None
     return bool(needed and all(needed <= features(each) for each in group if each.confirmed))

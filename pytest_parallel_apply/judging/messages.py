@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ..record import Cell, Finding, FindingKind, Message, Record, Sample, Side
+from ..record import Cell, Failure, Finding, FindingKind, Message, Record, Sample, Side
+from ..record.findings import part_of_the_survey
 
 _FACTOR, _LEAST_MORE = 2, 8  # for a message that both builds log to count as more frequent
 
@@ -52,12 +53,12 @@ def differences(record: Record) -> Iterator[Finding]:
     whole_run: dict[str, _Log] = defaultdict(_Log)
     for cell, stage, logged, transactions in _observed(record):
         logged = [each for each in logged if not _is_allowed(each, record)]
-        key = cell.test, cell.workload, cell.build
+        key = cell.test, _place(cell), cell.build
         logs[key][stage].add(logged, transactions)
         whole_run[cell.build].add(logged, transactions)
         if logged or key not in cells:  # of several arms, one in which something was logged
             cells[key] = cell
-    broken = {(each.test, each.workload, each.build) for each in record.failures}
+    broken = {(each.test, _place(each), each.build) for each in record.failures}
     for (test, workload, build), own in logs.items():
         against, cell = record.reference(build) or "", cells[test, workload, build]
         if (test, workload, against) in logs:
@@ -67,6 +68,12 @@ def differences(record: Record) -> Iterator[Finding]:
             elsewhere = dict.fromkeys(own, whole_run[against])
             found = _of_a_workload(cell, against, own, elsewhere, counts_compare=False)
             yield from (each for each in found if each.after)
+
+
+def _place(cell: Cell) -> str:
+    """Its workload, and its part of the survey."""
+    instrument = cell.instrument if isinstance(cell, Sample | Failure) else ""
+    return f"{cell.workload} {part_of_the_survey(instrument)}"
 
 
 def _observed(record: Record) -> Iterator[tuple[Cell, _Pass, list[Message], int]]:
@@ -123,6 +130,7 @@ def _of_a_workload(
                     confirmed=stage != _FIRST_PASS or side in (Side.SHARED, Side.ONCE),
                     needs_company=stage == _REPEATED and side != Side.SHARED,
                     derived=cell.derived if isinstance(cell, Sample) else "",
+                    instrument=cell.instrument if isinstance(cell, Sample) else "",
                 )
     yield from found.values()
 

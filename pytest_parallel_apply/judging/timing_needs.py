@@ -53,15 +53,16 @@ def of_survey(record: Record, lost: Set[str] = frozenset()) -> SurveyResult:
     counted = [gate for gate in record.gates if record.facts(gate.family).screening]
     doubted = {gate.workload for gate in counted if gate.verdict != "pass"}
     found = differences.of_record(record)
-    # Whether a sleep or a trade pays, only timing can say.
-    trades = [d for d in found if d.kind in (FindingKind.TRADE, FindingKind.SLEEP)]
+    # Whether a sleep or a trade pays, only timing can say. One reading of CPU time says little.
+    trades = [d for d in found if d.kind in differences.POINTERS]
+    trades = [d for d in trades if d.confirmed or d.kind != FindingKind.CPU]
     pointed = [d for d in trades if d.side == Side.WORSE]
     for group in grouping.by_cause(found):
         if group[0].kind == FindingKind.INSTRUCTIONS:
             doubted -= {d.workload for d in group if not d.confirmed}
             pointed += [d for d in group if d.size >= _WORTH_TIMING][:_MOST_OF_A_CAUSE]
         elif group[0] in trades:
-            pointed += group[:_MOST_OF_A_CAUSE]
+            pointed += [d for d in group if d in trades][:_MOST_OF_A_CAUSE]
     pointed.sort(key=lambda d: (d.side != Side.WORSE, -d.size))
     order = unique(d.workload for d in pointed)
     synced = {

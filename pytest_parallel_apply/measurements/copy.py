@@ -110,7 +110,7 @@ class CopyTrial(Trial):
         ]
 
     def unsupported(self, label: str) -> str | None:
-        too_old = self.builds[label].major < self.recipe.needs.oldest_version
+        too_old = not self.recipe.runs_on(self.builds[label])
         return self.recipe.too_old(label) if too_old else None
 
     def about(self) -> Record:

@@ -39,7 +39,7 @@ class WorkloadTrial(Trial):
         except UsageError as error:
             raise UsageError(f"{recipe.source('options')}: {error}") from None
         large = self.pool.large_buffers() if recipe.needs.large_buffers else {}
-        self.demands = Demands(workers, large)
+        self.demands = Demands(workers, large, on_subscriber=recipe.subscriber_settings)
         # Streamed transactions overlap in the workers only where they interleave, and at another
         # isolation level they may fail.
         plain = self.settings.force_streaming or any(
@@ -106,8 +106,7 @@ class WorkloadTrial(Trial):
         return record
 
     def unsupported(self, label: str) -> str | None:
-        too_old = self.builds[label].major < self.recipe.needs.oldest_version
-        return self.recipe.too_old(label) if too_old else None
+        return None if self.recipe.runs_on(self.builds[label]) else self.recipe.too_old(label)
 
     def inability(self, label: str) -> Inability | None:
         if label not in self._inabilities:

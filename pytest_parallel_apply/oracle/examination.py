@@ -4,9 +4,7 @@ import math
 import operator
 import random
 import re
-import time
 from collections import Counter
-from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 
@@ -19,6 +17,7 @@ from ..replication import backlog, probe
 from ..replication.meter import Meter
 from ..replication.pool import Demands, Pool
 from ..replication.replay import Replay
+from ..replication.steps import Stage
 from ..replication.template import Template
 from ..replication.watchdog import check_health, describe_standstill
 from ..workloads.recipe import CLIENTS, Recipe
@@ -26,6 +25,7 @@ from ..workloads.scenarios import INVARIANTS, TOTAL_BALANCE, Scenario
 
 _TRANSACTIONS_PER_CRASH = 300
 _CRAWL_FACTOR = 300
+_CRASH_PATIENCE = 30  # seconds
 _EARLY_LOOK = 10  # at a tenth of the limit, a crawl may already be plain
 _FLUSH = "SET synchronous_commit = on; SELECT pg_logical_emit_message(true, 'flush', '')"
 _RECOVERY = re.compile(rb"automatic recovery in progress")
@@ -157,26 +157,19 @@ def _odd_commits(replay: Replay, how_often: str) -> str:
 def _crash(replay: Replay) -> str:
     """Stop the subscriber at once and start it again. Returns the log's word on its recovery."""
     pair = replay.pair
+    s = Stage(pair, replay.backlog.database, _CRASH_PATIENCE)
     check_health(replay.link)
-    pair.subscriber.stop("immediate")
-    _wait_until(lambda: not replay.link.walsenders(), "the walsender outlived the subscriber")
+    s.stop("sub", "immediate")
+    s.wait("the walsender to end", "pub", "SELECT count(*) = 0 FROM pg_stat_replication")
     pair.mark_logs()
-    with pair.publisher.connect(replay.backlog.database) as brake:
-        # pgoutput reads this catalog first, so nothing is applied before we are watching again.
-        brake.execute("BEGIN; LOCK pg_catalog.pg_publication")
-        pair.subscriber.start()
-        replay.link.connect()
-        _wait_until(lambda: pair.trouble() or replay.link.walsenders(), "apply did not start again")
-        replay.meter = Meter(replay.link)
+    # pgoutput reads this catalog first, so nothing is applied before we are watching again.
+    s.sql("pub", "BEGIN; LOCK pg_catalog.pg_publication", session="brake")
+    s.start("sub")
+    replay.link.connect()
+    s.until("apply to start again", lambda: pair.trouble() or replay.link.walsenders())
+    replay.meter = Meter(replay.link)
+    s.close()
     redo = re.search(r"redo starts at \S+", "\n".join(pair.subscriber.log.first(_RECOVERY)))
     if not redo:
         raise InvalidDrain("the subscriber's log shows no recovery after an immediate stop")
     return f"automatic recovery in progress; {redo[0]}"
-
-
-def _wait_until(condition: Callable[[], object], complaint: str) -> None:
-    deadline = time.monotonic() + 30
-    while not condition():
-        if time.monotonic() > deadline:
-            raise Hang(f"{complaint}, 30 s after a crash")
-        time.sleep(0.002)

@@ -5,9 +5,12 @@ import pytest
 from . import options
 from .fixtures import (
     _pa_context,
+    _pa_schedule,
     pa_copy,
     pa_drain,
+    pa_event,
     pa_live,
+    pa_measure,
     pa_oracle,
     pa_pair,
     pa_survey,
@@ -16,9 +19,12 @@ from .fixtures import (
 
 __all__ = [
     "_pa_context",
+    "_pa_schedule",
     "pa_copy",
     "pa_drain",
+    "pa_event",
     "pa_live",
+    "pa_measure",
     "pa_oracle",
     "pa_pair",
     "pa_survey",

@@ -11,6 +11,7 @@ import pytest
 from ..asserts import assert_gates
 from ..engine.context import Context
 from ..engine.result import Result
+from ..events import scripts
 from ..measurements import registry
 from ..measurements.base import GridCell
 from ..record import unique
@@ -94,6 +95,9 @@ class Collection:
             named = (cell.arguments["workload"] for cell in plan.grids["drain"])
             composed = unique(each.name for each in named if isinstance(each, Composed))
             metafunc.parametrize("scenario", [*SCENARIOS, *composed])
+            return
+        if "script" in metafunc.fixturenames:
+            metafunc.parametrize("script", list(scripts.every()))
             return
         cells = plan.grids[metafunc.definition.path.stem.removeprefix("test_")]
         if "cell" in metafunc.fixturenames:

@@ -91,7 +91,8 @@ class Executor:
             stack.enter_context(stopping_for_a_new_install())
             context.need = self.schedule.need_of(item)
             is_answered = self.schedule.is_answered(item) or context.need.depth == Depth.NONE
-            if item_fixtures(item) != {"pa_survey"} and not is_answered:  # its jobs take turns
+            only_asks = item_fixtures(item) in ({"pa_survey"}, {"pa_event"})  # jobs take turns
+            if not only_asks and not is_answered:
                 stack.enter_context(self._engine.turn(alone=True))
             began = time.monotonic()
             if not is_answered and not self._engine.has_time():

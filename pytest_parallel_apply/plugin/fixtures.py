@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -12,10 +13,21 @@ if TYPE_CHECKING:
     from ..engine.live import Live
     from ..engine.manual import ManualPair
     from ..engine.result import Result
+    from ..measurements.own import MeasuredPair
     from ..record import OracleRun, Sample
     from ..workloads.base import Workload
 
-NAMES = ("pa_drain", "pa_tablesync", "pa_live", "pa_oracle", "pa_pair", "pa_survey", "pa_copy")
+NAMES = (
+    "pa_drain",
+    "pa_tablesync",
+    "pa_live",
+    "pa_oracle",
+    "pa_pair",
+    "pa_survey",
+    "pa_copy",
+    "pa_measure",
+    "pa_event",
+)
 EXECUTOR = "parallel-apply-executor"
 
 
@@ -26,6 +38,18 @@ def _pa_context(request: pytest.FixtureRequest) -> Iterator[Context]:
         pytest.skip("needs a PostgreSQL build: give --pa-bin")
     with executor.context(request) as context:
         yield context
+
+
+@pytest.fixture
+def _pa_schedule(request: pytest.FixtureRequest, _pa_context: Context) -> Any:
+    executor: Any = request.config.pluginmanager.get_plugin(EXECUTOR)
+    return executor.schedule
+
+
+@pytest.fixture
+def pa_event(_pa_schedule: Any, _pa_context: Context) -> Callable[[str], None]:
+    """`pa_event(name)`: runs one of the built-in events, and fails on a finding."""
+    return partial(_pa_schedule.ask_of_an_event, _pa_context)
 
 
 @pytest.fixture
@@ -49,11 +73,9 @@ def pa_drain(_pa_context: Context) -> Callable[..., Result]:
 
 
 @pytest.fixture
-def pa_survey(request: pytest.FixtureRequest, _pa_context: Context) -> Callable[..., list[Sample]]:
+def pa_survey(_pa_schedule: Any, _pa_context: Context) -> Callable[..., list[Sample]]:
     """`pa_survey(workload, settings={}, subscription={})`: counts it, and fails on a finding."""
     from ..workloads import catalog
-
-    executor: Any = request.config.pluginmanager.get_plugin(EXECUTOR)
 
     def survey(
         workload: Workload | str,
@@ -62,7 +84,7 @@ def pa_survey(request: pytest.FixtureRequest, _pa_context: Context) -> Callable[
         subscription: Mapping[str, object] | None = None,
     ) -> list[Sample]:
         setup = _pa_context.setup(settings, subscription)
-        return list(executor.schedule.ask(_pa_context, catalog.resolve(workload), setup))
+        return list(_pa_schedule.ask(_pa_context, catalog.resolve(workload), setup))
 
     return survey
 
@@ -107,6 +129,24 @@ def pa_copy(_pa_context: Context) -> Callable[..., Result]:
         return Result(_pa_context, CopyTrial(setup, catalog.resolve(workload), workers))
 
     return copy
+
+
+@pytest.fixture
+def pa_measure(_pa_context: Context) -> Callable[..., Result]:
+    """`pa_measure(function)`: the time of the `with pair.timed():` in it, to assert on."""
+    from ..engine.result import Result
+    from ..measurements.own import OwnTrial
+
+    def measure(
+        function: Callable[[MeasuredPair], object],
+        workers: int = 0,
+        *,
+        name: str = "",
+        settings: Mapping[str, object] | None = None,
+    ) -> Result:
+        return Result(_pa_context, OwnTrial(_pa_context.setup(settings), function, workers, name))
+
+    return measure
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ from ..record import unique
 from ..settings.model import MAX_CELLS, Settings
 from ..settings.parsing import THRESHOLDS, Threshold, nearest, thresholds
 from ..survey.facts import FACTS as SURVEY
+from ..survey.facts import ONLY_POINT
 from ..survey.life_cycle import LifeCycle
 from ..survey.table_sync import TableSync
 from ..workloads import catalog, patterns
@@ -74,7 +75,7 @@ def make(config: pytest.Config) -> Plan:
     _check_live_options(config, settings, selection)
     runner = Runner.create(settings.user, settings.cpus)
     builds = build.resolve(settings, runner)
-    grids["survey"] = _surveyed(settings, workloads, selection, min(b.major for b in builds))
+    grids["survey"] = _surveyed(settings, workloads, selection, builds)
     for workload in workloads:
         only_rows = "copy" in selection.modules and not {"drain", "live", "survey"} & {
             *selection.modules
@@ -119,14 +120,19 @@ def _workloads(settings: Settings, with_catalog: bool) -> dict[Workload, Sequenc
 
 
 def _surveyed(
-    settings: Settings, workloads: Iterable[Workload], selection: Selection, major: int
+    settings: Settings, workloads: Iterable[Workload], selection: Selection, builds: list[Build]
 ) -> list[GridCell]:
     """Those that were named, as they are. Or else all, at sizes that can be counted."""
     if "survey" in selection.modules and not settings.workloads:
         every = catalog.select("all", settings.profile)
         syncs = [TableSync()] if settings.comparing else []  # it is only counted
         workloads = unique(
-            [*map(catalog.for_the_survey, every), *covering.default_set(major), LifeCycle(), *syncs]
+            [
+                *map(catalog.for_the_survey, every),
+                *covering.default_set(builds),
+                LifeCycle(),
+                *syncs,
+            ]
         )
     return [GridCell(each.name, {"workload": each}, _SURVEY_BYTES) for each in workloads]
 
@@ -188,7 +194,8 @@ def _check_costs_and_gains(
 ) -> None:
     metrics = registry.metrics()
     for metric in SURVEY.metrics:
-        metrics.setdefault(metric.name, []).append("survey")
+        if metric.name not in ONLY_POINT:
+            metrics.setdefault(metric.name, []).append("survey")
     for cost in settings.max_cost:
         hint = nearest(cost.metric, metrics, cutoff=0.8)
         if cost.metric not in metrics and (hint or not selection.own_tests):

@@ -31,6 +31,7 @@ from .plan import Plan
 
 OBSERVED = "pa_observed"  # the attribute of a test report; as text, it also crosses xdist
 _CLAIMED = pytest.StashKey[bool]()
+_WRITE_SECONDS = 2
 _LISTING_MODES = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "markers")
 
 
@@ -43,12 +44,15 @@ def is_ours(item: pytest.Item) -> bool:
 
 
 def is_essential(item: pytest.Item) -> bool:
-    return bool(item_fixtures(item) & {"pa_drain", "pa_live"}) or registry.is_essential(item.nodeid)
+    return bool(
+        item_fixtures(item) & {"pa_drain", "pa_live", "pa_measure"}
+    ) or registry.is_essential(item.nodeid)
 
 
 def is_gated(item: pytest.Item) -> bool:
     fixtures = item_fixtures(item)
-    return is_ours(item) and not (fixtures and fixtures <= {"pa_oracle", "pa_pair", "pa_survey"})
+    ungated = {"pa_oracle", "pa_pair", "pa_survey", "pa_event"}
+    return is_ours(item) and not (fixtures and fixtures <= ungated)
 
 
 def _only_lists(config: pytest.Config) -> bool:
@@ -98,6 +102,7 @@ class Recorder:
         self._expected: dict[str, bool] = {}  # whether each test is essential
         self._reported: set[str] = set()
         self._write_error = ""
+        self._written = 0.0
         self._id = os.urandom(6).hex()
         self._listing = _only_lists(config)
         self._ran = False
@@ -192,7 +197,13 @@ class Recorder:
             self._record.tests.append(Outcome(report.nodeid, "skipped", "it used no build"))
         else:
             return
-        self._write()
+        # A record with a survey takes long to write, and its tests are answered by the hundred.
+        if (
+            report.failed
+            or time.monotonic() - self._written > _WRITE_SECONDS
+            or report.duration > 0.1
+        ):
+            self._write()
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -269,7 +280,7 @@ class Recorder:
                 files.write_record(self._record, out)
                 if reports:
                     files.write_reports(self._record, out)
-                self._write_error = ""
+                self._write_error, self._written = "", time.monotonic()
             except OSError as error:
                 self._write_error = f"cannot write to {out}: {error.strerror}; what it held is kept"
 

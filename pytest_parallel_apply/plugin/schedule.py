@@ -12,8 +12,10 @@ from ..engine.answering import Answers
 from ..engine.choosing import Chooser
 from ..engine.context import Context
 from ..engine.engine import Engine
+from ..engine.events import Events
 from ..engine.observations import Subject
 from ..errors import BuildChanged
+from ..events import scripts
 from ..judging.timing_needs import Depth, Need
 from ..measurements.base import Setup
 from ..record import Record, Sample
@@ -78,6 +80,17 @@ class Schedule:
         return self._engine.survey(Setup(pool, "", pool.builds), subjects, with_timing=spares)
 
     @cached_property
+    def events(self) -> Events:
+        """They are queued when they are first needed."""
+        items = self._of_module("event")
+        return self._engine.events(
+            {
+                scripts.named(_parameters(item)["script"]): (item.nodeid, self.is_named(item))
+                for item in items
+            }
+        )
+
+    @cached_property
     def _chooser(self) -> Chooser | None:
         if self._plan.selection.survey_spares and self._plan.settings.comparing:
             return Chooser(self._engine, self._answers.survey)
@@ -86,7 +99,7 @@ class Schedule:
     def is_named(self, item: pytest.Item) -> bool:
         """Whether the user asked for this test's workload, or wrote the test."""
         by_id = item.nodeid in self._plan.selection.ids
-        chosen = bool(self._plan.settings.workloads) and _module(item) != "oracle"
+        chosen = bool(self._plan.settings.workloads) and _module(item) not in ("oracle", "event")
         return not _module(item) or by_id or chosen
 
     def need_of(self, item: pytest.Item) -> Need:
@@ -101,7 +114,11 @@ class Schedule:
         return self._needs[item.nodeid]
 
     def is_answered(self, item: pytest.Item) -> bool:
-        """Whether this test only has to tell what the survey has found."""
+        """Whether this test only has to tell what the engine has found."""
+        if _module(item) == "event":
+            while not self.events.is_done:
+                self._engine.jobs.run_next()
+            return self.events.was_run(scripts.named(_parameters(item)["script"]))
         if _module(item) != "survey":
             return False
         if self._is_a_worker:
@@ -121,6 +138,16 @@ class Schedule:
         if self._is_a_worker or not context.built_in:
             self._engine.finish()
         return answers.tell(context, subject, self._engine.has_a_verdict)
+
+    def ask_of_an_event(self, context: Context, name: str) -> None:
+        """What `pa_event` does."""
+        script = scripts.named(name)
+        events = (
+            self.events if context.built_in else self._engine.events({script: (context.test, True)})
+        )
+        while not events.is_done:
+            self._engine.jobs.run_next()
+        events.tell(context, script)
 
     def rest(self) -> list[Record]:
         """What the engine has observed that no test has told."""
@@ -160,8 +187,11 @@ class Schedule:
         yield from own
         answers, chooser, drains = self._answers, self._chooser, self._of_module("drain")
         yield from (item for item in drains if chooser and chooser.comes_first(**_parameters(item)))
+        events = self.events if self._of_module("event") else None
         while not self._engine.has_a_verdict:
             self._engine.jobs.run_next()
+            if events and events.is_done:
+                yield from (item for item in self._of_module("event") if item.nodeid in self._left)
             yield from (self._left[test] for test in answers.failing_tests() if test in self._left)
         if chooser:
             drains.sort(key=lambda item: chooser.rank(_parameters(item)["workload"]))
@@ -180,7 +210,7 @@ class Schedule:
 
     def _seconds(self, item: pytest.Item) -> float:
         module, need = _module(item), self._needs.get(item.nodeid)
-        if module == "survey" or "_pa_context" not in getattr(item, "fixturenames", ()):
+        if module in ("survey", "event") or "_pa_context" not in getattr(item, "fixturenames", ()):
             return 0
         if module == "oracle":
             return _CHECK_SECONDS

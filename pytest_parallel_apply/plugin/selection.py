@@ -15,7 +15,7 @@ from ..measurements import registry
 from ..settings.model import Settings
 from .fixtures import NAMES
 
-_ORACLE, _SURVEY = "oracle", "survey"
+_ORACLE, _SURVEY, _EVENT = "oracle", "survey", "event"
 _PACKAGE = "pytest_parallel_apply"
 _FOREIGN = ("pyvenv.cfg", "conda-meta", _PACKAGE)  # an environment, or a checkout of this plugin
 _BUILT_IN_ID = re.compile(r"(?:\.{1,2}/)*(pa(?:/|/test_\w+\.py(?:::.*)?)?)")
@@ -45,7 +45,7 @@ def select(config: pytest.Config, settings: Settings) -> Selection:
         paths = config.args
     modules: tuple[str, ...] = ()
     if ids:
-        known = (_SURVEY, *registry.modules(), _ORACLE)
+        known = (_SURVEY, _EVENT, *registry.modules(), _ORACLE)
         of_ids = (module for module in known if any(f"test_{module}.py" in i for i in ids))
         modules = tuple(of_ids)
         if "pa" in ids:
@@ -57,6 +57,11 @@ def select(config: pytest.Config, settings: Settings) -> Selection:
     by_default = modules and (
         (whole and settings.comparing and not settings.measure_only) or _SURVEY in keyword.lower()
     )
+    asks_for_events = modules and not ids and _names_an_event(keyword)
+    if _EVENT not in modules and (
+        asks_for_events or (whole and by_default and settings.survey != "off")
+    ):
+        modules = (_EVENT, *modules)
     if settings.survey == "only":
         if any("test_survey.py" not in each for each in named):
             raise UsageError(
@@ -72,6 +77,12 @@ def select(config: pytest.Config, settings: Settings) -> Selection:
     if not modules:
         _refuse_options_of_the_suite(config, given)
     return Selection(bool(paths), paths, modules, ids, spares)
+
+
+def _names_an_event(keyword: str) -> bool:
+    """Whether `-k` asks for the events, or for some of them by a whole name."""
+    words = {word.lower() for word in re.findall(r"(?<!not )\b\w+", keyword)}
+    return any(_EVENT in word or "_when_" in word for word in words)
 
 
 def _refuse_options_of_the_suite(config: pytest.Config, given: list[str]) -> None:

@@ -124,6 +124,8 @@ class Build:
                 "major version": one.major != two.major,
                 "compiler": one.compiler != two.compiler,
                 "compiler flags": one.code_flags != two.code_flags,
+                "optimisation": None not in (one.code_shape, two.code_shape)
+                and one.code_shape != two.code_shape,
                 "assertions": one.assertions != two.assertions,
             }
             if what := next((name for name, differs in traits.items() if differs), None):
@@ -141,6 +143,13 @@ class Build:
     @property
     def major(self) -> int:
         return min(self.publisher.major, self.subscriber.major)
+
+    def has(self, version: int, catalog_columns: Iterable[str] = ()) -> bool:
+        """Whether both nodes are of that version or later, and their catalogs have the columns."""
+        installs = self.publisher, self.subscriber
+        return self.major >= version and all(
+            each.has_column(name) for name in catalog_columns for each in installs
+        )
 
     @property
     def has_parallel_apply(self) -> bool:
@@ -195,7 +204,7 @@ class Build:
             commit=printable(self.commit),
             configure=self.subscriber.configure,
             assertions=self.subscriber.assertions or self.publisher.assertions,
-            optimised=self.subscriber.optimised,
+            optimised=self.subscriber.is_optimised,
             publisher_version=self.publisher.version,
             binary=self.subscriber.checksum,
             bindir=printable(str(self.subscriber.bindir))

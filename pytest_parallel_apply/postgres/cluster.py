@@ -115,6 +115,10 @@ class Cluster:
         self._standing.clear()
         self._server.terminate(signal.SIGINT if mode == "fast" else signal.SIGQUIT)
 
+    def begin_to_stop(self) -> None:
+        """Ask for a fast stop, and leave it to the server to end the sessions."""
+        self._server.send(signal.SIGINT)
+
     def abort(self) -> None:
         """Begin an immediate stop, which ends the wait of any thread that uses the server."""
         self.abandoned = True
@@ -201,6 +205,13 @@ class Cluster:
                 raise ServerError(f"{self.name} still has {name} = {seen}, not {value}")
             time.sleep(0.001)
         self._reloaded[name] = str(value)
+
+    def forget_reloads(self) -> None:
+        """Go back to the settings that it was started with."""
+        if self._reloaded:
+            self.admin.execute("ALTER SYSTEM RESET ALL")
+            self.admin.execute("SELECT pg_reload_conf()")
+            self._reloaded.clear()
 
     def state(self) -> NodeState:
         status = self._server.child_process.poll() if self.died else None

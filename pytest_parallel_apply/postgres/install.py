@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from subprocess import CompletedProcess
+from typing import NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
@@ -23,6 +24,17 @@ OLDEST = 15
 _PROGRAMS = ("postgres", "initdb", "pgbench", "psql")
 _LIBRARY_FOLDERS = ("lib*", "lib*/*", "lib*/*/postgresql")
 _LIBRARY_PATH = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
+
+
+class CodeShape(NamedTuple):
+    inlines: bool
+    link_time: bool  # whether it was optimised as a whole
+
+
+def shape_of(symbol_names: bytes) -> CodeShape:
+    """An optimising compiler leaves no copy of this inline function, and LTO renames others."""
+    link_time = b".lto_priv." in symbol_names or b".llvm." in symbol_names
+    return CodeShape(b"MemoryContextSwitchTo\0" not in symbol_names, link_time)
 
 
 @dataclass(frozen=True)
@@ -84,6 +96,30 @@ class Install:
         except ELFError:
             return ""
         return next(filter(None, reversed(names)), "")
+
+    @cached_property
+    def code_shape(self) -> CodeShape | None:
+        """Meson keeps its optimisation out of pg_config, but the program's symbols show it."""
+        if not self.has_symbols:
+            return None
+        with (self.bindir / "postgres").open("rb") as file:
+            names = ELFFile(file).get_section_by_name(".strtab")
+            return shape_of(names.data()) if names else None
+
+    @property
+    def is_optimised(self) -> bool | None:
+        if self.optimised is None and self.code_shape:
+            return self.code_shape.inlines
+        return self.optimised
+
+    def has_column(self, name: str) -> bool:
+        """Whether one of its catalogs has it. If we cannot read them, the version must tell."""
+        return not self._catalogs or f"\n {name} = " in self._catalogs
+
+    @cached_property
+    def _catalogs(self) -> str:
+        path = self.files.get("postgres.bki")
+        return path.read_text(errors="replace") if path else ""
 
     def check_settings(self, settings: Mapping[str, str]) -> None:
         """Have the server's own parser refuse an unknown name or a bad value."""

@@ -8,10 +8,12 @@ of that: json alone would add a third to its time.
 import ctypes
 import marshal
 import os
+import resource
 import signal
 import sys
 
 _PR_SET_PDEATHSIG = 1
+_DESCRIPTORS = 65536
 _DROPPED = ("PG", "LC_", "LANG", "TMPDIR")
 
 
@@ -26,6 +28,10 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     if spec["cpus"]:
         os.sched_setaffinity(0, spec["cpus"])
+    if spec["log"]:  # a server that leaks descriptors should last until that has been measured
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(_DESCRIPTORS, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     if spec["ids"]:
         uid, gid, groups = spec["ids"]
         os.setgroups(groups)

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import signal
 import time
 from array import array
 from collections.abc import Iterable
@@ -56,6 +57,16 @@ def workers(postmaster: int | None, subscription: int) -> dict[int, str]:
     return found
 
 
+def titles(postmaster: int) -> list[str]:
+    """What each of a server's processes is, such as "walsender"."""
+    found = []
+    for pid in children(postmaster):
+        with suppress(psutil.Error):
+            title = " ".join(psutil.Process(pid).cmdline()).partition(": ")[2]
+            found.append(re.split(r" postgres | \d| for ", title)[0].strip())
+    return [title for title in found if title and title != "io worker"]
+
+
 def usage(pid: int) -> Usage | None:
     try:
         process = psutil.Process(pid)
@@ -72,6 +83,12 @@ def reaped_usage(postmaster: int) -> Usage:
     times = psutil.Process(postmaster).cpu_times()
     user, system = times.children_user, times.children_system
     return Usage(user + system, 0.0, user, system, 0)
+
+
+def server_cpu(postmaster: int) -> float:
+    """The seconds that all of a server's processes have used, those that have ended too."""
+    alive = filter(None, map(usage, children(postmaster)))
+    return sum(each.cpu for each in alive) + reaped_usage(postmaster).cpu
 
 
 def private_bytes(pid: int) -> int | None:
@@ -135,6 +152,16 @@ def send(pids: Iterable[int], number: int) -> None:
     for pid in pids:
         with suppress(ProcessLookupError):
             os.kill(pid, number)
+
+
+def let_run_briefly(pid: int) -> None:
+    """Continue a stopped process, and stop it again once it has had a CPU, however busy those are."""
+    before, deadline = _schedule(pid), time.monotonic() + 0.2
+    send([pid], signal.SIGCONT)
+    time.sleep(0.0005)
+    while before and _schedule(pid) == before and time.monotonic() < deadline:
+        time.sleep(0.0005)
+    send([pid], signal.SIGSTOP)
 
 
 def end_strays(folder: Path) -> None:

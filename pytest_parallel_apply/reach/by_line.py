@@ -1,6 +1,6 @@
 """The lines of a patch that have code in a build, if the patch fits that build."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import UsageError
 from ..postgres.valgrind import base_name
 from ..record import Line, Place
-from . import c_text, debug_info
+from . import c_text, debug_info, machine_code
 from .changes import Target
 from .debug_info import Source
 from .machine_code import Function
@@ -22,6 +22,7 @@ def targets(
     files: dict[str, Patched],
     programs: Mapping[Path, Sequence[Function]],
     changed: Mapping[Path, Sequence[Function]] | None,
+    has_assertions: bool,
 ) -> list[Target]:
     """Raises with the reason why lines cannot be gone by. `changed` is None for a lone build.
 
@@ -42,12 +43,15 @@ def targets(
             compiled.add(file)
             files[file] = _placed(file, files[file], source, path)
             raising = c_text.raising(files[file].known)
-            for line in _lines(files[file], source):
+            idle = set() if has_assertions else c_text.assertions(files[file].known)
+            for line in (line for line in _lines(files[file], source) if line not in idle):
                 within = [functions[bisect_right(starts, a) - 1] for a in source.addresses[line]]
                 differing += any(function.start in own for function in within)
                 place = Place(source.function_at(line), file, [line], only_raises=line in raising)
                 names = frozenset(base_name(function.name) for function in within)
-                found.append(Target(place, names, source.addresses[line]))
+                telling = _behind_a_jump(line, files[file], source, within, path)
+                place.branch_free = not telling
+                found.append(Target(place, names, telling))
     if absent := [file for file in code if _is_of_the_server(file) and file not in compiled]:
         raise UsageError(f"the patch does not match it, since it was not built from {absent[0]}")
     if changed is not None and 2 * differing < len(found):
@@ -55,6 +59,25 @@ def targets(
             "the patch does not match it, since the code at its lines is the same in both builds"
         )
     return found
+
+
+def _behind_a_jump(
+    line: int, patched: Patched, source: Source, within: Sequence[Function], program: Path
+) -> set[int]:
+    """The addresses that run only if the line does. A conditional move runs in any case."""
+    addresses = source.addresses[line]
+    if (condition := c_text.condition_of(line, patched.known)) is None:
+        return addresses
+    jumps = sorted(
+        at for each in within for at in machine_code.jumps(program, each.start, each.end)
+    )
+    tested = (
+        at
+        for at in source.addresses.get(condition, ())
+        if any(f.start <= at < f.end for f in within)
+    )
+    stretches = {bisect_left(jumps, at) for at in tested}
+    return {at for at in addresses if bisect_left(jumps, at) not in stretches}
 
 
 def _is_of_the_server(file: str) -> bool:

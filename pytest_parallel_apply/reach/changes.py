@@ -37,6 +37,13 @@ class Changes:
         names = (f"{each.place.function} {each.place.file}" for each in self.targets)
         return any(re.search(r"^pa_|[Pp]arallel_?[Aa]pply|applyparallel", name) for name in names)
 
+    @property
+    def touch_waiting(self) -> bool:
+        """Likewise by the names. A patch to many functions is about more than that."""
+        names = [each.place.function for each in self.targets]
+        waiting = [name for name in names if re.search(r"(?i)launcher|walsnd|wake|latch", name)]
+        return 2 * len(waiting) > len(names)
+
     def misses(self, functions: Collection[str]) -> bool:
         """Whether a run of these functions is sure to be the same on both builds."""
         return self.only_functions is not None and self.only_functions.isdisjoint(functions)

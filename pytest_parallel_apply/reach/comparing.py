@@ -1,6 +1,7 @@
 """Finding what each candidate changes: by its patch's lines, or else by function."""
 
 import filecmp
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -24,6 +25,7 @@ from .patches import Patched
 # These are read even if they are the same in both builds, since a patch's lines may lie in them.
 _OF_REPLICATION = ("postgres", "pgoutput.so", "libpqwalreceiver.so")
 _CLIENTS = ("initdb", "pgbench", "psql")
+_IS_NO_CODE = re.compile(r"^doc/|^src/(test|tools)/|/(t|sql|expected)/|(README|\.md|\.sgml)$")
 _LARGE = 2 << 20  # bytes; such a program is worth a process of its own
 
 
@@ -54,7 +56,12 @@ def _of_build(
         return Changes(build.label, Change(unknown=unlike))
     if off and not (old and _are_equal(old, new)):
         return Changes(build.label, Change(unknown="--pa-survey=off runs nothing under Valgrind"))
-    found = between(build.label, old, new, files, _other_differences(build, other) if other else [])
+    beyond, shape = _other_differences(build, other) if other else [], build.subscriber.code_shape
+    if files is not None and shape and shape.link_time:
+        found = between(build.label, old, new, None, beyond)
+        found.facts.patch_unused = "lines cannot be followed in a build with link-time optimisation"
+    else:
+        found = between(build.label, old, new, files, beyond, build.subscriber.assertions)
     return replace(found, against=other.label if other else "")
 
 
@@ -101,6 +108,7 @@ def between(
     new: Mapping[str, Path],
     files: Mapping[str, Patched] | None = None,
     beyond: Sequence[str] = (),
+    has_assertions: bool = False,
 ) -> Changes:
     """`old` and `new` are each build's programs, by name. A lone build has no `old`.
 
@@ -138,7 +146,7 @@ def between(
     if old and not any(changed.values()):
         beyond += (f"a constant in {function}" for function in sorted(differing))
         return Changes(label, Change(same="code", beyond_functions=beyond))
-    found = _places(label, programs, changed or None, files)
+    found = _places(label, programs, changed or None, files, has_assertions)
     found.facts.beyond_functions = beyond
     differing |= {base_name(each.name) for functions in changed.values() for each in functions}
     return replace(found, only_functions=frozenset(differing) if old and not beyond else None)
@@ -149,11 +157,12 @@ def _places(
     programs: Mapping[Path, Sequence[Function]],
     changed: Mapping[Path, Sequence[Function]] | None,
     files: Mapping[str, Patched] | None,
+    has_assertions: bool,
 ) -> Changes:
     unused = ""
     if files is not None:
         try:
-            return _by_line(label, dict(files), programs, changed)
+            return _by_line(label, dict(files), programs, changed, has_assertions)
         except UsageError as error:
             unused = printable(str(error))
     if not changed:
@@ -168,14 +177,19 @@ def _by_line(
     files: dict[str, Patched],
     programs: Mapping[Path, Sequence[Function]],
     changed: Mapping[Path, Sequence[Function]] | None,
+    has_assertions: bool,
 ) -> Changes:
     if not files:
         raise UsageError("the patch is empty")
-    if not (targets := by_line.targets(files, programs, changed)):
+    if not (targets := by_line.targets(files, programs, changed, has_assertions)):
         raise UsageError("the patch has no line with code in it")
     shown = {target.place.file for target in targets}
     hunks = {file: list(by_line.hunks(files[file])) for file in files if file in shown}
-    return Changes(label, Change(hunks=hunks), targets, by_address=True)
+    unfollowed = [file for file in files if file not in shown and not _IS_NO_CODE.search(file)]
+    # A macro, or a line that left no mark, changes functions that have none of these lines.
+    covered = {symbol for target in targets for symbol in target.symbols}
+    targets += [t for t in _by_function(changed or {}) if not t.symbols & covered]
+    return Changes(label, Change(hunks=hunks, unfollowed=unfollowed), targets, by_address=True)
 
 
 def _by_function(changed: Mapping[Path, Sequence[Function]]) -> list[Target]:

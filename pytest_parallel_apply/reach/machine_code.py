@@ -6,6 +6,7 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -23,6 +24,7 @@ _MOST_BYTES = 100 << 20  # of that cache
 _HEAD = re.compile(r"^([0-9a-f]+) <(.+)>:$", re.MULTILINE)
 _PADDING = re.compile(r"^\t(?:data16 |cs )*(?:nop.*|int3|xchg +%ax,%ax)\n", re.MULTILINE)
 _DATA = re.compile(r"-?0x[0-9a-f]+\(%rip\)(.*?) *# (?:<([^>+]+)(?:\+(0x\w+))?>)?.*")
+_JUMP = re.compile(r"^ *([0-9a-f]+):\t(?:\w+ )?(?:j\w+|ret)", re.MULTILINE)
 _CLONE = re.compile(r"\.(?:isra|constprop|part|lto_priv|llvm)\.\d+")
 _FIXED_ADDRESS = re.compile(r"0x[4-9a-f][0-9a-f]{5}\b|0x1[0-9a-f]{6}\b")
 # Where these are told __LINE__.
@@ -64,7 +66,7 @@ def read(path: Path) -> Program:
         with suppress(OSError):
             cached.touch()
         return found
-    symbols, _, code = _disassembled(path).partition("\nDisassembly of section .text:")
+    symbols, _, code = _disassembled(path, "--syms").partition("\nDisassembly of section .text:")
     data = Data(path, symbols)
     found = Program(_functions(code, data), data.variables())
     with suppress(OSError):  # it only saves time
@@ -74,10 +76,10 @@ def read(path: Path) -> Program:
     return found
 
 
-def _disassembled(path: Path) -> str:
+def _disassembled(path: Path, *options: str) -> str:
     if not (objdump := shutil.which("objdump")):
         raise UsageError("cannot be read without objdump, from binutils")
-    command = [objdump, "--syms", "--disassemble", "--no-show-raw-insn", str(path)]
+    command = [objdump, *options, "--disassemble", "--no-show-raw-insn", str(path)]
     answer = subprocess.run(command, capture_output=True, text=True, errors="replace", env={})
     if answer.returncode:
         raise UsageError(f"cannot be read: {answer.stderr.strip()}")
@@ -145,3 +147,10 @@ def changed_variables(old: Program, new: Program) -> list[str]:
     """A variable that only one of them has can be reached only through something that changed."""
     both = old.variables.keys() & new.variables.keys()
     return sorted(name for name in both if old.variables[name] != new.variables[name])
+
+
+@cache
+def jumps(path: Path, start: int, end: int) -> list[int]:
+    """The addresses between which the code of a function runs straight on."""
+    code = _disassembled(path, f"--start-address={start}", f"--stop-address={end}")
+    return [int(address, 16) for address in _JUMP.findall(code)]

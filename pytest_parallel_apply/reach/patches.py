@@ -16,6 +16,8 @@ from ..errors import UsageError
 _SUFFIXES = (".patch", ".diff")
 # To the library, git's signature and the next commit's message would look like changes.
 _BETWEEN_COMMITS = re.compile(r"^-- \n(?=\d)|^(?=(?:From|commit) [0-9a-f]{40})", re.MULTILINE)
+_HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
+_CONTEXT = 3  # lines
 _ABOVE_THE_TREE = re.compile(r"^(?!src/|contrib/|doc/)(.*?/(?=(src|contrib|doc)/)|[ab]/)")
 
 
@@ -100,12 +102,31 @@ def _listed(path: Path) -> list[Path]:
     return sorted(patches, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(9), p.name))
 
 
+def _with_whole_hunks(lines: list[str], path: Path) -> list[str]:
+    """Mailers and editors strip the space from a blank line of context, which is put back."""
+    mended, old, new, start = [], 0, 0, ""
+    for line in lines:
+        if old > 0 or new > 0:
+            line = line or " "
+            if line[0] not in " +-\\":
+                break
+            old, new = old - (line[0] in " -"), new - (line[0] in " +")
+        elif header := _HUNK.match(line):
+            old, new, start = int(header[1] or 1), int(header[2] or 1), header[0]
+        mended.append(line)
+    else:
+        if old == new <= _CONTEXT:  # blank lines at the very end go with the file's last newline
+            return mended + [" "] * old
+    raise UsageError(f"{path} is cut off or damaged: its hunk {start} lacks some of its lines")
+
+
 def _diffs(path: Path) -> Iterator[tuple[str, str, Sequence[Any]]]:
     try:
         text = path.read_text(encoding="utf-8-sig", errors="replace")
         # The library would also end a line at a form feed.
         commits = (each.rstrip("\n").split("\n") for each in _BETWEEN_COMMITS.split(text))
-        diffs = [d for lines in commits for d in whatthepatch.parse_patch(lines) if d.header]
+        whole = (_with_whole_hunks(lines, path) for lines in commits)
+        diffs = [d for lines in whole for d in whatthepatch.parse_patch(lines) if d.header]
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except WhatThePatchException as error:

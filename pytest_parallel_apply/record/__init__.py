@@ -1,17 +1,23 @@
 """The record of a run, which is `results.json`. docs/results.md describes it."""
 
 from .causes import BLOCKING, INAPPLICABLE, Cause, State
-from .cells import Arm, Cell
+from .cells import Arm, Cell, unique
 from .files import MAX_BYTES, dumps, load, loads, write_atomically
 from .findings import Effect, Failure, Finding, FindingKind, Message, Side
 from .gates import MAX_ROUNDS, Gate, Kind, Method, Round, Standing, Verdict
 from .metrics import MeasurementFacts, Metric
 from .model import (
     ASLEEP,
+    DESCRIPTORS,
     EVIDENCE,
     FORMAT,
+    HANDLES,
+    LOCKS,
     MALLOC,
     RUNNING,
+    SEGMENTS,
+    SHARED_MEMORY,
+    TEMPORARY_FILES,
     Attribution,
     Break,
     BuildFacts,
@@ -22,20 +28,25 @@ from .model import (
     Record,
     Role,
     Sample,
-    unique,
 )
 from .reach import Change, Line, Place
 
 __all__ = [
     "ASLEEP",
     "BLOCKING",
+    "DESCRIPTORS",
     "EVIDENCE",
     "FORMAT",
+    "HANDLES",
     "INAPPLICABLE",
+    "LOCKS",
     "MALLOC",
     "MAX_BYTES",
     "MAX_ROUNDS",
     "RUNNING",
+    "SEGMENTS",
+    "SHARED_MEMORY",
+    "TEMPORARY_FILES",
     "Arm",
     "Attribution",
     "Break",

@@ -8,8 +8,15 @@ from msgspec import Struct
 from ..errors import FailureKind, Fault
 from .cells import Arm, Cell
 
-Derived = Literal["", "shrunk", "smaller"]  # how a workload comes from that of its test
+# How a workload comes from that of its test. "smaller" stands for any other size.
+Derived = Literal["", "shrunk", "smaller"]
+_OF_THEIR_OWN = ("workers", "large", "long")
 _NOTHING = 1e-9
+
+
+def part_of_the_survey(instrument: str) -> str:
+    """Empty for the first, serial part. What two parts observe is never compared."""
+    return instrument if instrument in _OF_THEIR_OWN else ""
 
 
 class Message(Struct, kw_only=True):
@@ -49,10 +56,13 @@ class FindingKind(StrEnum):
 
     FAILURE = auto()  # a build could not run a workload
     ERROR = auto()  # a test ended in some other error, or a check failed
+    STALL = auto()  # an event takes effect late or never, or an idle pair is not idle
     MESSAGE = auto()
     LEAK = auto()
     MEMORY = auto()
     INSTRUCTIONS = auto()
+    CPU = auto()  # CPU time in the survey, where nothing is counted; only timing can fail it
+    FUNCTION = auto()  # the instructions of one changed function
     SLEEP = auto()
     TRADE = auto()  # system calls or bytes, more of which can pay
     SPEED = auto()
@@ -98,6 +108,11 @@ class Finding(Cell, kw_only=True):
     needs_company: bool = False  # whether it shows only beside other workloads
     derived: Derived = ""
     also: list["Finding"] = []  # the same cause in other workloads
+    instrument: str = ""  # the survey's, that saw it
+    in_workers: bool = False  # whether it is a leak of the parallel workers
+    calls: tuple[float, float] | None = None  # of a function in a transaction, before and after
+    share: float = 0.0  # of all instructions, that a function has added
+    stalls: tuple[float, float] | None = None  # as in a sample
     comes_with: str = ""  # the key of a graver finding, if it shows only where that one does
 
     @property

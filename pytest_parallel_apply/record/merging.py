@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from ..errors import RecordError
 from . import reach
-from .cells import Cell
-from .model import BuildFacts, Record, unique
+from .cells import Cell, unique
+from .model import BuildFacts, Record
 from .repeats import numbered
 
 FITTED = (

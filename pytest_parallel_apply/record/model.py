@@ -4,14 +4,13 @@ A new key needs a default, so that older files still open. Any other change need
 a migration in `files.loads`.
 """
 
-from collections.abc import Iterable
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from ..errors import Fault
 from .causes import Cause
-from .cells import Cell
+from .cells import Cell, unique
 from .findings import Derived, Failure, Finding, Message
 from .gates import Gate, Method, Positive, Verdict
 from .metrics import MeasurementFacts, first_measurement
@@ -20,9 +19,11 @@ from .reach import Change, Place
 FORMAT = 1
 RUNNING = "running"
 ASLEEP = "asleep outside any wait event"
-MALLOC = "(malloc)"  # in place of a memory context
-
-T = TypeVar("T")
+# What can leak beside a memory context. The first two are in bytes, and the others are counted.
+MALLOC, SHARED_MEMORY = "(malloc)", "(dynamic shared memory)"
+DESCRIPTORS, LOCKS = "(file descriptors)", "(locks)"
+TEMPORARY_FILES, SEGMENTS = "(temporary files)", "(segments of dynamic shared memory)"
+HANDLES = (DESCRIPTORS, LOCKS, TEMPORARY_FILES, SEGMENTS)
 
 
 class Sample(Cell, kw_only=True):
@@ -65,6 +66,14 @@ class Sample(Cell, kw_only=True):
     run: int = 0  # numbers the survey's runs; the samples of two builds compare within one
     repeated: bool = False  # whether the survey ran its first pass again, beside the same workloads
     reused: bool = False  # whether it is a count that an earlier run left in the cache
+    leaks_in_workers: list[str] = []  # those of `leaks` that are mostly the parallel workers'
+    # For each changed function: its instructions with those of its callees, and its calls.
+    own_costs: dict[str, tuple[float, float]] = {}
+    waits: dict[str, list[str]] = {}  # by metric of an event that took long, where each process was
+    endless: str = (
+        ""  # the metric of an event whose wait was given up, with that bound as its value
+    )
+    stalls: tuple[float, float] | None = None  # their length in ms, and the transactions between
 
     @property
     def rate(self) -> float:
@@ -239,7 +248,3 @@ class Record(Struct, kw_only=True):
 
     def facts(self, family: str) -> MeasurementFacts:
         return self.measurements.get(family) or first_measurement(family)
-
-
-def unique(items: Iterable[T]) -> list[T]:
-    return list(dict.fromkeys(items))

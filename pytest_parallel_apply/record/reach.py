@@ -6,6 +6,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from .cells import unique
+
 SETTINGS = "their settings"  # among what differs beyond functions
 
 
@@ -17,6 +19,7 @@ class Place(Struct):
     lines: list[int]
     workloads: list[str] = []
     only_raises: bool = False  # whether its lines only raise an error
+    branch_free: bool = False  # whether the compiler runs them whatever their condition says
 
 
 class Line(Struct, array_like=True):
@@ -34,6 +37,7 @@ class Change(Struct, kw_only=True):
     hunks: dict[str, list[Line]] = {}  # by file
     traced: dict[str, float] = {}  # by workload, the share of its instructions in the places
     with_workers: list[str] = []  # those of them that were also followed with parallel workers
+    unfollowed: list[str] = []  # files of the patch in which no line has code of its own
     beyond_functions: list[str] = []  # what else differs, such as a variable or the catalog's SQL
     untouched: list[str] = []  # workloads that were not counted, as they run none of the places
     untouched_walsender: list[str] = []  # the same, of those whose apply was counted
@@ -44,33 +48,28 @@ class Change(Struct, kw_only=True):
             unknown=self.unknown or other.unknown,
             patch_unused=self.patch_unused or other.patch_unused,
             hunks=self.hunks or other.hunks,
-            with_workers=_union(self.with_workers, other.with_workers),
+            with_workers=unique(self.with_workers + other.with_workers),
+            unfollowed=self.unfollowed or other.unfollowed,
             beyond_functions=self.beyond_functions or other.beyond_functions,
-            untouched=_union(self.untouched, other.untouched),
-            untouched_walsender=_union(self.untouched_walsender, other.untouched_walsender),
+            untouched=unique(self.untouched + other.untouched),
+            untouched_walsender=unique(self.untouched_walsender + other.untouched_walsender),
             traced={
                 k: max(v, self.traced.get(k, 0)) for k, v in (self.traced | other.traced).items()
             },
         )
 
 
-def _union(one: list[str], other: list[str]) -> list[str]:
-    return list(dict.fromkeys(one + other))
-
-
 def joined(places: Iterable[Place]) -> list[Place]:
     """Each line once, with every workload that ran it."""
-    ran: dict[tuple[str, str, int, bool], dict[str, None]] = {}
+    ran: dict[tuple[str, str, bool, bool, int], dict[str, None]] = {}
     for place in places:
-        workloads = dict.fromkeys(place.workloads)
+        kind = place.function, place.file, place.only_raises, place.branch_free
         for line in place.lines or [0]:
-            ran.setdefault((place.function, place.file, line, place.only_raises), {}).update(
-                workloads
-            )
+            ran.setdefault((*kind, line), {}).update(dict.fromkeys(place.workloads))
     groups: dict[object, Place] = {}
-    for (function, file, line, raises), workloads in ran.items():
-        new = Place(function, file, [], list(workloads), raises)
-        group = groups.setdefault((function, file, raises, *workloads), new)
+    for (function, file, raises, free, line), workloads in ran.items():
+        new = Place(function, file, [], list(workloads), raises, free)
+        group = groups.setdefault((function, file, raises, free, not line, *workloads), new)
         if line:
             group.lines.append(line)
     return [replace(place, lines=sorted(place.lines)) for place in groups.values()]

@@ -40,6 +40,14 @@ class Link:
         self.receiver.wait_until_unused(template)
         self.receiver.create_database(self.name, template)
         self.connect()
+        self._open_transactions()
+
+    def _open_transactions(self) -> None:
+        """Those that a workload asks for. Prepared ones outlast a restart, as no session does."""
+        wanted = self.target.value("SELECT current_setting('pa.open_transactions', true)")
+        for number in range(int(wanted or 0)):
+            prepare = "BEGIN; SELECT pg_current_xact_id(); PREPARE TRANSACTION {gid}"
+            self.target.execute(compose(prepare, gid=sql.Literal(f"{self.name} {number}")))
 
     def connect(self) -> None:
         self.target = self.receiver.connect(self.name)

@@ -31,8 +31,16 @@ SHARED_BUFFERS = 256 << 20
 WORKER_QUEUE = 16 << 20
 MOST_RUNNING = 4  # pairs; those that are not in use beyond it are stopped
 _MACHINES_FAULT = re.compile(
-    r"could not fork|Too many open files|could not (map|create) .*shared memory|Disk quota"
+    r"could not fork|could not (map|create) .*shared memory|Disk quota"
+    # A server's process that runs out of its own descriptors has leaked them.
+    r"|Too many open files in system|\A(?![\s\S]*(ERROR|FATAL):)[\s\S]*Too many open files"
 )
+# A timeout of 0 would take the server off the path that it takes in production.
+_TIMERS = {
+    "wal_retrieve_retry_interval": "10ms",
+    "wal_sender_timeout": "1d",
+    "wal_receiver_timeout": "1d",
+}
 T = TypeVar("T")
 
 
@@ -44,6 +52,8 @@ class Demands:
     settings: Mapping[str, str] = field(default_factory=dict)
     tables: int = 0  # in a table sync
     wrapper: Callable[[Cluster], Sequence[str]] = lambda node: ()
+    on_subscriber: Mapping[str, str] = field(default_factory=dict)  # settings for that node alone
+    default_timers: bool = False  # ours would hide a wait for one of them
 
 
 class Pool:
@@ -54,6 +64,7 @@ class Pool:
         self.builds = builds
         self.say = say
         self.workspace = workspace.Workspace(place, builds[0].subscriber.runner)
+        self._place = place
         self._in_memory = workspace.in_memory(place)
         shared = workspace.SHARED_MEMORY
         self._shared_room = shutil.disk_usage(shared).free if shared.exists() else math.inf
@@ -157,24 +168,28 @@ class Pool:
 
     def configuration(self, build: Build, demands: Demands) -> Configuration:
         workers = max(demands.workers, self.settings.most_workers)
-        common = {**self._common(workers), **demands.settings}
-        return build.configuration(common, workers, self.settings.durable, demands.tables)
+        common = {**self._common(workers), **({} if demands.default_timers else _TIMERS)}
+        common |= demands.settings
+        found = build.configuration(common, workers, self.settings.durable, demands.tables)
+        own = {k: v for k, v in demands.on_subscriber.items() if k not in build.subscriber_settings}
+        return found._replace(subscriber=found.subscriber | own)
+
+    def pairs_that_fit(self, each_bytes: int) -> int:
+        """How many more pairs of that size the work folder and the memory have room for."""
+        free = shutil.disk_usage(self._place).free
+        return max(1, min(free, machine.available_memory()) // each_bytes)
 
     def owns(self, pair: Pair) -> bool:
         """False once a fault has made the pool discard `pair`."""
         return pair in self._pairs.values()
 
     def _common(self, workers: int) -> dict[str, str]:
-        """A timeout of 0 would take the server off the path that it takes in production."""
         common = {
             "shared_buffers": f"{SHARED_BUFFERS >> 20}MB",
             "autovacuum": "off",
             "checkpoint_timeout": "1d",
             "max_wal_size": "24GB" if self.settings.profile.full else "4GB",
             "max_prepared_transactions": "128",
-            "wal_retrieve_retry_interval": "10ms",
-            "wal_sender_timeout": "1d",
-            "wal_receiver_timeout": "1d",
             CHECKSUMS: "off",
         }
         if not self.settings.durable:

@@ -1,6 +1,7 @@
 """What a build can apply in parallel, found by trying."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal
 
 from ..postgres.pair import Pair
@@ -30,7 +31,7 @@ class _Probe(Workload):
 def ability(pool: Pool, pair: Pair) -> Ability:
     """Which small inserts the pair's build hands to parallel workers. Each build is tried once."""
     build = pair.build
-    key = build.label if build in pool.builds else ascii(build)
+    key = build.label if replace(build, lane=0) in pool.builds else ascii(build)
     if key not in pool.abilities:
         pool.abilities[key] = _try(pool, pair) if build.has_parallel_apply else "none"
     return pool.abilities[key]

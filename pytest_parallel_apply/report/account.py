@@ -11,6 +11,7 @@ class Gravity(IntEnum):
     """The gravest first."""
 
     BREAK = auto()
+    STALL = auto()
     MESSAGE = auto()
     LEAK = auto()
     SPEED = auto()

@@ -66,6 +66,8 @@ def _failure(finding: Finding) -> Failure:
 def _where(finding: Finding) -> str:
     if finding.family == "oracle":
         return f"the correctness check {finding.workload}"
+    if finding.family == "event":
+        return f"the event {finding.workload}"
     return wording.place(finding.workload, finding.workers)
 
 

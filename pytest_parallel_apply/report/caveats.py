@@ -118,6 +118,7 @@ def _conditions(record: Record) -> list[str]:
         s.workers
         for s in record.samples
         if s.workers and s.worker_share and "ms" not in s.parameters
+        if not record.facts(s.family).screening
     ]
     like_for_like = record.gates and not any(g.by_floor and g.ratio for g in record.gates)
     if (crowded := crowding(record, max(parallel, default=0))) and not like_for_like:
@@ -165,22 +166,23 @@ def caveats(record: Record, brief: bool = False) -> list[str]:
     if spared:
         blind = "" if brief else "counts do not see cache misses or contention; "
         notes.append(f"{blind}--pa-survey=off times every test")
-    if any(s.worker_share and "ms" in s.parameters for s in record.samples):
+    if any(s.worker_share and "ms" in s.parameters and s.started for s in record.samples):
         notes.append(
             "in the waiting workloads, a trigger that sleeps stands for a read from a disk"
         )
-    if any(sample.cut for sample in record.samples) and not brief:
-        notes.append("* cut short as too slow; the figure comes from the part that was done")
     grouped: dict[str, list[str]] = defaultdict(list)
     remarks: dict[str, list[str]] = defaultdict(list)
-    for sample in record.samples:
+    timed = [each for each in record.samples if not record.facts(each.family).screening]
+    if any(sample.cut for sample in timed) and not brief:
+        notes.append("* cut short as too slow; the figure comes from the part that was done")
+    for sample in timed:
         if sample.remark:
             remarks[sample.remark].append(sample.build)
         if sample.discounted:
             grouped[f"a round did not count: {sample.discounted}"].append(sample.title)
         if sample.shortfall:
             grouped[f"on {sample.build}, {sample.shortfall}"].append(sample.title)
-    for sample in record.samples:
+    for sample in timed:
         if sample.remark:
             builds = numbers.listed(unique(remarks[sample.remark][:1000]))
             grouped[f'{builds} logged "{sample.remark}"'].append(sample.title)

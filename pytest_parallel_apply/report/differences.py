@@ -9,12 +9,29 @@ from msgspec.structs import replace as with_fields
 from ..judging import differences, findings, growth
 from ..judging.figures import Figures, severity
 from ..judging.ratios import Row
-from ..record import MALLOC, Arm, Finding, FindingKind, Record, Side, unique
-from . import numbers, timed, wording
+from ..record import (
+    HANDLES,
+    MALLOC,
+    SHARED_MEMORY,
+    Arm,
+    Finding,
+    FindingKind,
+    Metric,
+    Record,
+    Side,
+    unique,
+)
+from . import events, numbers, timed, wording
 from .account import Account, Gravity, Line
 from .table import Table
 
-_WHO = {"apply": "apply worker", "decode": "walsender"}
+_WHO = {
+    "apply": "apply worker",
+    "decode": "walsender",
+    "sync": "sync worker",
+    "launcher": "launcher",
+}
+_FOR_EACH = {"sync": "for each row that it copies", "launcher": "for each worker that it starts"}
 _WHAT = {
     "syscalls": "system calls",
     "wal_bytes": "bytes of WAL on the subscriber",
@@ -26,14 +43,19 @@ _OTHERS = {
     FindingKind.MEMORY: "peak memory",
     FindingKind.INSTRUCTIONS: "instructions",
     FindingKind.SLEEP: "time asleep",
+    FindingKind.CPU: "CPU time",
+    FindingKind.FUNCTION: "the cost of a changed function",
 }
 _BY_SQL = "life_cycle"  # its leaks are those of a session that decodes again and again
+_PARTS = {"workers": ", with workers", "long": ", in a long run"}
 _MOST_FUNCTIONS = 3
 _GRAVITIES = {
+    FindingKind.STALL: Gravity.STALL,
     FindingKind.MESSAGE: Gravity.MESSAGE,
     FindingKind.LEAK: Gravity.LEAK,
     FindingKind.MEMORY: Gravity.MEMORY,
     FindingKind.INSTRUCTIONS: Gravity.INSTRUCTIONS,
+    FindingKind.CPU: Gravity.INSTRUCTIONS,
 }
 
 
@@ -83,7 +105,7 @@ def _told(first: Finding, companions: list[Finding], figures: Figures) -> Accoun
         lines=lines,
         functions=[(f, new - old) for f, old, new in figures.functions(change)] if change else [],
         passed_by=change.passed_by if change else "",
-        describes=first.is_shrunk,
+        describes=first.is_shrunk or first.kind == FindingKind.STALL,
     )
 
 
@@ -98,7 +120,9 @@ def _line(d: Finding, figures: Figures) -> Line:
         return replace(found, side=d.side, verdict=verdict or found.verdict)
     measure = wording.in_full(f"{metric.title}, {metric.unit}") if metric else ""
     before, after = numbers.figure(d.before), numbers.figure(d.after)
-    if d.kind == FindingKind.LEAK:
+    if d.name in HANDLES:
+        measure = f"{d.name.strip('()')} that are leaked, per transaction"
+    elif d.kind in (FindingKind.LEAK, FindingKind.FUNCTION):
         measure = measure.replace(",", f" ({d.name.strip('()')}),", 1)
     if d.message:
         measure, before, after = "times that it is logged", f"{d.before:,.0f}", f"{d.after:,.0f}"
@@ -111,7 +135,7 @@ def shared(record: Record, brief: bool = False) -> list[str]:
     """What every build does, and no patch is to blame for."""
     every = of_side(record, Side.SHARED)
     if brief and len(every) > 1:
-        kinds = Counter("message" if each.message else "leak" for each in every)
+        kinds = Counter(each.kind.value for each in every)
         counts = numbers.listed([numbers.counted(n, kind) for kind, n in kinds.items()])
         return [f"the builds have {counts} in common, which the HTML report lists"]
     return [sentence(_plainest(each), record).rstrip(".") for each in every]
@@ -132,6 +156,8 @@ def _plainest(finding: Finding) -> Finding:
 
 
 def sentence(first: Finding, record: Record, allowed: str = "") -> str:
+    if first.kind == FindingKind.STALL:
+        return events.sentence(first, record)
     told = [f"{_finding(first, allowed)}."]
     if first.needs_company:
         told.append("It does so only beside other workloads in the same database.")
@@ -152,9 +178,12 @@ def _companions(companions: list[Finding]) -> str:
         if d.message:
             return f'the message "{d.message.example}"'
         if d.kind == FindingKind.LEAK:
-            return "the memory that malloc keeps" if d.name == MALLOC else f'the leak in "{d.name}"'
+            named = (
+                f"leaked {d.name.strip('()')}" if d.name in HANDLES else f'the leak in "{d.name}"'
+            )
+            return "the memory that malloc keeps" if d.name == MALLOC else named
         kind = d.metric.partition("_")[2]
-        return _WHAT.get(kind) or _WHAT.get(d.metric) or _OTHERS.get(d.kind, kind)
+        return _OTHERS.get(d.kind) or _WHAT.get(kind) or _WHAT.get(d.metric, kind)
 
     if not companions:
         return ""
@@ -177,14 +206,20 @@ def _finding(d: Finding, allowed: str) -> str:
     if d.message:
         return _logged(d, f"{d.message.level}: {d.message.example}")
     if d.kind == FindingKind.LEAK:
-        if where == _BY_SQL:
-            return _leaked(d, "SQL session").replace("a transaction", "each time it decodes,", 1)
-        return _leaked(d, _WHO[role])
+        if (d.workload, role) == (_BY_SQL, "decode"):
+            return _leaked(d, "SQL session", "each time it decodes,")
+        process = "parallel apply worker" if d.in_workers else _WHO[role]
+        return _leaked(d, process, _FOR_EACH.get(role, "a transaction"))
     before, after = numbers.figure(d.before), numbers.figure(d.after)
     if d.kind == FindingKind.MEMORY:
         return f"{who} holds {after} MB at its peak in {where}, against {d.against}'s {before} MB"
     if d.kind == FindingKind.SLEEP:
-        return f"{build} sleeps {after} ms a transaction in {where}, against {d.against}'s {before}"
+        return _slept(d)
+    if d.kind == FindingKind.CPU:
+        times = numbers.ratio(d.after / d.before, 1 if d.after > 2 * d.before else 2)
+        return f"{who} takes {times} the CPU time of {d.against}'s in {where}"
+    if d.kind == FindingKind.FUNCTION:
+        return _dearer(d)
     causes = numbers.listed([name for name, _ in d.causes[:_MOST_FUNCTIONS]])
     mostly = f"; most of the difference is in {causes}" if causes else ""
     if d.kind == FindingKind.INSTRUCTIONS:
@@ -205,6 +240,30 @@ def _finding(d: Finding, allowed: str) -> str:
     )
 
 
+def _slept(d: Finding) -> str:
+    before, after = numbers.figure(d.before), numbers.figure(d.after)
+    text = (
+        f"{d.build} sleeps {after} ms a transaction in {_name(d)}, against {d.against}'s {before}"
+    )
+    if not d.stalls:
+        return text
+    sleeper, (length, apart) = d.build if d.side == Side.WORSE else d.against, d.stalls
+    return (
+        f"{text}: {sleeper} stands still for {numbers.figure(length, 2)} ms about once in "
+        f"{numbers.figure(apart, 2)} transactions"
+    )
+
+
+def _dearer(d: Finding) -> str:
+    old_calls, new_calls = d.calls or (1, 1)
+    each = [numbers.figure(cost / n) for cost, n in ((d.after, new_calls), (d.before, old_calls))]
+    return (
+        f"{d.build}'s {d.name} takes {numbers.figure(d.after)} instructions a transaction in "
+        f"{_name(d)}, against {d.against}'s {numbers.figure(d.before)} ({each[0]} against "
+        f"{each[1]} for each call), which adds {d.share:.1%} to the whole"
+    )
+
+
 def _logged(d: Finding, text: str) -> str:
     build, where, times = d.build, _name(d), numbers.counted(round(d.after), "time")
     if d.side == Side.BETTER and not d.after:
@@ -219,41 +278,68 @@ def _logged(d: Finding, text: str) -> str:
     return f'{build} logs "{text}" in {where} ({times}){unlike}'
 
 
-def _leaked(d: Finding, role: str) -> str:
+def _leaked(d: Finding, role: str, each: str) -> str:
+    """`each` says for what, such as "a transaction"."""
     build, where = d.build, _name(d)
-    place = "by malloc, outside any memory context"
-    if d.name != MALLOC:
-        place = f'in the memory context "{d.name}"'
+    places = {
+        MALLOC: "by malloc, outside any memory context",
+        SHARED_MEMORY: "in dynamic shared memory",
+    }
+    place = places.get(d.name, f'in the memory context "{d.name}"')
+    what = f"{d.name.strip('()')} {each}" if d.name in HANDLES else f"bytes {each} {place}"
     before, after = numbers.figure(d.before), numbers.figure(d.after)
     if d.side == Side.BETTER:
-        leak = f"{d.against}'s {role} leaks {before} bytes a transaction {place}"
+        leak = f"{d.against}'s {role} leaks {before} {what}"
         return f"{leak} in {where}, and {build}'s {after if d.after else 'does not'}"
     if d.side == Side.SHARED:
         both = f"the {role}s of both {d.against} and {build}"
         after = after if before == after else f"{before} and {after}"
-        return f"{both} keep {after} bytes a transaction {place} in {where}"
+        return f"{both} keep {after} {what} in {where}"
     unlike = ""
     if d.against:
         unlike = f"; {d.against}'s leaks {before}" if d.before else f"; {d.against}'s does not"
-    return f"{build}'s {role} leaks {after} bytes a transaction {place} in {where}{unlike}"
+    return f"{build}'s {role} leaks {after} {what} in {where}{unlike}"
+
+
+def own_costs(record: Record) -> list[Table]:
+    """Each changed function in the workload where its own cost differs most."""
+    counted = {(s.workload, s.instrument, s.build): s for s in record.samples if s.own_costs}
+    largest: dict[tuple[str, str], tuple[float, list[str]]] = {}
+    for (workload, instrument, build), own in counted.items():
+        other = counted.get((workload, instrument, record.reference(build) or ""))
+        for name in own.own_costs.keys() & other.own_costs.keys() if other else ():
+            assert other
+            costs = other.own_costs[name], own.own_costs[name]
+            figures = [cost for cost, _ in costs] + [
+                cost / max(calls, 1e-3) for cost, calls in costs
+            ]
+            row = [name, build, workload, *map(numbers.figure, figures)]
+            found = abs(costs[1][0] - costs[0][0]), row
+            largest[name, build] = max(largest.get((name, build), found), found)
+    header = ["function", "build", "workload", "before", "after", "a call before", "a call after"]
+    title = "Instructions of the changed functions in a transaction, with those of their callees"
+    rows = [row for _, row in sorted(largest.values(), reverse=True)]
+    return [Table(title, header, rows, keys=3)] if rows else []
 
 
 def every_count(record: Record) -> list[Table]:
-    rows: dict[tuple[str, str], dict[str, float]] = {}
-    families = [facts for facts in record.measurements.values() if facts.screening]
-    for sample in record.samples:
-        if record.facts(sample.family).screening:
-            rows.setdefault((sample.workload, sample.build), {}).update(sample.values)
-    return [
-        Table(
-            "Every count of the survey",
-            ["workload", "build", *(f"{m.title}, {m.unit}" for m in facts.metrics)],
-            [
-                [*key, *(numbers.figure(values.get(m.name), 4) for m in facts.metrics)]
-                for key, values in rows.items()
-            ],
-            keys=2,
-        ).without()
-        for facts in families
-        if rows
-    ]
+    rows: dict[str, dict[tuple[str, str], dict[str, float]]] = {}
+    for s in record.samples:
+        if record.facts(s.family).screening:
+            name = s.workload + _PARTS.get(s.instrument, "")
+            values = rows.setdefault(s.family, {}).setdefault((name, s.build), {})
+            values.update(s.values)
+            if s.workers:
+                values["share"] = 100 * s.worker_share
+    share = Metric(name="share", title="the workers' share of apply", unit="%")
+    tables = []
+    for family, own in rows.items():
+        metrics = [*record.facts(family).metrics, share]
+        title = "Every event" if family == "event" else "Every count of the survey"
+        header = ["workload", "build", *(f"{m.title}, {m.unit}" for m in metrics)]
+        body = [
+            [*key, *(numbers.figure(values.get(m.name), 4) for m in metrics)]
+            for key, values in own.items()
+        ]
+        tables.append(Table(title, header, body, keys=2).without())
+    return tables

@@ -29,7 +29,7 @@ def write_reports(record: Record, folder: Path) -> None:
     for name, render in _REPORTS.items():
         write_atomically(folder / name, render(record).encode())
     _remove_attachments(folder)
-    if found := repeating.attachment(summarised(record)):
+    for found in repeating.attachments(summarised(record)):
         (folder / found.folder).mkdir(parents=True, exist_ok=True)
         for name, text in sorted(found.files.items(), key=lambda file: file[0] == SCRIPT):
             write_atomically(folder / found.folder / name, text.encode())

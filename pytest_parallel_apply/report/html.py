@@ -56,7 +56,7 @@ def render(record: Record) -> str:
         maps=survey_map.maps(record),
         legend=survey_map.LEGEND,
         functions=cost_tables.changed_functions(whole.findings),
-        places=reach.tables(record),
+        places=reach.tables(record) + differences.own_costs(record),
         hunks=reach.hunks(record),
         problems=failures.problems(figures),
         caveats=caveats.caveats(record),

@@ -74,7 +74,11 @@ def _told(each: Reach, for_outsiders: bool) -> str:
     told = []
     if change.patch_unused:
         told.append(f"The patch of {build} could not be followed: {change.patch_unused}.")
-    told.append(f"Of {build}'s {numbers.counted(each.total, unit)}, {each.ran:,} ran")
+    changed = numbers.counted(each.total, unit)
+    if each.by_line and (whole := sum(not place.lines for place in each.counted)):
+        others = numbers.counted(whole, "other changed function")
+        changed = f"{numbers.counted(each.total - whole, unit)} and {others}"
+    told.append(f"Of {build}'s {changed}, {each.ran:,} ran")
     ran = [place.function for place in each.counted if place.workloads]
     named = ran and not each.by_line and len(ran) <= _MOST_NAMED
     told[-1] += f": {numbers.listed(ran)}." if named else "."
@@ -82,7 +86,18 @@ def _told(each: Reach, for_outsiders: bool) -> str:
         workload = min(each.counted[0].workloads, key=len)
         how = " with workers" if workload in change.with_workers else ""
         told[-1] = f"The one changed function, {ran[0]}, ran in {wording.short(workload)}{how}."
-    if missed := _named([place for place in each.counted if not place.workloads]):
+    unseen = [place for place in each.counted if not place.workloads]
+    if unsure := _named([place for place in unseen if place.branch_free]):
+        told.append(
+            f"The compiler left no branch for {numbers.listed(unsure, _MOST_NAMED)}, so a run "
+            "there cannot be seen."
+        )
+    if change.unfollowed:
+        files = [PurePosixPath(file).name for file in change.unfollowed]
+        told.append(
+            f"No line of {numbers.listed(files, _MOST_NAMED)} has code of its own in the server."
+        )
+    if missed := _named([place for place in unseen if not place.branch_free]):
         told.append(
             f"Not run in {_scope(each)}: {numbers.listed(missed, _MOST_NAMED - for_outsiders)}."
         )

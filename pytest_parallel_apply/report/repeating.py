@@ -12,7 +12,7 @@ from ..workloads.export import SCRIPT, USUAL_SETTINGS
 from . import commands, conditions
 from .summary import Summary
 
-_LIKE_A_DRAIN = ("drain", "survey", "instructions")
+_LIKE_A_DRAIN = ("drain", "survey", "instructions", "event")
 _MOST_COMMANDS = 2
 _LONGER_THAN_SURVEYED = 10
 _PLAIN_NAME = re.compile(r"\w[\w@+. -]{0,200}")
@@ -42,8 +42,15 @@ def _command(command: str, cell: Cell) -> str:
 
 
 def attachment(summary: Summary) -> Attachment | None:
-    """The workload of the first finding that has one, or else the user's own."""
+    """That of the first finding that has one, or else the user's own workload."""
+    return next(iter(attachments(summary)), None)
+
+
+def attachments(summary: Summary) -> list[Attachment]:
+    """The first, and that of every other finding that fails."""
     record = summary.figures.record
+    found: dict[str, Attachment] = {}
+    failing = {each.cell.workload for each in summary.findings if each.cell and each.fails}
     cells = [(each.cell, each.against) for each in summary.findings if each.cell]
     own = (s for s in record.samples if s.workload in record.sources)
     for sample in (s for s in own if s.build == record.labels[-1]):
@@ -52,12 +59,13 @@ def attachment(summary: Summary) -> Attachment | None:
     for cell, against in cells:
         names = Row.of(cell).title(), cell.workload
         files = next(filter(None, map(record.attachments.get, names)), {})
-        if files and all(map(_PLAIN_NAME.fullmatch, files)):
+        wanted = not found or (cell.workload in failing and cell.workload not in found)
+        if files and wanted and all(map(_PLAIN_NAME.fullmatch, files)):
             arms = unique([*filter(None, [against]), cell.arm])
             steps = _steps(cell, arms, summary.figures, files.get(SCRIPT, ""))
             folder = f"attachments/{file_name(cell.workload.replace('+', '-'))}"
-            return Attachment(cell.workload, folder, files, steps)
-    return None
+            found[cell.workload] = Attachment(cell.workload, folder, files, steps)
+    return list(found.values())
 
 
 def _steps(cell: Cell, arms: list[tuple[str, int]], figures: Figures, script: str) -> list[str]:
@@ -69,6 +77,8 @@ def _steps(cell: Cell, arms: list[tuple[str, int]], figures: Figures, script: st
         return []
     if any(label not in builds for label, _ in arms):
         return []
+    if cell.family == "event":
+        return [shlex.join(["sh", SCRIPT, builds[label].bindir]) for label, _ in arms]
     size = figures.backlog(Row.of(cell)) * (1 if cell.family == "drain" else _LONGER_THAN_SURVEYED)
     found = []
     for label, workers in arms:

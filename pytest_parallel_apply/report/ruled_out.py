@@ -5,9 +5,11 @@ from collections import defaultdict
 
 from ..judging import findings
 from ..judging.figures import Figures
+from ..judging.pairing import ENGAGED_SHARE
 from ..judging.ratios import Ratio
 from ..record import Calibration, Cause, FindingKind, Record, Side, unique
-from . import numbers, reasons, timed, wording
+from ..record.findings import part_of_the_survey
+from . import events, numbers, reasons, timed, wording
 
 _MOST_DOUBTS = 3
 _MOST_NAMED = 3
@@ -24,7 +26,8 @@ def sentences(figures: Figures, for_outsiders: bool) -> list[str]:
     # After a survey, a cell without a gate has had only a short look.
     glanced = [c for c in rest if not c.gate and figures.was_surveyed and len(c.rounds) < 3]
     rest = [c for c in rest if c not in glanced]
-    excluded = _counted(record) + _timed([c for c in rest if c.is_quiet], figures)
+    excluded = _counted(record) + events.ruled_out(record)
+    excluded += _timed([c for c in rest if c.is_quiet], figures)
     if glanced:
         excluded.append(
             f"gross change of speed in a short look at {numbers.counted(len(glanced), 'test')}"
@@ -90,13 +93,18 @@ def _counted(record: Record) -> list[str]:
     """A workload counts where an instrument that could have seen it looked at every build."""
     builds: dict[tuple[str, str], set[str]] = defaultdict(set)
     transactions: dict[str, int] = {}
+    by_workers: set[str] = set()
     for s in record.samples:
         if record.facts(s.family).screening and not s.derived:
-            for metric in s.values.keys() & {"decode_leak", "apply_instructions"}:
-                builds[metric, s.workload].add(s.build)
-            if "apply_leak" in s.values:
+            part = part_of_the_survey(s.instrument)
+            for metric in s.values.keys() & {"decode_leak", "apply_instructions", "apply_cpu"}:
+                builds[f"{metric} {part}".strip(), s.workload].add(s.build)
+            if s.worker_share >= ENGAGED_SHARE:
+                by_workers.add(s.workload)
+            if "apply_leak" in s.values and not s.workers:
                 transactions[s.workload] = max(transactions.get(s.workload, 0), s.transactions)
     worse = [p for each in findings.of(record) for p in each.places if p.side == Side.WORSE]
+    worse = [each for each in worse if each.confirmed or each.kind != FindingKind.CPU]
 
     def of(metric: str) -> set[str]:
         return {w for (m, w), own in builds.items() if m == metric and own >= {*record.labels}}
@@ -112,13 +120,23 @@ def _counted(record: Record) -> list[str]:
         sizes = sorted(transactions[name] for name in clear & transactions.keys())
         span = " to ".join(unique(f"{size:,}" for size in sizes[:1] + sizes[-1:]))
         each = f", of {span} transactions each" if span else ""
-        told.append(f"{new}memory leak or {new}warning in {count}{each}")
+        told.append(f"{new}leak or {new}warning in {count}{each}")
+    if with_workers := clear & by_workers & of("decode_leak workers"):
+        told.append(
+            f"such fault, and no wrong row, in the {len(with_workers):,} of them in which parallel "
+            "workers did the work"
+        )
     count, clear = scope(of("apply_instructions"), (FindingKind.INSTRUCTIONS,))
     counts = (g for g in record.gates if g.metric.endswith("_instructions") and g.workload in clear)
     if record.baseline and (ratios := [gate.ratio for gate in counts if gate.ratio]):
         # A rise that is small in all is no finding, but is not ruled out either.
         rise = max(1, math.ceil(100 * (1 / min(ratios) - 1) - 1e-9))
         told.append(f"rise of over {rise}% in the CPU instructions of serial apply in {count}")
+    parts = {"apply_cpu": "", "apply_cpu large": " with large transactions"}
+    for metric, how in parts.items() if record.baseline else ():
+        count, clear = scope(of(metric), (FindingKind.CPU,))
+        if clear and (how or record.uncounted):
+            told.append(f"gross rise in CPU time in {count}{how}")
     return told
 
 
@@ -146,7 +164,7 @@ def _uncounted(record: Record) -> list[str]:
     if not record.uncounted:
         return []
     timed_too = any(not record.facts(gate.family).screening for gate in record.gates)
-    so = "so speed rests on timing alone" if timed_too else "so speed was not compared"
+    so = "so speed rests on CPU time and on timing" if timed_too else "so speed was not compared"
     cause = record.uncounted.partition("\n")[0].rstrip(":")
     return [f"Instructions were not counted{f', {so}' * bool(record.baseline)}: {cause}."]
 

@@ -23,6 +23,7 @@ from .runs import Broken, Reading, Run, Taken
 from .stream import Stream
 
 _MOST_LANES = 8  # of each build
+_LANE_BYTES = 700 << 20
 _STREAM_WEIGHT = 6  # what a stream costs beside its workloads, in workloads
 _NUMBERS = itertools.count(1)  # of lanes, so that two benches on one pool never share one
 
@@ -32,7 +33,8 @@ class Bench:
         self._pool, self._changes = pool, changes
         self._builds = {build.label: build for build in builds}
         # A replay often waits, and one build alone must be able to use every CPU.
-        self.lanes = max(1, min(_MOST_LANES, 2 * pool.cpus // len(builds), pool.cpus))
+        wanted = min(_MOST_LANES, 2 * pool.cpus // len(builds), pool.cpus)
+        self.lanes = max(1, min(wanted, pool.pairs_that_fit(_LANE_BYTES) // len(builds)))
         self._numbers = [next(_NUMBERS) for _ in range(self.lanes)]
         self._lanes: dict[tuple[str, int], Lane] = {}
         self._lane_of: dict[Stream, int] = {}
@@ -88,6 +90,11 @@ class Bench:
             for own in self._lanes.values():
                 own.forget(stream)
 
+    def drop_recordings(self) -> None:
+        """Of the native replays, which are kept for a replay with workers."""
+        for own in self._lanes.values():
+            own.drop_recordings()
+
     def release(self) -> None:
         """Stop all its servers, which would disturb a timed run. It may be used again."""
         self._pool.discard(own.pair for own in self._lanes.values())
@@ -110,5 +117,5 @@ class Bench:
         if not (repeats and self._program and self._pool.settings.cache == "on"):
             return None
         build = self._builds[run.build]
-        settings = self._pool.configuration(build, lane.DEMANDS)
+        settings = self._pool.configuration(build, lane.demands_of(run.stream))
         return count_cache.key_of(count_cache.parts_of_the_key(run, build, settings, self._program))

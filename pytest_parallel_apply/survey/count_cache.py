@@ -31,6 +31,7 @@ class _Count(msgspec.Struct, array_like=True):
     values: dict[str, float]
     functions: dict[str, float]
     syscalls: dict[str, float]
+    own_costs: dict[str, tuple[float, float]]
 
 
 class _Kept(msgspec.Struct, array_like=True):
@@ -92,7 +93,10 @@ def load(key: str, run: Run) -> dict[str, Reading] | None:
 def store(key: str, readings: Mapping[str, Reading]) -> None:
     kept = {
         name: _Kept(
-            [_Count(s.transactions, s.values, s.functions, s.syscalls) for s in each.samples],
+            [
+                _Count(s.transactions, s.values, s.functions, s.syscalls, s.own_costs)
+                for s in each.samples
+            ],
             each.functions,
         )
         for name, each in readings.items()

@@ -163,6 +163,7 @@ def counted(
             f"{role}_syscalls": profile.syscalls.total() / count,
             f"{role}_unfreed": profile.unfreed / count,
         },
+        own_costs=_own_costs(profile, count) if named else {},
         syscalls={name: round(n / count, 2) for name, n in profile.syscalls.items()},
         functions={
             name: round(n / count, 2)
@@ -170,3 +171,12 @@ def counted(
             if named and n >= _SMALLEST_SHARE * total
         },
     )
+
+
+def _own_costs(profile: valgrind.Profile, count: int) -> dict[str, tuple[float, float]]:
+    """Where the compiler has split a function, its dearest part includes the others."""
+    return {
+        valgrind.base_name(name): (round(cost / count, 1), round(profile.calls[name] / count, 3))
+        for name, cost in reversed(profile.inclusive.most_common())
+        if profile.calls[name]
+    }

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from msgspec.structs import replace as replace_fields
@@ -20,8 +21,8 @@ from ..record import Sample
 from ..replication import messages
 from ..replication.pool import Demands, Pool, file_name
 from ..replication.template import Template
-from . import counting, life_cycle, native, tracing
-from .facts import FACTS, Instrument
+from . import counting, life_cycle, native, readings, tracing
+from .facts import FACTS, NATIVELY, Instrument
 from .life_cycle import LifeCycle
 from .pace import Pace
 from .recording import Recording, record
@@ -33,10 +34,21 @@ _SETTINGS = {
     "max_locks_per_transaction": "512",  # a stream's tables are made in one transaction
     "max_replication_slots": str(4 * MOST_AT_ONCE),
 }
-DEMANDS = Demands(2 * MOST_AT_ONCE, _SETTINGS)
 # How often the subscriber would report back depends on the time that it has to spare.
-_COUNTING = replace(DEMANDS, settings={**_SETTINGS, "wal_receiver_status_interval": "0"})
+_WHILE_COUNTING = {"wal_receiver_status_interval": "0"}
+_READABLE = {"dynamic_shared_memory_type": "mmap"}  # its segments are then files in our own folder
 _FIXED_SEED = 1
+
+
+def demands_of(stream: Stream, counting: bool = False) -> Demands:
+    settings = _SETTINGS | _WHILE_COUNTING if counting else _SETTINGS
+    return Demands(
+        2 * MOST_AT_ONCE, settings, on_subscriber=_READABLE | {**stream.subscriber_settings}
+    )
+
+
+def _settings_of(run: Run) -> list[tuple[str, str]]:
+    return sorted(run.stream.subscriber_settings.items())
 
 
 def needs_fresh_servers(run: Run) -> bool:
@@ -54,6 +66,7 @@ class Lane:
     has_started: bool = False  # whether its servers got as far as a workload
     _templates: dict[Stream, Template] = field(default_factory=dict)
     _counted: dict[Stream, Recording] = field(default_factory=dict)
+    _recorded: dict[Stream, Recording] = field(default_factory=dict)  # for the native replays
 
     def work(
         self,
@@ -62,23 +75,31 @@ class Lane:
         has_time: Callable[[], bool],
     ) -> None:
         """Raises at the first run that fails, and leaves the rest."""
+        runs = sorted(runs, key=_settings_of)  # other settings cost a restart
         for run in runs:
             if run.instrument in (Instrument.APPLY, Instrument.DECODE) or not has_time():
                 continue
-            if run.instrument != Instrument.NATIVE:
+            if run.instrument not in NATIVELY:
                 done(run, self._traced(run))
             else:
                 done(run, self._toured(run) if needs_fresh_servers(run) else self._natively(run))
         for instrument in (Instrument.DECODE, Instrument.APPLY):
             own = [run for run in runs if run.instrument == instrument]
-            for start in range(0, len(own), MOST_AT_ONCE):
-                if has_time():
-                    self._count(own[start : start + MOST_AT_ONCE], done, has_time)
+            for _, group in groupby(own, _settings_of):
+                alike = list(group)
+                for start in range(0, len(alike), MOST_AT_ONCE):
+                    if has_time():
+                        self._count(alike[start : start + MOST_AT_ONCE], done, has_time)
+
+    def drop_recordings(self) -> None:
+        self.pair.chores += [each.backlog.drop for each in self._recorded.values()]
+        self._recorded.clear()
 
     def forget(self, stream: Stream) -> None:
         """Its databases are dropped when the servers are next used."""
-        if recording := self._counted.pop(stream, None):
-            self.pair.chores.append(recording.backlog.drop)
+        for recordings in (self._counted, self._recorded):
+            if recording := recordings.pop(stream, None):
+                self.pair.chores.append(recording.backlog.drop)
         if template := self._templates.pop(stream, None):
             self.pair.chores.append(template.drop)
 
@@ -114,14 +135,16 @@ class Lane:
 
     def _natively(self, run: Run) -> dict[str, Reading]:
         stream, settings = run.stream, self.pool.settings
-        self._equip([run], DEMANDS)
-        template, plan = self._template(stream), partial(self.pace.native_steps, stream)
-        recording = record(template, stream.members, plan, settings.seed, purging=True)
-        recording.backlog.expect(template.start)
-        found = native.replay(recording, stream.members, self._options(stream), settings.hang_time)
-        recording.backlog.drop()
-        samples = {name: reading.samples[0] for name, reading in found.items()}
-        self.pace.learn(stream, recording.commit_rates, samples)
+        self._equip([run], demands_of(stream))
+        if stream not in self._recorded:
+            template, plan = self._template(stream), partial(self.pace.native_steps, stream)
+            self._recorded[stream] = record(template, stream.members, plan, settings.seed, True)
+            self._recorded[stream].backlog.expect(template.start)
+        recording, options = self._recorded[stream], self._options(stream)
+        found = native.replay(recording, stream.members, run.instrument, options, settings)
+        if run.instrument in (Instrument.NATIVE, Instrument.LARGE):
+            samples = {name: reading.samples[0] for name, reading in found.items()}
+            self.pace.learn(stream, recording.commit_rates, samples)
         return found
 
     def _toured(self, run: Run) -> dict[str, Reading]:
@@ -140,8 +163,8 @@ class Lane:
             seconds=time.monotonic() - began,
             transactions=1,
             messages=[message for message in logged if message.is_warning],
-            values={"decode_leak": sum(tour.leaks.values())},
-            leaks={"decode_leak": tour.leaks} if tour.leaks else {},
+            values={metric: sum(leaks.values()) for metric, leaks in tour.leaks.items()},
+            leaks={metric: leaks for metric, leaks in tour.leaks.items() if leaks},
         )
         return {LifeCycle.name: Reading([sample])}
 
@@ -154,7 +177,8 @@ class Lane:
         """Counts share one start of the server under Callgrind, which takes seconds."""
         pair, instrument, settings = self.pair, runs[0].instrument, self.pool.settings
         node, counts = counting.node_of(pair, instrument), {}
-        self._equip(runs, _COUNTING)
+        demands = demands_of(runs[0].stream, counting=True)
+        self._equip(runs, demands)
         # All are recorded first: no slot can be made while a count holds its walsender.
         for run in runs:
             self.at_work, stream = [run], run.stream
@@ -173,12 +197,12 @@ class Lane:
             for count in counts.values():
                 count.hold()
         wrapper = self._wrapper(node, counting.dumping_function(instrument))
-        self._wrap(runs, replace(_COUNTING, wrapper=lambda each: wrapper if each is node else ()))
+        self._wrap(runs, replace(demands, wrapper=lambda each: wrapper if each is node else ()))
         for run, count in counts.items():
             if has_time():
                 self.at_work = [run]
                 with pair.doing(
-                    f"counting the {native.ROLES[instrument]}'s instructions", math.inf
+                    f"counting the {readings.ROLES[instrument]}'s instructions", math.inf
                 ):
                     count.run(settings.hang_time)
                     done(run, self._read(run, count))
@@ -204,7 +228,7 @@ class Lane:
         pair, settings, (recipe,) = self.pair, self.pool.settings, run.stream.recipes
         tour, syncing = run.is_a_tour, run.instrument == Instrument.SYNC
         chosen = life_cycle.SETTINGS if tour else {"max_locks_per_transaction": "256"}
-        demands = Demands(run.workers, chosen)
+        demands = Demands(run.workers, chosen, on_subscriber=recipe.subscriber_settings)
         self._equip([run], demands)
         if tour:
             drive = tracing.the_life_cycle(pair, settings)

@@ -3,42 +3,50 @@
 It runs the code that no backlog does: sync workers, parallel workers, the launcher, and commands.
 """
 
-import re
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 
-from psycopg import sql
-
-from ..errors import Hang, InvalidDrain, WrongRows
-from ..postgres.database import Database, compose
+from ..errors import WrongRows
 from ..postgres.pair import Pair
 from ..replication import rows
+from ..replication.steps import Stage
 from ..settings.model import Profile
 from ..workloads.base import Needs, Portable, Workload
-from . import contexts
+from . import contexts, holdings
 
 SETTINGS = {"track_commit_timestamp": "on"}
-DECODINGS = 10  # in each step of the search for a leak
+DECODINGS, _RESTARTS, _COPIED = 10, 4, 100  # in each step of a search for a leak
 _STEPS = 4
 _TABLES = """
     CREATE TABLE plain (id bigserial PRIMARY KEY, n int UNIQUE, note text);
     CREATE TABLE filtered (id int PRIMARY KEY, n int, note text);
+    CREATE TABLE copied (id int PRIMARY KEY, note text DEFAULT 'a short note');
     CREATE TABLE later (id int PRIMARY KEY);
     CREATE TABLE parted (id int PRIMARY KEY, n int) PARTITION BY HASH (id);
     CREATE TABLE even PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 0);
     CREATE TABLE odd (n int, id int PRIMARY KEY);
     ALTER TABLE parted ATTACH PARTITION odd FOR VALUES WITH (MODULUS 2, REMAINDER 1);
 """
-_PUBLISH = """
+_PUBLISH = f"""
     INSERT INTO filtered SELECT n, n FROM generate_series(1, 20) n;
     INSERT INTO parted SELECT n, n FROM generate_series(1, 20) n;
     INSERT INTO later VALUES (1);
-    CREATE PUBLICATION chosen FOR TABLE plain, parted, filtered (id, n) WHERE (id % 4 <> 3)
+    INSERT INTO copied SELECT generate_series(1, {_COPIED * (_STEPS + 1)});
+    CREATE PUBLICATION chosen FOR TABLE plain, copied, parted, filtered (id, n) WHERE (id % 4 <> 3)
         WITH (publish_via_partition_root);
 """
-_WORKERS = """SELECT count(*) FROM pg_stat_activity
-              WHERE backend_type ~ '^logical replication .*worker$'"""
-_SLOTS_IN_USE = "SELECT count(*) FROM pg_replication_slots WHERE active"
+# A sync worker is soon gone, so it is made to log its own memory at every so many rows.
+_LOG_THE_SYNC_WORKERS_MEMORY = f"""
+    CREATE FUNCTION log_memory() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        PERFORM pg_log_backend_memory_contexts(pg_backend_pid()); RETURN NEW;
+    END $$;
+    CREATE TRIGGER log_memory BEFORE INSERT ON copied
+        FOR EACH ROW WHEN (NEW.id % {_COPIED} = 0) EXECUTE FUNCTION log_memory();
+    ALTER TABLE copied ENABLE REPLICA TRIGGER log_memory;
+"""
+_NO_WORKERS = """SELECT count(*) = 0 FROM pg_stat_activity
+                 WHERE backend_type ~ '^logical replication .*worker$'"""
+_LAUNCHER = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'logical replication launcher'"
+_NO_SLOT_IN_USE = "SELECT count(*) = 0 FROM pg_replication_slots WHERE active"
 _ROW = "INSERT INTO plain DEFAULT VALUES"
 _LARGE = "INSERT INTO plain (note) SELECT repeat('x', 1000) FROM generate_series(1, 70)"
 _PEEK = """SELECT count(*) FROM pg_logical_slot_{}_binary_changes('by_sql', NULL, NULL,
@@ -50,6 +58,7 @@ class LifeCycle(Workload):
     transaction, and decoding by SQL."""
 
     name = "life_cycle"
+    _pa_has_a_backlog = False
 
     def schema(self) -> str:
         return _TABLES
@@ -70,97 +79,91 @@ class Tour:
     def __init__(self, pair: Pair, patience: float) -> None:
         self._pair, self._patience = pair, patience
         self._name = pair.new_name("tour")
-        self._publications = ["chosen"]
+        self._s = Stage(pair, self._name, patience, strict=True)
+        self._publications = "chosen"
+        self._rounds = 0  # of each search for a leak; there are none under Callgrind
         self.offsets = [0, 0]  # of the logs, at its start
-        self.leaks: dict[str, float] = {}  # in bytes for each decoding
+        self.leaks: dict[str, dict[str, float]] = {}  # by metric
 
     def prepare(self) -> None:
+        s = self._s
         for node in self._pair.nodes:
             node.create_database(self._name)
             node.session(self._name).execute(_TABLES)
-        self._source.execute(_PUBLISH)
-        self._source.execute(
-            compose("ALTER DATABASE {d} SET logical_decoding_work_mem = 64", d=self._name)
-        )
+        s.sql("pub", _PUBLISH)
+        s.sql("sub", _LOG_THE_SYNC_WORKERS_MEMORY)
+        s.sql("pub", f"ALTER DATABASE {self._name} SET logical_decoding_work_mem = 64")
         has = "SELECT count(*) FROM pg_attribute WHERE attname = 'puballsequences'"
-        if self._source.value(has) and self._target.value(has):
-            self._source.execute("CREATE PUBLICATION numbers FOR ALL SEQUENCES")
-            self._publications.append("numbers")
-
-    @property
-    def _source(self) -> Database:
-        return self._pair.publisher.session(self._name)
-
-    @property
-    def _target(self) -> Database:
-        return self._pair.subscriber.session(self._name)
+        if s.sql("pub", has) and s.sql("sub", has):
+            s.sql("pub", "CREATE PUBLICATION numbers FOR ALL SEQUENCES")
+            self._publications += ", numbers"
 
     def take(self) -> None:
         """Raises for an error that it did not provoke, and for wrong rows."""
         self._pair.mark_logs()
         self.offsets = [node.log.size() for node in self._pair.nodes]
+        self._rounds = 0 if self._pair.publisher.is_wrapped else _STEPS
         self._copy()
-        for stage in (self._two_phase, self._refresh, self._parallel, self._conflicts):
+        for stage in (
+            self._two_phase,
+            self._refresh,
+            self._parallel,
+            self._conflicts,
+            self._restarts,
+        ):
             stage()
             self._catch_up()
-        tables = rows.published(self._source, ["chosen"])
-        held = rows.digests(self._target, tables)
-        for table, sent in rows.digests(self._source, tables, filtered=True).items():
+        source, target = self._s.session("pub"), self._s.session("sub")
+        tables = rows.published(source, ["chosen"])
+        held = rows.digests(target, tables)
+        for table, sent in rows.digests(source, tables, filtered=True).items():
             if sent != held[table]:
                 raise WrongRows(f"wrong rows on {self._pair.subscriber.name}, in {table}")
-        self._target.execute(compose("DROP SUBSCRIPTION {name}", name=self._name))
+        self._s.sql("sub", "DROP SUBSCRIPTION tour")
         self._by_sql()
-
-    def _wait(self, what: str, done: Callable[[], object], errors: bool = False) -> None:
-        began = time.monotonic()
-        while not done():
-            if not errors and (trouble := self._pair.trouble()):
-                raise InvalidDrain(f"replication failed {what}; {trouble}")
-            if (waited := time.monotonic() - began) > self._patience:
-                raise Hang(f"nothing happened for {waited:.0f} s {what}")
-            time.sleep(min(0.1, max(0.005, waited / 10)))
+        self._s.close()
 
     def _alter(self, how: str) -> None:
-        self._target.execute(compose(f"ALTER SUBSCRIPTION {{name}} {how}", name=self._name))
+        self._s.sql("sub", f"ALTER SUBSCRIPTION tour {how}")
 
     def _catch_up(self) -> None:
-        last = self._source.value(f"{_ROW} RETURNING id")
-        there = "SELECT count(*) FROM plain WHERE id = %s"
-        self._wait("in apply", lambda: self._target.value(there, [last]))
+        self._s.note("id", "pub", f"{_ROW} RETURNING id")
+        self._s.wait("a row to arrive", "sub", "SELECT count(*) = 1 FROM plain WHERE id = :'id'")
 
     def _until_ready(self) -> None:
-        def ready() -> bool:
-            self._source.execute(_ROW)  # for the sync workers to catch up with
-            return bool(
-                self._target.value("SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel")
-            )
+        ready = "SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel"
+        self._s.wait("the initial copy", "sub", ready, nudge=_ROW)  # for it to catch up with
 
-        self._wait("in the initial copy", ready)
+    def _until_stopped(self) -> None:
+        self._s.wait("the workers to end", "sub", _NO_WORKERS, errors=True)
+        self._s.wait("the walsender to end", "pub", _NO_SLOT_IN_USE, errors=True)
+        self._pair.mark_logs()
 
-    def _create(self, options: str) -> sql.Composed:
-        return compose(
-            "CREATE SUBSCRIPTION {name} CONNECTION {to} PUBLICATION {publications} "
-            f"WITH (streaming = {{streaming}}, disable_on_error, {options})",
-            name=self._name,
-            to=sql.Literal(self._pair.publisher.conninfo(self._name)),
-            publications=sql.SQL(", ").join(map(sql.Identifier, self._publications)),
-            streaming=sql.Literal(self._pair.subscription["streaming"]),
+    def _create(self, options: str) -> str:
+        streaming = self._pair.subscription["streaming"]
+        return (
+            f"CREATE SUBSCRIPTION tour CONNECTION :'publisher' PUBLICATION {self._publications} "
+            f"WITH (streaming = {streaming}, disable_on_error, {options})"
         )
+
+    def _note_leaks(self, metric: str, steps: Sequence[holdings.Held], each: int) -> None:
+        if len(steps) >= _STEPS:
+            self.leaks[metric] = holdings.leaks(steps[-_STEPS:], each)
 
     def _copy(self) -> None:
         """The slot is made while a transaction is open."""
+        s, offset = self._s, self._pair.subscriber.log.size()
         blocked = "SELECT count(*) FROM pg_locks WHERE NOT granted"
-        with self._source.connect() as slow:
-            slow.execute(f"BEGIN; {_ROW}")
-            self._target.begin(self._create("copy_data"))
-            self._wait(
-                "in CREATE SUBSCRIPTION",
-                lambda: self._source.value(blocked) or self._target.has_finished(),
-            )
-            slow.execute("COMMIT")
-        self._target.finish()
+        s.sql("pub", f"BEGIN; {_ROW}", session="slow")
+        s.begin("sub", self._create("copy_data"), "creating")
+        creating = s.session("sub", "creating")
+        s.until("CREATE SUBSCRIPTION", lambda: s.peek("pub", blocked) or creating.has_finished())
+        s.sql("pub", "COMMIT", session="slow")
+        s.finish("CREATE SUBSCRIPTION", "sub", "creating")
         self._until_ready()
         self._catch_up()
+        logged = contexts.in_turn(self._pair.subscriber.log.text(offset))
+        self._note_leaks("sync_leak", [dict(each) for each in logged], _COPIED)
 
     def _two_phase(self) -> None:
         """A new subscription, which has two_phase in force from its start.
@@ -168,17 +171,17 @@ class Tour:
         Had the first one asked for it, its worker would restart after the copy. The next could then
         find the origin still in use, which is an error of our own making.
         """
-        self._target.execute(compose("DROP SUBSCRIPTION {name}", name=self._name))
-        self._wait("after DROP SUBSCRIPTION", lambda: not self._target.value(_WORKERS), errors=True)
-        self._pair.mark_logs()
-        self._target.execute(self._create("two_phase, copy_data = off"))
+        self._s.sql("sub", "DROP SUBSCRIPTION tour")
+        self._until_stopped()
+        self._s.sql("sub", self._create("two_phase, copy_data = off"))
 
     def _refresh(self) -> None:
         """With two_phase in force, a new table can only be added without its rows."""
-        self._source.execute("TRUNCATE later; ALTER PUBLICATION chosen ADD TABLE later")
+        s = self._s
+        s.sql("pub", "TRUNCATE later; ALTER PUBLICATION chosen ADD TABLE later")
         self._alter("REFRESH PUBLICATION WITH (copy_data = off)")
-        self._source.execute("INSERT INTO later VALUES (2); ALTER TABLE later ADD n int")
-        self._target.execute("ALTER TABLE later ADD n int")
+        s.sql("pub", "INSERT INTO later VALUES (2); ALTER TABLE later ADD n int")
+        s.sql("sub", "ALTER TABLE later ADD n int")
         self._catch_up()
         if "numbers" in self._publications:
             self._alter("REFRESH SEQUENCES")
@@ -186,52 +189,58 @@ class Tour:
 
     def _parallel(self) -> None:
         """Small transactions that depend on each other, and large ones that end in every way."""
-        source, subscriber = self._source, self._pair.subscriber
+        s = self._s
         for number in range(1, 21):
-            source.execute(f"UPDATE parted SET n = n + 1 WHERE id IN (1, {number}); {_ROW}")
-        large = source.connect()
+            s.sql("pub", f"UPDATE parted SET n = n + 1 WHERE id IN (1, {number}); {_ROW}")
         modes = ["buffered", "immediate"] if self._pair.build.major >= 16 else [""]
         for mode in modes:  # with the second, the leader writes its workers' changes to files
             if mode:
-                subscriber.reload_with("debug_logical_replication_streaming", mode)
+                s.reload("sub", "debug_logical_replication_streaming", mode)
             for end in ("COMMIT", "ROLLBACK", "PREPARE TRANSACTION 'large'"):
-                large.execute(f"BEGIN; {_LARGE}; SAVEPOINT s; {_LARGE}")
+                s.sql("pub", f"BEGIN; {_LARGE}; SAVEPOINT s; {_LARGE}", session="large")
                 self._catch_up()  # so that it is streamed before its end is known
-                large.execute(f"ROLLBACK TO s; {_ROW}; {end}")
-            source.execute("COMMIT PREPARED 'large'")
+                s.sql("pub", f"ROLLBACK TO s; {_ROW}; {end}", session="large")
+            s.sql("pub", "COMMIT PREPARED 'large'")
             self._catch_up()
-        large.close()
 
     def _conflicts(self) -> None:
         """Those that are only logged, and one that stops apply until its transaction is skipped."""
-        source, target, log = self._source, self._target, self._pair.subscriber.log
-        target.execute(
-            "UPDATE filtered SET n = 0 WHERE id IN (1, 2); DELETE FROM filtered WHERE id = 4"
+        s = self._s
+        s.sql(
+            "sub", "UPDATE filtered SET n = 0 WHERE id IN (1, 2); DELETE FROM filtered WHERE id = 4"
         )
-        source.execute(
-            "UPDATE filtered SET n = 1 WHERE id = 1; DELETE FROM filtered WHERE id IN (2, 4)"
+        s.sql(
+            "pub", "UPDATE filtered SET n = 1 WHERE id = 1; DELETE FROM filtered WHERE id IN (2, 4)"
         )
         self._catch_up()
-        target.execute("SELECT * FROM pg_stat_subscription, pg_replication_origin_status")
-        target.execute("INSERT INTO plain VALUES (-1, -1)")
-        offset = log.size()
-        source.execute("INSERT INTO plain VALUES (-1, -1)")
-        stopped = "SELECT NOT subenabled FROM pg_subscription"
-        self._wait("after a conflict", lambda: target.value(stopped), errors=True)
-        if not (position := re.search(r"finished at ([0-9A-F]+/[0-9A-F]+)", log.text(offset))):
-            raise InvalidDrain(f"a conflict was logged without its LSN; {self._pair.trouble()}")
-        self._wait("after a conflict", lambda: not target.value(_WORKERS), errors=True)
-        self._wait("after a conflict", lambda: not source.value(_SLOTS_IN_USE), errors=True)
-        self._pair.mark_logs()
-        self._alter(f"SKIP (lsn = '{position[1]}')")
+        s.sql("sub", "SELECT * FROM pg_stat_subscription, pg_replication_origin_status")
+        s.sql("sub", "INSERT INTO plain VALUES (-1, -1)")
+        offset = self._pair.subscriber.log.size()
+        s.sql("pub", "INSERT INTO plain VALUES (-1, -1)")
+        s.expect_error("sub", r"finished at ([0-9A-F]+/[0-9A-F]+)", "failed", offset)
+        s.wait("a conflict", "sub", "SELECT NOT subenabled FROM pg_subscription", errors=True)
+        self._until_stopped()
+        self._alter("SKIP (lsn = :'failed')")
         self._alter("ENABLE")
+
+    def _restarts(self) -> None:
+        """The launcher starts the worker again and again."""
+        node, steps = self._pair.subscriber, list[holdings.Held]()
+        launcher = self._s.peek("sub", _LAUNCHER)
+        for _ in range(self._rounds):
+            for _ in range(_RESTARTS):
+                self._catch_up()
+                self._alter("DISABLE")
+                self._until_stopped()
+                self._alter("ENABLE")
+            self._catch_up()
+            steps += holdings.of_processes(node, [launcher], self._patience).values()
+        self._note_leaks("launcher_leak", steps, _RESTARTS)
 
     def _by_sql(self) -> None:
         """One session decodes the same changes again and again, as a client that polls does."""
-        source, publisher = self._source, self._pair.publisher
-        source.execute(
-            "SELECT pg_create_logical_replication_slot('by_sql', 'pgoutput', false, true)"
-        )
+        s, steps = self._s, list[holdings.Held]()
+        s.sql("pub", "SELECT pg_create_logical_replication_slot('by_sql', 'pgoutput', false, true)")
         for statements in (
             "UPDATE parted SET n = 0; UPDATE filtered SET id = id + 101; TRUNCATE later",
             "INSERT INTO parted VALUES (1, 1), (99, 1) ON CONFLICT (id) DO UPDATE SET n = 2",
@@ -239,15 +248,13 @@ class Tour:
             _LARGE,
             "SET synchronous_commit = on; DELETE FROM parted",
         ):
-            source.execute(statements)
-        process, memories = (publisher, source.connection.info.backend_pid), []
-        for _ in range(0 if publisher.is_wrapped else _STEPS):
+            s.sql("pub", statements, session="reader")
+        reader = s.session("pub", "reader").connection.info.backend_pid
+        for _ in range(self._rounds):
             for _ in range(DECODINGS):
-                source.execute(_PEEK.format("peek"))
-            memories += contexts.read([process], self._patience)
-        self.leaks = contexts.leaks(memories, DECODINGS) if memories else {}
-        source.execute(_PEEK.format("get"))
-        source.execute(
-            f"{_ROW}; SELECT pg_replication_slot_advance('by_sql', pg_current_wal_lsn())"
-        )
-        source.execute("SELECT pg_drop_replication_slot('by_sql')")
+                s.sql("pub", _PEEK.format("peek"), session="reader")
+            steps += holdings.of_processes(self._pair.publisher, [reader], self._patience).values()
+        self._note_leaks("decode_leak", steps, DECODINGS)
+        s.sql("pub", _PEEK.format("get"), session="reader")
+        s.sql("pub", f"{_ROW}; SELECT pg_replication_slot_advance('by_sql', pg_current_wal_lsn())")
+        s.sql("pub", "SELECT pg_drop_replication_slot('by_sql')")

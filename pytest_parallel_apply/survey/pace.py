@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ..record import Sample
 from . import sizes
+from .facts import Instrument
 from .stream import Member, Stream
 
 
@@ -19,7 +20,9 @@ class Pace:
     def learn(
         self, stream: Stream, commit_rates: Mapping[str, float], samples: Mapping[str, Sample]
     ) -> None:
-        for name, sample in () if stream.confirming else samples.items():
+        if stream.confirming:
+            return
+        for name, sample in samples.items():
             self._rates[name] = min(
                 self._rates.get(name, math.inf), commit_rates[name], sample.rate
             )
@@ -29,6 +32,10 @@ class Pace:
     def native_steps(self, stream: Stream, member: Member, rate: float) -> Sequence[int]:
         """`rate` is infinite until the warm-up is done. The first build to know it decides."""
         recipe, key = member.original, (stream, member.name, "native")
+        if stream.sized_for == Instrument.LARGE:
+            return sizes.large(stream.confirming)
+        if stream.sized_for == Instrument.LONG:
+            return sizes.long()
         if stream.confirming:
             known = self._rates.get(recipe.name) or self._rates.get(stream.like, math.inf)
             return self._plans.setdefault(key, sizes.confirming(recipe.work, known))

@@ -51,7 +51,7 @@ Taken = dict[str, Reading] | Broken  # the readings are by workload
 
 
 def instruments_for(recipe: Recipe) -> set[Instrument]:
-    """Those of the first pass."""
+    """Those of the first part of the survey."""
     if isinstance(recipe.workload, TableSync):
         return {Instrument.SYNC}
     if recipe.needs.countable:

@@ -12,6 +12,7 @@ _APART_ROWS = _TRACED_ROWS = 2000
 _LARGER_COUNT = 2  # times, when a count is confirmed
 _COUNTED_CPU = 0.005  # seconds that a counted step may take natively; Callgrind takes 50 times that
 _CHOSEN_CPU = 0.12
+_LONG_STEP = 5000
 
 
 def _fitted(rows: int, work: int, most: float) -> int:
@@ -33,6 +34,15 @@ def confirming(work: int, commit_rate: float) -> list[int]:
     most = min(_MOST_CONFIRMING, max(_CONFIRMING_SECONDS * commit_rate, for_a_peak))
     warm_up = _fitted(_NATIVE_ROWS, work, _WARM_UP)
     return [warm_up, *[_fitted(_CONFIRMING_ROWS, work, most)] * _CONFIRMING_STEPS]
+
+
+def large(confirming: bool) -> list[int]:
+    """Beside a large transaction, filling the caches costs little, so there is no warm-up."""
+    return [1] * (_NATIVE_STEPS if confirming else 1)
+
+
+def long() -> list[int]:
+    return [_WARM_UP, *[_LONG_STEP] * _NATIVE_STEPS]
 
 
 def counted(work: int, cpu_seconds: float, confirming: bool) -> list[int]:

@@ -10,6 +10,7 @@ from ..record import unique
 from ..settings.model import Profile
 from ..workloads.base import Needs, Workload
 from ..workloads.recipe import Recipe
+from .facts import Instrument
 
 _PUBLICATION = "pa_members"
 _OF_THE_PLANNER = ("enable_seqscan", "plan_cache_mode")  # the walsender does not feel these
@@ -132,6 +133,7 @@ class Stream:
     confirming: bool = False  # whether it is here to confirm a finding, with longer steps
     like: str = ""  # a workload whose pace sizes the steps, if its own is not known
     counted: int = 0  # the transactions of a single counted step, if the caller chooses them
+    sized_for: Instrument = Instrument.NATIVE
 
     @property
     def names(self) -> list[str]:
@@ -158,6 +160,10 @@ class Stream:
     @property
     def subscription(self) -> Mapping[str, str]:
         return self.recipes[0].subscription
+
+    @property
+    def subscriber_settings(self) -> Mapping[str, str]:
+        return self.recipes[0].subscriber_settings
 
     def schema_and_load(self, sizes: Mapping[str, int]) -> tuple[Recipe, str]:
         """`sizes` holds, by name, the most transactions that a member will commit."""
@@ -187,6 +193,7 @@ def streams(
     lanes: int,
     confirming: bool = False,
     like: str = "",
+    sized_for: Instrument = Instrument.NATIVE,
 ) -> list[Stream]:
     """As few as can be, unless there are more `lanes` to keep busy."""
     groups: dict[object, list[Recipe]] = {}
@@ -197,7 +204,14 @@ def streams(
         groups.setdefault(key, []).append(recipe)
     most = -(-len(recipes) // lanes)
     return [
-        Stream(tuple(group[n : n + most]), tuple(labels(group[0])), profile, confirming, like)
+        Stream(
+            tuple(group[n : n + most]),
+            tuple(labels(group[0])),
+            profile,
+            confirming,
+            like,
+            sized_for=sized_for,
+        )
         for group in groups.values()
         for n in range(0, len(group), most)
     ]

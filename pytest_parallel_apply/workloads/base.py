@@ -18,6 +18,7 @@ class Needs:
     """What a workload needs under a profile, and what it promises. The defaults promise nothing."""
 
     oldest_version: int = 15
+    catalog_columns: Sequence[str] = ()  # a development build may be from before they came
     parameters: Mapping[str, int] = field(default_factory=dict)  # the sizes that its name spells
     transactions: int | None = None  # None: as many as the drain time needs
     drain_share: float = 1.0  # of the profile's drain time
@@ -112,6 +113,8 @@ class Workload(ABC):
         return {}
 
     # Users' subclasses have attributes of their own, so what follows starts with `_pa_`.
+
+    _pa_has_a_backlog = True  # if not, the survey drives it in some other way
 
     def _pa_fitted(self, profile: Profile) -> Workload:
         """This workload with the profile's table sizes."""

@@ -109,6 +109,11 @@ def _script(
         usual=[f"{name}={value}" for name, value in USUAL_SETTINGS.items()],
         settings=[shlex.quote(f"{k}={v}") for k, v in recipe.publisher_settings.items()],
         options=[shlex.quote(f"{k}={v}") for k, v in recipe.subscription.items()],
+        subscriber_settings=[
+            shlex.quote(f"{k}={v}") for k, v in recipe.subscriber_settings.items()
+        ],
+        compares_rows=not local,
+        check=recipe.check and shlex.quote(recipe.check),
         publications=recipe.publications,
         names=shlex.quote(", ".join(names)),
         by_build=by_build,

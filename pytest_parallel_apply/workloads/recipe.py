@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 from ..errors import WorkloadError
+from ..postgres.build import Build, is_on
 from ..settings.model import Profile
 from ..settings.parsing import printable
 from . import options
@@ -100,6 +101,15 @@ class Recipe:
     @property
     def has_rows_for_each_transaction(self) -> bool:
         return self.workload.load(1) != self.workload.load(1_000_000)
+
+    @property
+    def subscriber_settings(self) -> dict[str, str]:
+        """Without commit timestamps, retain_dead_tuples would never look for a deleted row."""
+        retains = is_on(self.subscription.get("retain_dead_tuples", "off"))
+        return {"track_commit_timestamp": "on"} if retains else {}
+
+    def runs_on(self, build: Build) -> bool:
+        return build.has(self.needs.oldest_version, self.needs.catalog_columns)
 
     def too_old(self, label: str) -> str:
         oldest = self.needs.oldest_version

@@ -12,6 +12,7 @@ from importlib.resources import files
 from itertools import combinations
 from typing import Any
 
+from ...postgres.build import Build
 from . import naming
 from .feature import FEATURES
 from .workload import Composed, design_of
@@ -31,6 +32,7 @@ _NOT_BESIDE_ALL_TABLES = ["via_root", "generated_sent"]  # each would need a str
 _PADDED = 18
 # Too large to count, and there for the memory that they take at their peak.
 _PEAKS = ("insert+rows50+left_open80+toast8",)
+_UNPAIRED = ("insert+crowded+altered_partitions",)
 
 
 def _sized(names: Iterable[str]) -> dict[str, int]:
@@ -158,8 +160,8 @@ def _crowded() -> list[Row]:
     return rows
 
 
-def default_set(major: int) -> list[Composed]:
-    """Without the features that PostgreSQL `major` lacks."""
+def default_set(builds: Sequence[Build]) -> list[Composed]:
+    """Without the features that any of the builds lacks."""
     rows = _pinned()
     every = [
         naming.parse(f"{feature.growth.beside}+{name}{feature.growth.counted}")
@@ -167,8 +169,12 @@ def default_set(major: int) -> list[Composed]:
         if feature.growth
     ]
     every += map(_sized, [*rows, *more_rows(rows), *_crowded()])
-    every += map(naming.parse, _PEAKS)
-    too_new = [name for name, feature in FEATURES.items() if feature.oldest_version > major]
+    every += map(naming.parse, _PEAKS + _UNPAIRED)
+    too_new = [
+        name
+        for name, feature in FEATURES.items()
+        if not all(build.has(feature.oldest_version, feature.catalog_columns) for build in builds)
+    ]
     return list(dict.fromkeys(Composed.of(naming.without(parts, too_new)) for parts in every))
 
 

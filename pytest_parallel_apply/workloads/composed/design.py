@@ -58,6 +58,7 @@ class Design:
     publisher: Table = field(default_factory=Table)
     subscriber: Table = field(default_factory=Table)
     tables: int = 1
+    crowd: str = ""  # the schema of the many other tables, if there are any
     types: list[str] = field(default_factory=list)  # SQL that comes before the tables
     on_both: list[str] = field(default_factory=list)  # SQL that comes after the tables
     on_subscriber: list[str] = field(default_factory=list)

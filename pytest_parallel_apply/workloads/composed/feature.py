@@ -30,6 +30,7 @@ class Feature:
     why: str = ""  # it needs them
     conflicts: Mapping[str, str] = field(default_factory=dict)  # each with its reason
     oldest_version: int = 15
+    catalog_columns: tuple[str, ...] = ()  # that came with it
     paired: bool = True  # whether the default survey has it meet every other feature
 
     def __call__(self, change: Change) -> Change:

@@ -14,6 +14,7 @@ from .feature import EFFECTS, FEATURES
 
 _MOST_RELATIONS, _MOST_ROWS = 10_000, 10_000_000
 _MOST_COUNTED = 30_000  # rows in a transaction; Callgrind would take minutes over more
+_LARGE_ROWS, _LARGE_WORK, _MOST_SCANNED = 3000, 20_000, 400  # in a large transaction
 _LEAST_WORK = 30  # in rows; there are many of these workloads, so each gets short steps
 
 
@@ -76,6 +77,7 @@ class Designed(BuiltIn):
         return replace(
             super()._pa_needs(profile),
             oldest_version=max(FEATURES[name].oldest_version for name in self.parts),
+            catalog_columns=[c for name in self.parts for c in FEATURES[name].catalog_columns],
             work=round(self.rows_per_transaction * design.weight) + design.overhead,
             company=(*design.company, *everything * (design.scope == "ALL TABLES")),
             warms_itself=True,
@@ -122,8 +124,24 @@ class Composed(Designed):
             needs,
             parameters={name: size for name, size in self.parts.items() if size},
             work=max(_LEAST_WORK, needs.work or 0),
-            countable=(needs.work or 0) <= _MOST_COUNTED,
+            countable=self.is_countable,
         )
+
+    @property
+    def is_countable(self) -> bool:
+        design = self.design
+        return self.rows_per_transaction * design.weight + design.overhead <= _MOST_COUNTED
+
+    def with_large_transactions(self) -> "Composed | None":
+        """None if its transactions are large already, or one of its other sizes is."""
+        parts, design = self.parts, self.design
+        if "crowded" in parts or any(size > FEATURES[name].size for name, size in parts.items()):
+            return None
+        rows = min(_LARGE_ROWS, _LARGE_WORK / design.weight)
+        if "identity_full" in parts:  # every build scans the table for each row
+            rows = min(rows, _MOST_SCANNED)
+        each = int(round(rows / design.tables / design.changes, -1))
+        return Composed.of({**naming.without(parts, ["one_row"]), "rows": each})
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Composed) and other.name == self.name

@@ -28,7 +28,22 @@ def altered_subscriber(design: Design, _: int) -> None:
     design.overhead += 20
 
 
-@Feature("beside a published sequence", oldest_version=19)
+@Feature(
+    "after an invalidation of 50 of those partitions on the subscriber",
+    needs=("crowded",),
+    why="it is about the crowd's partitions",
+    paired=False,
+)
+def altered_partitions(design: Design, _: int) -> None:
+    alter = f"ALTER TABLE {design.crowd}.root0 ALTER n SET STATISTICS 100"
+    design.on_both.append("CREATE TABLE prods (n int)")
+    design.side_tables.append("prods")
+    design.add_trigger("prod", "BEFORE INSERT", f"{alter}; RETURN NEW;", table="prods")
+    design.between.append("INSERT INTO prods VALUES (1);")
+    design.overhead += 100
+
+
+@Feature("beside a published sequence", oldest_version=19, catalog_columns=("puballsequences",))
 def sequences(design: Design, _: int) -> None:
     design.on_both += ["CREATE SEQUENCE tickets", "CREATE PUBLICATION chosen_all FOR ALL SEQUENCES"]
     design.side_publications.append("chosen_all")

@@ -1,7 +1,7 @@
 """What the subscriber and its subscription have of their own."""
 
 from ..design import Design
-from ..feature import Feature
+from ..feature import Feature, Growth
 
 
 @Feature("under {} more indexes on the subscriber", 2, 100)
@@ -80,6 +80,22 @@ def conflict(design: Design, _: int) -> None:
     design.overhead += 10
 
 
-@Feature("with retain_dead_tuples", oldest_version=19)
+@Feature("with retain_dead_tuples", oldest_version=19, catalog_columns=("subretaindeadtuples",))
 def retain_dead_tuples(design: Design, _: int) -> None:
     design.subscription["retain_dead_tuples"] = True
+
+
+@Feature(
+    "while {} transactions stay open on the subscriber",
+    1,
+    100,
+    Growth(100, 100, "update+retain_dead_tuples"),
+    paired=False,
+)
+def subscriber_open(design: Design, size: int) -> None:
+    """A link opens them once its database is made. Each stands for a session at work."""
+    design.on_subscriber.append(
+        "DO $$ BEGIN\n    EXECUTE format('ALTER DATABASE %I SET pa.open_transactions = %s',\n"
+        f"        current_database(), {size});\nEND $$"
+    )
+    design.company.append(f"open{size}")

@@ -148,6 +148,7 @@ def crowded(design: Design, size: int) -> None:
         f"            'SELECT generate_series(0, {each - 1})', i);\n"
         "        COMMIT;\n    END LOOP;\nEND $$",
     ]
+    design.crowd = crowd
     design.side_publications.append(crowd)
     design.warm_up.append(f"CALL {crowd}.warm();")
     design.company.append(crowd)

@@ -1,0 +1,132 @@
+"""Events as a job: every script once on each build, and more rounds where the builds differ."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from ..errors import BuildChanged, Error
+from ..events import runner, scripts
+from ..events.facts import FACTS
+from ..events.runner import Turn
+from ..events.scripts import Script
+from ..judging import differences, failures, grouping
+from ..judging.events import CONFIRMING_ROUNDS
+from ..record import Cell, Record, Sample, Side
+from ..replication.pool import Pool
+from .attempts import FEWEST_SOUND_TRIES, Attempts, first_failing
+from .context import Context
+
+SECONDS_EACH = 0.08  # of a script on a build, roughly, on 2 CPUs
+_MOST_CONFIRMED = 3  # causes on each side; more would only tell the same at length
+
+
+class Events:
+    """`tests` holds each script's test, and whether the user named it."""
+
+    def __init__(
+        self, pool: Pool, tests: Mapping[Script, tuple[str, bool]], has_time: Callable[[], bool]
+    ) -> None:
+        self._pool, self._has_time = pool, has_time
+        self._labels = [build.label for build in pool.builds]
+        self._cells = {
+            script: Cell(build="", workload=script.name, workers=0, test=test, family=FACTS.family)
+            for script, (test, _) in tests.items()
+        }
+        self._attempts = {
+            s: Attempts(self._cells[s], named, False) for s, (_, named) in tests.items()
+        }
+        self._samples: dict[Script, list[Sample]] = {script: [] for script in tests}
+        self._transcripts: dict[Script, Sequence[str]] = {}  # the longest of each
+        self._rounds: Counter[Script] = Counter()
+        self._error: Error | None = None  # that ended it, and was of no build
+        self.is_done = False
+
+    def run(self) -> None:
+        wanted = dict.fromkeys(self._cells, 1)
+        try:
+            while wanted and self._has_time():
+                self._draw(wanted)
+                wanted = self._to_confirm() | self._to_try_again()
+        except BuildChanged:
+            raise
+        except Error as error:  # what was observed until then stands
+            self._error = error
+        self.is_done = True
+
+    def _draw(self, wanted: Mapping[Script, int]) -> None:
+        turns = [
+            Turn(script, label)
+            for script, rounds in wanted.items()
+            for _ in range(rounds)
+            for label in self._labels
+            if label not in self._attempts[script].broken
+        ]
+        runner.run(self._pool, turns, self._has_time)
+        self._rounds.update(wanted)
+        for turn in turns:
+            script, samples = turn.script, self._samples[turn.script]
+            if turn.error:
+                self._attempts[script].add(turn.error)
+            elif turn.sample:
+                number = 1 + sum(each.build == turn.build for each in samples)
+                where = self._cells[script].moved_to(turn.build).where
+                samples.append(
+                    replace(turn.sample, **where, round=number, machine=self._pool.machine.name)
+                )
+                if len(turn.transcript) >= len(self._transcripts.get(script, ())):
+                    self._transcripts[script] = turn.transcript
+
+    def _to_confirm(self) -> dict[Script, int]:
+        """Two more rounds clear most doubts. The largest of each cause then gets all its rounds."""
+        found = differences.of_record(self._record(*self._cells))
+        groups = grouping.by_cause(found)
+        explained = {id(each) for group in groups for each in group}
+        room = Counter({Side.WORSE: _MOST_CONFIRMED, Side.BETTER: _MOST_CONFIRMED})
+        room.subtract(group[0].side for group in groups)
+        wanted: dict[Script, int] = {}
+        topics = set()
+        for each in found:
+            script, topic = scripts.every()[each.workload], grouping.topic(each)
+            have = min(sum(s.build == b for s in self._samples[script]) for b in self._labels)
+            if id(each) in explained or room[each.side] <= 0 or self._attempts[script].broken:
+                continue
+            if self._rounds[script] == 1:
+                wanted[script] = 2
+            elif topic not in topics and self._rounds[script] < 2 * CONFIRMING_ROUNDS:
+                wanted[script] = max(1, CONFIRMING_ROUNDS - have)
+                topics.add(topic)
+                room[each.side] -= 1
+        return wanted
+
+    def _to_try_again(self) -> dict[Script, int]:
+        return {
+            script: max(1, FEWEST_SOUND_TRIES - self._rounds[script]) if attempts.broken else 1
+            for script, attempts in self._attempts.items()
+            if attempts.needs_another_try(self._labels, self._rounds[script])
+        }
+
+    def _record(self, *chosen: Script) -> Record:
+        return Record(
+            builds=[build.facts() for build in self._pool.builds],
+            against=self._pool.settings.against,
+            measurements={FACTS.family: FACTS},
+            workloads={script.name: script.description for script in chosen},
+            samples=[sample for script in chosen for sample in self._samples[script]],
+            failures=[each for script in chosen for each in self._attempts[script].failures],
+        )
+
+    def was_run(self, script: Script) -> bool:
+        builds = {each.build for each in self._samples[script]}
+        return bool(builds >= {*self._labels} or self._attempts[script].failures or self._error)
+
+    def tell(self, context: Context, script: Script) -> None:
+        """Raise for a failure. The test raises for any other finding itself."""
+        record = self._record(script)
+        if script in self._transcripts and (record.failures or differences.of_record(record)):
+            record.attachments[script.name] = scripts.files(script, self._transcripts[script])
+        context.parts.append(lambda: record)
+        if failing := first_failing(failures.findings(record)):
+            raise context.error_for(failing, self._attempts[script])
+        if self._error:
+            raise context.blame(self._error)

@@ -1,0 +1,1 @@
+"""Scripts that time how soon replication reacts: every state meets every event."""

@@ -1,0 +1,80 @@
+"""Running many scripts at once. They mostly wait, so each build gets many small pairs."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ..errors import Error
+from ..postgres.pair import Pair
+from ..record import Sample
+from ..replication.pool import Demands, Pool
+from . import scripts
+from .scripts import Script
+
+BOUND = 12  # seconds for one wait: more than wal_receiver_status_interval
+_MOST_PAIRS, _PAIR_BYTES = 14, 200 << 20  # of each build
+_DEMANDS = Demands(
+    settings={"shared_buffers": "16MB", "dynamic_shared_memory_type": "mmap"}, default_timers=True
+)
+_LANES = itertools.count(-1, -1)  # those of a survey count upwards
+
+
+@dataclass(eq=False)
+class Turn:
+    """One script on one build. It ends with a sample or an error, unless no time was left."""
+
+    script: Script
+    build: str
+    sample: Sample | None = None
+    transcript: Sequence[str] = ()
+    error: Error | None = None
+
+
+def run(pool: Pool, turns: Sequence[Turn], has_time: Callable[[], bool]) -> None:
+    """The longest come first. A pair on which one fails or hangs gives way to a new one."""
+    ordered = sorted(turns, key=lambda turn: -turn.script.seconds)
+    queues = {b.label: deque(t for t in ordered if t.build == b.label) for b in pool.builds}
+    most = max(1, min(_MOST_PAIRS, pool.pairs_that_fit(_PAIR_BYTES) // len(pool.builds)))
+    while any(queues.values()) and has_time():
+        builds = [
+            replace(build, lane=next(_LANES))
+            for number in range(most)
+            for build in pool.builds
+            if number < len(queues[build.label])
+        ]
+        at_work: dict[Pair, Turn] = {}
+        with pool.guard():
+            pairs = pool.claim(builds)
+            work = partial(_work, pool, at_work, has_time)
+            tasks = {pair: partial(work, pair, queues[pair.build.label]) for pair in pairs}
+            for pair, error in zip(pairs, pool.attempt(tasks), strict=True):
+                if isinstance(error, Error):
+                    pool.raise_unless_of_a_build(error)
+                    at_work[pair].error = error
+            pool.discard(pairs)
+
+
+def _work(
+    pool: Pool,
+    at_work: dict[Pair, Turn],
+    has_time: Callable[[], bool],
+    pair: Pair,
+    queue: deque[Turn],
+) -> None:
+    bound = min(BOUND, pool.settings.hang_time)
+    while has_time():
+        try:
+            turn = queue.popleft()
+        except IndexError:
+            return
+        is_first, at_work[pair] = pair not in at_work, turn
+        if is_first:
+            pool.equip(pair, _DEMANDS)
+            scripts.prepare(pair)
+        with pair.doing("timing events", math.ceil(2 * bound / pool.settings.hang_time)):
+            turn.sample, turn.transcript = scripts.run(turn.script, pair, bound)
+        if turn.sample.cut:
+            return
