@@ -81,7 +81,9 @@ class Chooser:
             return _UNNAMED
         can_stream = any(build.has_parallel_apply for build in self._engine.pool.builds)
         if self._all_in_parallel or (can_stream and name in self._result.streamed):
-            fully = most or serial.depth == Depth.FULL
+            # Where only streamed transactions meet the workers, one workload stands for both.
+            telling = self._all_in_parallel or self.patch_is_parallel or "waiting" not in name
+            fully = (most and telling) or serial.depth == Depth.FULL
             return _UNNAMED if fully else replace(_UNNAMED, depth=Depth.LOOK)
         # A patch may start workers for some transactions, though not for those of the probe.
         if not in_profile or (most and self.patch_is_parallel and serial.depth != Depth.NONE):

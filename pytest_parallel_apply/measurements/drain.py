@@ -17,6 +17,7 @@ from .workload_trial import WorkloadTrial
 
 _MOST_THAT_MUST_GAIN = 8  # workers; more would need more CPUs
 _WALSENDER_MARGIN = 3
+_NOISE_WITH_WORKERS = 0.12
 _SHORTEST_SAMPLING = 0.45  # seconds; less gives too few samples to rank the states
 
 
@@ -53,6 +54,8 @@ class DrainTrial(WorkloadTrial):
             and not self.settings.force_streaming
         ):
             self.usual_floor = round(min(workers, _MOST_THAT_MUST_GAIN) ** scaling, 2)
+        if workers:
+            self.noise_of_a_round = _NOISE_WITH_WORKERS
         self._counters: dict[str, Trial] = {}
 
     @classmethod

@@ -155,7 +155,7 @@ def send(pids: Iterable[int], number: int) -> None:
 
 
 def let_run_briefly(pid: int) -> None:
-    """Continue a stopped process, and stop it again once it has had a CPU, however busy those are."""
+    """Continue a stopped process, and stop it again once it has had a CPU."""
     before, deadline = _schedule(pid), time.monotonic() + 0.2
     send([pid], signal.SIGCONT)
     time.sleep(0.0005)

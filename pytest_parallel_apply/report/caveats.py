@@ -186,7 +186,8 @@ def caveats(record: Record, brief: bool = False) -> list[str]:
         if sample.remark:
             builds = numbers.listed(unique(remarks[sample.remark][:1000]))
             grouped[f'{builds} logged "{sample.remark}"'].append(sample.title)
-    for sample in answers.unengaged(record):
+    glanced = {test.test for test in record.tests if test.cause == Cause.CLEARED}
+    for sample in (each for each in answers.unengaged(record) if each.test not in glanced):
         grouped[f"{NOT_ENGAGED} on {sample.build}"].append(sample.title)
     for test in record.tests:
         if test.outcome == "not run":

@@ -123,8 +123,8 @@ def _counted(record: Record) -> list[str]:
         told.append(f"{new}leak or {new}warning in {count}{each}")
     if with_workers := clear & by_workers & of("decode_leak workers"):
         told.append(
-            f"such fault, and no wrong row, in the {len(with_workers):,} of them in which parallel "
-            "workers did the work"
+            f"{new}leak, {new}warning or wrong row with parallel workers, which did the work in "
+            f"{len(with_workers):,} of those"
         )
     count, clear = scope(of("apply_instructions"), (FindingKind.INSTRUCTIONS,))
     counts = (g for g in record.gates if g.metric.endswith("_instructions") and g.workload in clear)

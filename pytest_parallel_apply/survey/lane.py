@@ -47,8 +47,9 @@ def demands_of(stream: Stream, counting: bool = False) -> Demands:
     )
 
 
-def _settings_of(run: Run) -> list[tuple[str, str]]:
-    return sorted(run.stream.subscriber_settings.items())
+def _batch_of(run: Run) -> tuple[bool, bool]:
+    """Other settings cost a restart, and open transactions would add to any other count."""
+    return bool(run.stream.subscriber_settings), run.stream.recipes[0].needs.disturbs_the_server
 
 
 def needs_fresh_servers(run: Run) -> bool:
@@ -75,7 +76,9 @@ class Lane:
         has_time: Callable[[], bool],
     ) -> None:
         """Raises at the first run that fails, and leaves the rest."""
-        runs = sorted(runs, key=_settings_of)  # other settings cost a restart
+        runs = sorted(runs, key=_batch_of)
+        if has_time():
+            self._load_without_timestamps(runs)
         for run in runs:
             if run.instrument in (Instrument.APPLY, Instrument.DECODE) or not has_time():
                 continue
@@ -85,11 +88,19 @@ class Lane:
                 done(run, self._toured(run) if needs_fresh_servers(run) else self._natively(run))
         for instrument in (Instrument.DECODE, Instrument.APPLY):
             own = [run for run in runs if run.instrument == instrument]
-            for _, group in groupby(own, _settings_of):
+            for _, group in groupby(own, _batch_of):
                 alike = list(group)
                 for start in range(0, len(alike), MOST_AT_ONCE):
                     if has_time():
                         self._count(alike[start : start + MOST_AT_ONCE], done, has_time)
+
+    def _load_without_timestamps(self, runs: Sequence[Run]) -> None:
+        """With a commit timestamp, a starting row would be a conflict when it is first changed."""
+        for run in runs:
+            is_new = run.stream not in self._templates and not needs_fresh_servers(run)
+            if is_new and run.stream.subscriber_settings:
+                self._equip([run], replace(demands_of(run.stream), on_subscriber=_READABLE))
+                self._template(run.stream)
 
     def drop_recordings(self) -> None:
         self.pair.chores += [each.backlog.drop for each in self._recorded.values()]

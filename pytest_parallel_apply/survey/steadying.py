@@ -20,6 +20,8 @@ _BY_ADDRESS = re.compile(r"(__)?(str|stp|wcs|mem(cmp|r?chr))\w*_(avx|evex|sse)\w
 _OF_MALLOC = re.compile(
     r"(sysm|c|re|m)alloc\w*|free|_int_\w+|(unlink_chunk|systrim)\b.*|s?brk|__glibc_morecore"
 )
+# It looks at every file that the process has opened, which depends on what others had read before.
+_OVER_OPEN_FILES, _MOST_FOR_OPEN_FILES = {"CleanupTempFiles"}, 8000
 _STRING_PRICE, _MOST_FOR_A_STRING = 25, 120
 _BLOCK_PRICE, _MOST_FOR_A_BLOCK = 80, 400
 
@@ -30,6 +32,8 @@ def steady(profile: Profile, seconds: float) -> tuple[int, Counter[str]]:
     for name in filter(_BY_ADDRESS.fullmatch, profile.instructions):
         calls = profile.calls[name]
         functions[name] = _priced(functions[name], calls, _STRING_PRICE, _MOST_FOR_A_STRING)
+    for name in _OVER_OPEN_FILES & functions.keys():
+        functions[name] = _priced(functions[name], profile.calls[name], 0, _MOST_FOR_OPEN_FILES)
     in_malloc = sum(functions.pop(name) for name in filter(_OF_MALLOC.fullmatch, list(functions)))
     blocks = sum(profile.calls[name] for name in ("malloc", "calloc", "realloc", "free"))
     functions["malloc"] = _priced(in_malloc, blocks, _BLOCK_PRICE, _MOST_FOR_A_BLOCK)

@@ -42,6 +42,7 @@ class Needs:
     database_names: Sequence[str] | None = None
     may_miss: Sequence[str] = ()  # the schemas in which changes may find no row
     company: Sequence[str] = ()  # it shares a database only with those that have the same
+    disturbs_the_server: bool = False  # whether even those in other databases would feel it
     pipelined: Sequence[str] = ()  # its scripts without BEGIN and COMMIT, if round trips dominate
 
 

@@ -100,6 +100,7 @@ class Design:
     changes: int = 1  # in a transaction
     weight: float = 1  # of a row, in plain rows
     overhead: int = 0  # of a transaction, in plain rows
+    disturbs_the_server: bool = False
     company: list[str] = field(default_factory=list)  # what it does to its whole database
 
     def add_column(self, name: str, definition: str) -> None:

@@ -80,6 +80,7 @@ class Designed(BuiltIn):
             catalog_columns=[c for name in self.parts for c in FEATURES[name].catalog_columns],
             work=round(self.rows_per_transaction * design.weight) + design.overhead,
             company=(*design.company, *everything * (design.scope == "ALL TABLES")),
+            disturbs_the_server=design.disturbs_the_server,
             warms_itself=True,
             drain_share=1 / 3,
             recording_limit=5,

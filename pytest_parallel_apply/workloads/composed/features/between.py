@@ -35,7 +35,9 @@ def altered_subscriber(design: Design, _: int) -> None:
     paired=False,
 )
 def altered_partitions(design: Design, _: int) -> None:
-    alter = f"ALTER TABLE {design.crowd}.root0 ALTER n SET STATISTICS 100"
+    """A change to a publication of its own invalidates them, and does little else."""
+    alter = "ALTER PUBLICATION chosen_onward SET (publish = 'insert')"
+    design.on_subscriber.append(f"CREATE PUBLICATION chosen_onward FOR TABLE {design.crowd}.root0")
     design.on_both.append("CREATE TABLE prods (n int)")
     design.side_tables.append("prods")
     design.add_trigger("prod", "BEFORE INSERT", f"{alter}; RETURN NEW;", table="prods")

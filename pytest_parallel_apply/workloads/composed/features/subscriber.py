@@ -99,3 +99,4 @@ def subscriber_open(design: Design, size: int) -> None:
         f"        current_database(), {size});\nEND $$"
     )
     design.company.append(f"open{size}")
+    design.disturbs_the_server = True

@@ -133,6 +133,8 @@ def crowded(design: Design, size: int) -> None:
         make(
             f"CREATE TABLE {crowd}.p%s PARTITION OF {crowd}.root%s FOR VALUES IN (%s)", roots * each
         ),
+        make(f"ALTER TABLE {crowd}.root%s REPLICA IDENTITY FULL", roots),
+        make(f"ALTER TABLE {crowd}.p%s REPLICA IDENTITY FULL", roots * each),
         make(
             f"CREATE PUBLICATION {crowd} FOR TABLES IN SCHEMA {crowd} "
             "WITH (publish_via_partition_root)",
@@ -146,6 +148,8 @@ def crowded(design: Design, size: int) -> None:
         f"    END LOOP;\n    FOR i IN 0..{roots - 1} LOOP\n"
         f"        EXECUTE format('INSERT INTO {crowd}.root%s '\n"
         f"            'SELECT generate_series(0, {each - 1})', i);\n"
+        # The subscriber remembers a partition only once it has updated a row there.
+        f"        EXECUTE format('UPDATE {crowd}.root%s SET n = n', i);\n"
         "        COMMIT;\n    END LOOP;\nEND $$",
     ]
     design.crowd = crowd
