@@ -20,8 +20,8 @@ from .judging.judge import judge
 from .judging.policy import Policy
 from .record import Record, load, unique
 from .record.merging import merged
-from .report import failures, files, terminal
-from .settings import parsing
+from .report import failures, files, known, terminal
+from .settings import known_file, parsing
 from .workloads import export, listing
 from .workloads.patterns import check_pattern
 
@@ -55,6 +55,9 @@ def _parser() -> argparse.ArgumentParser:
     again.add_argument(
         "--allow-log", "--pa-allow-log", action="append", default=[], metavar="REGEX"
     )
+    again.add_argument(
+        "--known", "--pa-known", type=Path, action="append", default=[], metavar="FILE"
+    )
     again.add_argument("--min-reach", "--pa-min-reach", metavar="X%")
     for name in ("strict", "require-parallel"):
         again.add_argument(f"--{name}", f"--pa-{name}", action="store_true")
@@ -62,6 +65,10 @@ def _parser() -> argparse.ArgumentParser:
     again.add_argument("--bisect", action="store_true", help=statuses)
     again.add_argument("--out", type=Path, help="write the new record and its reports here")
     again.set_defaults(run=_judge)
+
+    accept = commands.add_parser("accept", help="print a run's failing findings, for --pa-known")
+    accept.add_argument("results", type=Path, help=results)
+    accept.set_defaults(run=_accept)
 
     derive = commands.add_parser("floors", help="print floors from a known-good run")
     derive.add_argument("results", type=Path, help=results)
@@ -132,6 +139,10 @@ def _judge(args: argparse.Namespace) -> int:
     if args.min_reach is not None:
         record.min_reach = parsing.share(args.min_reach)
         words.append(f"--pa-min-reach={args.min_reach}")
+    words += [f"--pa-known={path}" for path in args.known]
+    if args.known:
+        record.known = [each for path in args.known for each in known_file.read(path)]
+    record.is_a_part = False
     record.allowed_log += map(parsing.regex, args.allow_log)
     if words:  # the last threshold that matches wins, so at its end they repeat this verdict
         record.commands = [f"{command} {shlex.join(words)}" for command in record.commands]
@@ -154,6 +165,11 @@ def _check_reach(record: Record, policy: Policy) -> None:
             )
         check_pattern(threshold, (gate.workload for gate in record.gates), others_exist=False)
         record.unused_thresholds = unique([*record.unused_thresholds, threshold.as_option(name)])
+
+
+def _accept(args: argparse.Namespace) -> int:
+    _say(known_file.text_of(known.to_accept(judge(load(args.results)))).rstrip())
+    return 0
 
 
 def _floors(args: argparse.Namespace) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..errors import BuildChanged, CheckFailed, Error, FailureKind, Fault, UsageError, WorkloadError
 from ..judging.policy import Policy
@@ -11,8 +11,8 @@ from ..measurements.base import Setup, Trial
 from ..record import Cause, Finding, Record, Side
 from ..record.merging import absorb
 from ..replication.pool import Pool
-from ..settings.model import Settings
-from ..settings.parsing import assignment
+from ..settings.model import MAX_SUBSCRIPTIONS, Settings
+from ..settings.parsing import assignment, bounded
 from ..workloads.options import as_text
 from .attempts import Attempts
 from .budget import ErrorBudget, TimeBudget
@@ -57,6 +57,7 @@ class Context:
         settings: Mapping[str, object] | None = None,
         subscription: Mapping[str, object] | None = None,
         arguments: Mapping[str, object] | None = None,
+        subscriptions: int | None = None,
     ) -> Setup:
         """The run's builds with a test's own settings and options, and a name for that variant."""
         texts = [
@@ -65,13 +66,18 @@ class Context:
         ]
         parsed = [[assignment(text) for text in group] for group in texts]
         builds = [build.amended(*parsed) for build in self.pool.builds]
-        own = [f"{name}={value}" for name, value in (arguments or {}).items() if value is not None]
+        if subscriptions is not None:
+            count = bounded(subscriptions, 1, MAX_SUBSCRIPTIONS, "subscriptions")
+            builds = [replace(build, subscriptions=count) for build in builds]
+        arguments = {**(arguments or {}), "subscriptions": subscriptions}
+        own = [f"{name}={value}" for name, value in arguments.items() if value is not None]
         return Setup(self.pool, self.test, builds, " ".join(own + texts[0] + texts[1]))
 
     def observed(self) -> Record:
         """All that this test has measured so far."""
         total = Record(machines=[self.pool.machine], builds=self.pool.facts())
         total.against, total.allowed_log = self.policy.against, [*self.pool.settings.allow_log]
+        total.known = list(self.pool.settings.known)
         for part in self.parts:
             absorb(total, part())
         return total

@@ -6,7 +6,7 @@ from statistics import geometric_mean
 
 from msgspec.structs import replace as amended
 
-from ..judging import giving_up
+from ..judging import giving_up, known
 from ..judging.comparisons import Comparison
 from ..judging.evidence import COUNT_ROUNDS, SPARE_ROUNDS, weigh
 from ..judging.policy import judge_gate, mostly_fell_short
@@ -54,7 +54,7 @@ class _Open:
         chosen_rounds = trial.settings.rounds or trial.settings.max_rounds
         shortfalls = (sample.shortfall for sample in self.rounds.of(c.arm, None))
         gate = amended(
-            c.gate(trial.cell(c.arm)),
+            known.held_to(trial.settings.known, c.gate(trial.cell(c.arm))),
             whole=list(filter(None, self._paired("whole"))),
             sliced=list(filter(None, self._paired("sliced"))),
             fail_budget=self.fail_budget,

@@ -14,7 +14,7 @@ from ..judging import differences, failures, grouping
 from ..judging.events import CONFIRMING_ROUNDS
 from ..record import Cell, Record, Sample, Side
 from ..replication.pool import Pool
-from .attempts import FEWEST_SOUND_TRIES, Attempts, first_failing
+from .attempts import FEWEST_SOUND_TRIES, Attempts, Unsupported, first_failing
 from .context import Context
 
 SECONDS_EACH = 0.08  # of a script on a build, roughly, on 2 CPUs
@@ -43,7 +43,7 @@ class Events:
         self.is_done = False
 
     def run(self) -> None:
-        wanted = dict.fromkeys(self._cells, 1)
+        wanted = {script: 1 for script in self._cells if not self._too_old(script)}
         try:
             while wanted and self._has_time():
                 self._draw(wanted)
@@ -53,6 +53,9 @@ class Events:
         except Error as error:  # what was observed until then stands
             self._error = error
         self.is_done = True
+
+    def _too_old(self, script: Script) -> list[str]:
+        return [build.label for build in self._pool.builds if not build.has(script.oldest_version)]
 
     def _draw(self, wanted: Mapping[Script, int]) -> None:
         turns = [
@@ -110,6 +113,7 @@ class Events:
         return Record(
             builds=[build.facts() for build in self._pool.builds],
             against=self._pool.settings.against,
+            known=list(self._pool.settings.known),
             measurements={FACTS.family: FACTS},
             workloads={script.name: script.description for script in chosen},
             samples=[sample for script in chosen for sample in self._samples[script]],
@@ -118,10 +122,15 @@ class Events:
 
     def was_run(self, script: Script) -> bool:
         builds = {each.build for each in self._samples[script]}
-        return bool(builds >= {*self._labels} or self._attempts[script].failures or self._error)
+        ended = self._attempts[script].failures or self._error or self._too_old(script)
+        return bool(builds >= {*self._labels} or ended)
 
     def tell(self, context: Context, script: Script) -> None:
         """Raise for a failure. The test raises for any other finding itself."""
+        if too_old := self._too_old(script):
+            raise Unsupported(
+                f"it needs PostgreSQL {script.oldest_version}, and {too_old[0]} is older"
+            )
         record = self._record(script)
         if script in self._transcripts and (record.failures or differences.of_record(record)):
             record.attachments[script.name] = scripts.files(script, self._transcripts[script])

@@ -26,12 +26,13 @@ class Live:
         rate: float | str | None = None,
         clients: int | None = None,
         seconds: int | None = None,
+        subscriptions: int | None = None,
         settings: Mapping[str, object] | None = None,
         subscription: Mapping[str, object] | None = None,
     ) -> Result:
         """How far behind the subscriber runs. `rate` is in txn/s, or a share such as "5%"."""
         own = {"rate": rate, "clients": clients, "seconds": seconds}
-        setup = self._context.setup(settings, subscription, own)
+        setup = self._context.setup(settings, subscription, own, subscriptions)
         asked = None if rate is None else parsing.rate(str(rate))
         trial = LagTrial(setup, catalog.resolve(workload), workers, Load(clients, seconds), asked)
         return Result(self._context, trial)
@@ -44,12 +45,13 @@ class Live:
         level: str | None = None,
         clients: int | None = None,
         seconds: int | None = None,
+        subscriptions: int | None = None,
         settings: Mapping[str, object] | None = None,
         subscription: Mapping[str, object] | None = None,
     ) -> Result:
         """The publisher's throughput when its commits wait, with `synchronous_commit = level`."""
         own = {"level": level, "clients": clients, "seconds": seconds}
-        setup = self._context.setup(settings, subscription, own)
+        setup = self._context.setup(settings, subscription, own, subscriptions)
         load = Load(clients, seconds)
         trial = SyncCommitTrial(setup, catalog.resolve(workload), workers, load, level)
         return Result(self._context, trial)

@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from ..judging import differences, failures, pairing
+from ..judging import differences, failures, known, pairing
 from ..judging.comparisons import Comparer, Comparison
 from ..judging.policy import judge_gate
 from ..postgres.build import Build
@@ -23,7 +23,7 @@ from . import attempts
 from .attempts import Attempts
 from .context import policy_of
 
-_COUNTS = ("apply_instructions", "decode_instructions")
+_COUNTS = ("apply_instructions", "decode_instructions", "write_instructions")
 
 
 class Pass(Enum):
@@ -134,6 +134,7 @@ class Observations:
             builds=[build.facts() for build in self._builds],
             against=self._settings.against,
             allowed_log=list(self._settings.allow_log),
+            known=list(self._settings.known),
             measurements={FACTS.family: FACTS},
             uncounted=printable(self.cannot_count),
         )
@@ -209,7 +210,7 @@ class Observations:
         own, theirs = map(list, differences.surest((own, theirs), asked.metric.name))
         both = pairing.together(own + theirs, asked.arm, asked.reference)
         rounds = filter(None, (pairing.paired(a, b, asked.metric, False) for a, b in both))
-        gate = asked.gate(self._cell(subject).moved_to(builds[0]))
+        gate = known.held_to(about.known, asked.gate(self._cell(subject).moved_to(builds[0])))
         # Steps differ in their work, so only their ratios need to agree.
         gate.whole = [replace(each, value=None, reference=None) for each in rounds]
         gate.least_rounds = 1

@@ -42,6 +42,7 @@ def check(context: Context, name: str, workers: int | None, subscriber_sql: str)
         builds=pool.facts(),
         against=settings.against,
         strict=settings.strict,
+        known=list(settings.known),
         workloads={scenario.name: scenario.description},
     )
     recipe = Recipe(scenario, settings.profile)

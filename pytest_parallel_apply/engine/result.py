@@ -181,8 +181,8 @@ class Result:
         costs = self._context.policy.costs
         for metric in dict.fromkeys(cost.metric for cost in costs):
             found = self._own_rounds_for(metric)
-            if found and (limit := lookup(costs, found[0].cell.id, metric)) is not None:
-                request += self._of_a_cost(metric, limit)
+            if found and lookup(costs, found[0].cell.id, metric) is not None:
+                request += self._of_a_cost(metric, None)
         return request
 
     def _own_rounds_for(self, metric: str) -> tuple[Rounds, Metric] | None:

@@ -92,7 +92,7 @@ class Rounds:
         """What the judge makes of the failures so far."""
         builds = [build.facts() for build in self.trial.builds.values()]
         record = Record(builds=builds, against=self.context.policy.against, samples=self.samples)
-        record.failures = self._attempts.failures
+        record.failures, record.known = self._attempts.failures, list(self.trial.settings.known)
         return failures.findings(record)
 
     def raise_if_broken(self, whoever: bool = False) -> None:

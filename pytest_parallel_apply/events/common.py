@@ -66,3 +66,11 @@ def until_confirmed(s: Stage) -> None:
 def publish_later(s: Stage) -> None:
     """Add a table with a row to a publication that the subscription has."""
     s.sql("pub", "INSERT INTO later DEFAULT VALUES; ALTER PUBLICATION spare ADD TABLE later")
+
+
+def until_synchronised(s: Stage) -> None:
+    """The standby keeps its copy only once the publisher's slot has moved past its own WAL."""
+    s.note("lsn", "pub", "SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE failover")
+    kept = """SELECT synced AND NOT temporary AND confirmed_flush_lsn >= :'lsn'
+              FROM pg_replication_slots WHERE slot_name = 'watched' """
+    s.wait("the standby's copy of the slot", "standby", kept, nudge=f"{ROW}; CHECKPOINT")

@@ -205,7 +205,7 @@ def sync_worker_dies(s: Stage) -> None:
         common.until_ready(s, "later")
 
 
-@Event("a stop of the publisher", _ANYWHERE)
+@Event("a stop of the publisher", _ANYWHERE | Is.SYNCHRONISED)
 def stop_publisher(s: Stage) -> None:
     with s.timed():
         s.stop("pub")
@@ -253,7 +253,35 @@ def checkpoint(s: Stage) -> None:
         s.wait("restart_lsn to move on", "pub", moved, nudge="CHECKPOINT")
 
 
-@Event("nothing at all", Is.LASTING | Is.SETTLED, Is.BUSY, seconds=2)
+@Event("a reload that turns on the synchronisation of slots", Is.WITH_A_STANDBY)
+def sync_slots(s: Stage) -> None:
+    with s.timed():
+        s.reload("standby", "sync_replication_slots", "on")
+        common.until_synchronised(s)
+
+
+@Event("a commit that the standby must have first", Is.WITH_A_STANDBY | Is.SYNCHRONISED)
+def standby_first(s: Stage) -> None:
+    s.reload("pub", "synchronized_standby_slots", "pa_standby")
+    with s.timed():
+        for _ in range(3):
+            send_a_row(s)
+
+
+@Event("a promotion of the standby", Is.SYNCHRONISED)
+def promote(s: Stage) -> None:
+    s.reload("pub", "synchronized_standby_slots", "pa_standby")
+    alter(s, "DISABLE")
+    common.until_stopped(s)
+    s.stop("pub")
+    with s.timed():
+        s.promote()
+        alter(s, "CONNECTION :'standby'")
+        alter(s, "ENABLE")
+        send_a_row(s)
+
+
+@Event("nothing at all", Is.LASTING | Is.SETTLED | Is.SYNCHRONISED, Is.BUSY, seconds=2)
 def nothing(s: Stage) -> dict[str, float]:
     common.until_confirmed(s)
     return idling.measure(s)

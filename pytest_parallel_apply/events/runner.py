@@ -34,8 +34,8 @@ class Turn:
 
 
 def run(pool: Pool, turns: Sequence[Turn], has_time: Callable[[], bool]) -> None:
-    """The longest come first. A pair on which one fails or hangs gives way to a new one."""
-    ordered = sorted(turns, key=lambda turn: -turn.script.seconds)
+    """The longest come first, and those that use up their pair last."""
+    ordered = sorted(turns, key=lambda turn: (turn.script.has_a_standby, -turn.script.seconds))
     queues = {b.label: deque(t for t in ordered if t.build == b.label) for b in pool.builds}
     most = max(1, min(_MOST_PAIRS, pool.pairs_that_fit(_PAIR_BYTES) // len(pool.builds)))
     while any(queues.values()) and has_time():
@@ -76,5 +76,5 @@ def _work(
             scripts.prepare(pair)
         with pair.doing("timing events", math.ceil(2 * bound / pool.settings.hang_time)):
             turn.sample, turn.transcript = scripts.run(turn.script, pair, bound)
-        if turn.sample.cut:
+        if turn.sample.cut or pair.standby:
             return

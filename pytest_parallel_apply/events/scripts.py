@@ -43,6 +43,14 @@ class Script:
         return f"{STATES[self.state][0].words}, {EVENTS[self.event][0].words}"
 
     @property
+    def has_a_standby(self) -> bool:
+        return bool(STATES[self.state][0].traits & (Is.WITH_A_STANDBY | Is.SYNCHRONISED))
+
+    @property
+    def oldest_version(self) -> int:
+        return STATES[self.state][0].oldest_version
+
+    @property
     def seconds(self) -> float:
         """Roughly, beyond what every script takes."""
         return STATES[self.state][0].seconds + EVENTS[self.event][0].seconds
@@ -73,7 +81,7 @@ def prepare(pair: Pair) -> None:
 
 
 def run(script: Script, pair: Pair, patience: float) -> tuple[Sample, list[str]]:
-    """Its sample and its transcript. After a sample that was cut, the pair is of no more use."""
+    """Its sample and its transcript. A pair with a standby or a hang is of no more use."""
     stage, began = Stage(pair, DATABASE, patience), time.monotonic()
     sample = Sample(
         build=pair.build.label,
@@ -89,7 +97,8 @@ def run(script: Script, pair: Pair, patience: float) -> tuple[Sample, list[str]]
     try:
         _take(script, stage, sample)
         transcript = list(stage.transcript)
-        _tidy(stage)
+        if not pair.standby:
+            _tidy(stage)
     except Hang as hang:
         transcript, span = stage.transcript, stage.span or "event_time"
         stage.waited_in[span] = stage.waited_in.get(stage.span, [])
@@ -105,6 +114,8 @@ def run(script: Script, pair: Pair, patience: float) -> tuple[Sample, list[str]]
 def _take(script: Script, s: Stage, sample: Sample) -> None:
     state, in_the_state = STATES[script.state]
     options = ", two_phase" if Is.TWO_PHASE in state.traits else ""
+    if script.has_a_standby:
+        options = ", failover"
     memory = "64kB" if script.state == "streaming" else "64MB"
     s.sql("pub", f"ALTER ROLE postgres SET logical_decoding_work_mem = '{memory}'")
     common.subscribe(s, "watched", "of_items, spare", f", copy_data = off{options}")

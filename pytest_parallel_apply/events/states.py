@@ -27,6 +27,8 @@ class Is(Flag):
     TWO_PHASE = auto()
     SYNCING = auto()
     AWAITED = auto()  # a commit waits for a synchronous standby
+    WITH_A_STANDBY = auto()  # to which the slot can be synchronised
+    SYNCHRONISED = auto()
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class State:
     words: str
     traits: Is
     seconds: float = 0  # that it takes to bring about
+    oldest_version: int = 15
 
     def __call__(self, steps: Callable[[Stage], Iterator[None]]) -> None:
         STATES[steps.__name__] = self, contextmanager(steps)
@@ -164,4 +167,17 @@ def syncing(s: Stage) -> Iterator[None]:
 def beside_another(s: Stage) -> Iterator[None]:
     common.subscribe(s, "another", "of_others", ", copy_data = off")
     s.wait("its walsender", "pub", "SELECT count(*) = 2 FROM pg_replication_slots WHERE active")
+    yield
+
+
+@State("beside a standby", Is.WITH_A_STANDBY, 1, oldest_version=17)
+def standby(s: Stage) -> Iterator[None]:
+    s.add_standby()
+    yield
+
+
+@State("beside a standby that has a copy of the slot", Is.SYNCHRONISED, 2, oldest_version=17)
+def synchronised(s: Stage) -> Iterator[None]:
+    s.add_standby("sync_replication_slots=on")
+    common.until_synchronised(s)
     yield

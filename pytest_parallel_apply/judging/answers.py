@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..record import EVIDENCE, Cause, Gate, OracleRun, Outcome, Record, Sample, State
+from ..record import BLOCKING, EVIDENCE, Cause, Gate, OracleRun, Outcome, Record, Sample, State
 from ..settings.parsing import of_option
+from . import failures, known
 from .pairing import engaged
 from .reach import falls_short
 
@@ -51,6 +52,7 @@ class Answer:
     cause: Cause
     excused: bool = False
     against_candidate: bool = False  # whether it would make a commit bad, to git bisect
+    accepted: str = ""  # the key of the known finding that excuses it
 
     @property
     def is_green(self) -> bool:
@@ -70,6 +72,11 @@ def answers(record: Record) -> list[Answer]:
         Answer(sample, State.REFUTED, Cause.NOT_ENGAGED, against_candidate=True)
         for sample in failed_arms(record)
     ]
+    if record.known:
+        found = _with_known(found, record)
+    if missing_shards(record):
+        found.append(Answer(None, State.UNMEASURED, Cause.SHARD_MISSING, record.is_a_part))
+    of_the_whole = len(found)
     for option in record.unused_thresholds:
         required = of_option(option)[0] in _REQUESTING_OPTIONS
         found.append(Answer(option, State.UNMEASURED, Cause.REACHED_NO_GATE, not required))
@@ -82,19 +89,56 @@ def answers(record: Record) -> list[Answer]:
         ]
     if falls_short(record):
         found.append(Answer(None, State.UNMEASURED, Cause.LITTLE_REACH))
-    if record.state != "finished":
-        found.append(Answer(None, State.UNMEASURED, Cause.STOPPED))
     if not _shows_something(record):
         found.append(Answer(None, State.UNMEASURED, Cause.NOTHING_SHOWN))
+    if record.is_a_part:  # another shard may have what this one lacks
+        found[of_the_whole:] = [replace(each, excused=True) for each in found[of_the_whole:]]
+    if record.state != "finished":
+        found.append(Answer(None, State.UNMEASURED, Cause.STOPPED))
     return found
+
+
+def missing_shards(record: Record) -> list[int]:
+    count = record.shards[0].count if record.shards else 0
+    return sorted({*range(1, count + 1)} - {shard.number for shard in record.shards})
+
+
+def _with_known(found: list[Answer], record: Record) -> list[Answer]:
+    """An accepted failure also excuses what it kept from being measured, and a test's error."""
+    broken = {each.test: each.accepted for each in failures.findings(record) if each.accepted}
+
+    def entry(answer: Answer) -> str:
+        subject = answer.subject
+        if isinstance(subject, Gate):
+            return broken.get(subject.test, "") if answer.cause in BLOCKING else ""
+        if isinstance(subject, Sample):
+            return known.entry_for(f"idle_workers:{subject.test}", record.known)
+        if isinstance(subject, OracleRun | Outcome) and answer.is_red:
+            return known.entry_for(f"error:{subject.test}", record.known) or broken.get(
+                subject.test, ""
+            )
+        return ""
+
+    return [
+        replace(each, excused=True, accepted=key)
+        if not each.is_green and (key := entry(each))
+        else each
+        for each in found
+    ]
 
 
 def of_gate(gate: Gate, strict: bool) -> Answer:
     state, cause = _STATES[gate.verdict], gate.cause or gate.obstacle or Cause.ROUNDS_MISSING
+    if gate.any_verdict and state != State.SHOWN and not gate_is_too_slow(gate):
+        return Answer(gate, State.UNMEASURED, cause, excused=True, accepted=gate.accepted)
     if state == State.REFUTED or (strict and state == State.OPEN):
         return Answer(gate, State.REFUTED, cause, gate.expected, state == State.REFUTED)
     excuses = _EXCUSES_OF_A_REQUEST if gate.kind in _REQUESTS else _EXCUSES
     return Answer(gate, state, cause, cause in excuses)
+
+
+def gate_is_too_slow(gate: Gate) -> bool:
+    return gate.ratio is not None and gate.ratio < gate.threshold
 
 
 def of_oracle(run: OracleRun, record: Record) -> Answer:
@@ -179,7 +223,7 @@ def _shows_something(record: Record) -> bool:
         gate for gate in record.gates if record.facts(gate.family).essential and gate.kind != "cost"
     ]
     if main or any(test.outcome == "not run" and test.essential for test in record.tests):
-        return any(gate.verdict == "pass" for gate in main)
+        return any(gate.verdict == "pass" or gate.any_verdict for gate in main)
     if any(gate.kind == "cost" for gate in record.gates):
         return any(gate.verdict == "pass" for gate in record.gates)
     judged: list[Gate | OracleRun] = [*record.gates, *record.oracles]

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..record import HANDLES, MALLOC, Finding, FindingKind, Record, Sample, Side
 from ..record.findings import part_of_the_survey
-from . import events, messages
+from . import events, known, messages
 
 _ROLES = ("apply", "decode")
 _LEAKS = ("apply_leak", "decode_leak", "sync_leak", "launcher_leak")
@@ -26,6 +26,7 @@ _TRADES = {
     "decode_syscalls": (0.25, 20),
     "wal_bytes": (16, 16384),
     "publisher_wal_bytes": (16, 16384),
+    "sent_bytes": (16, 16384),
     "spill_bytes": (16, 16384),
     "stream_bytes": (16, 16384),
 }
@@ -44,7 +45,7 @@ _Both = tuple[Sequence[Sample], Sequence[Sample]]  # of a build, and of its refe
 
 def is_fault(difference: Finding) -> bool:
     """Whether it fails a run by itself. Instructions have gates, and a tolerance."""
-    return difference.kind in _FAULTS and difference.side == Side.WORSE
+    return difference.kind in _FAULTS and difference.side == Side.WORSE and not difference.accepted
 
 
 def of_record(record: Record) -> list[Finding]:
@@ -69,6 +70,8 @@ def of_record(record: Record) -> list[Finding]:
             for difference in each:
                 difference.against = against
             found += each
+    for difference in filter(is_fault, found):
+        known.accept(difference, record.known)
     return sorted(found, key=lambda difference: -difference.size)
 
 
@@ -178,7 +181,7 @@ def _memory(both: _Both) -> Iterator[Finding]:
 
 
 def _counts(both: _Both, part: str) -> Iterator[Finding]:
-    for metric in (f"{role}_instructions" for role in _ROLES):
+    for metric in (f"{role}_instructions" for role in (*_ROLES, "write")):
         kind = FindingKind.INSTRUCTIONS
         in_all = list(_apart(kind, metric, both, _SMALLEST_CHANGE, _FEWEST_INSTRUCTIONS))
         yield from in_all or _dearer_function(metric, both)

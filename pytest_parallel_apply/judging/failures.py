@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from ..errors import FailureKind, Fault
 from ..record import Break, Effect, Failure, Finding, FindingKind, Record, Side, unique
 from ..record.findings import part_of_the_survey
+from . import known
 
 _NEVER_GREEN = (FailureKind.CRASH, FailureKind.WRONG_ROWS)
 NOT_OF_A_BUILD = (FailureKind.KILLED, FailureKind.INSTRUMENT)
@@ -17,7 +18,20 @@ def findings(record: Record) -> list[Finding]:
     for each in record.failures:
         part = part_of_the_survey(each.instrument)
         cells[each.test, each.family, each.workload, each.variant, part].append(each)
-    return [found for failures in cells.values() for found in _of_a_cell(failures, record)]
+    found = [each for failures in cells.values() for each in _of_a_cell(failures, record)]
+    _accept(found, record)
+    return found
+
+
+def _accept(found: Sequence[Finding], record: Record) -> None:
+    """A failure in a shrunk workload goes with the one that it was shrunk from."""
+    entries: dict[tuple[str, str], str] = {}
+    for each in sorted(found, key=lambda each: bool(each.derived)):
+        assert each.failure
+        cause = each.test, each.failure.signature
+        entry = entries.get(cause, "") if each.derived else known.entry_for(each.key, record.known)
+        if entry and each.effect != Effect.NONE and each.fault != "machine":
+            each.accepted, each.effect, entries[cause] = entry, Effect.NONE, entry
 
 
 def breaks(found: Sequence[Finding], record: Record) -> list[Break]:

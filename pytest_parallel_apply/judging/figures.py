@@ -28,6 +28,7 @@ from . import pairing
 from .ratios import Ratio, Row
 from .signtest import estimate
 
+TAILS = ("lag_p99",)  # a median hides these, so each is a finding of its own
 _WORST_FIRST = ("fail", "inconclusive", "pass", "skipped")
 
 
@@ -237,7 +238,8 @@ class Figures:
             facts = self.facts[row.family]
             for metric in facts.metrics:
                 change = self.change(row, arm, metric) if metric.name != facts.main else None
-                unasked = change and metric.name not in facts.beside and change.is_real
+                is_told = metric.name in TAILS or metric.name not in facts.beside
+                unasked = change and is_told and change.is_real
                 if change and (change.gate or unasked or metric.agreement):
                     found.append(change)
         return sorted(found, key=lambda change: (not change.is_real, -change.size))

@@ -18,8 +18,8 @@ from ..record import (
     Sample,
     Side,
 )
-from . import answers, differences, failures, grouping
-from .figures import Figures
+from . import answers, differences, failures, grouping, known
+from .figures import TAILS, Figures
 from .ratios import Ratio
 
 _REPEATS_ANOTHER = ("log_messages", "commit_latency")  # a message; the rate of commits
@@ -80,10 +80,7 @@ def _give_effects(every: Sequence[Finding], record: Record) -> None:
 
 
 def _of_a_group(group: Sequence[Finding]) -> Finding:
-    """Its key names the cause and no workload, since another may be picked to confirm it."""
-    first = group[0]
-    cause = first.name or next((name for name, _ in first.causes), "")
-    key = ":".join(filter(None, [first.kind, first.metric, cause]))
+    first, key = group[0], known.key_of_a_cause(group[0])
     gravest = max(group, key=lambda each: list(Effect).index(each.effect))
     also = [replace(each, key=key) for each in group[1:]]
     return replace(first, key=key, also=also, effect=gravest.effect, fault=gravest.fault)
@@ -100,6 +97,7 @@ def _timed(record: Record) -> Iterator[Finding]:
     # A cost that only goes along with a change of speed is that change's cause, and no news.
     moved = {(each.row, each.arm) for each in speeds}
     news = {each.topic for each in costs if (each.row, each.arm) not in moved}
+    news |= {each.topic for each in costs if each.metric.name in TAILS}
     costs = [each for each in costs if each.gate or each.metric.agreement or each.topic in news]
     numbers = {id(gate): number for number, gate in enumerate(record.gates)}
     for kind, ratios in ((FindingKind.SPEED, speeds), (FindingKind.COST, costs)):
@@ -115,7 +113,7 @@ def _of_a_ratio(kind: FindingKind, ratio: Ratio, gate: int | None, figures: Figu
     return Finding(
         **cell.where,
         kind=kind,
-        key=_key(kind, cell, ratio.metric.name, ratio.against.workers),
+        key=known.key_of_a_cell(kind, cell, ratio.metric.name, ratio.against.workers),
         side=Side.WORSE if ratio.ratio < 1 else Side.BETTER,
         effect=Effect.FAILS if answer and answer.is_red else Effect.NONE,
         fault="candidate" if answer and answer.is_red and answer.against_candidate else None,
@@ -124,6 +122,7 @@ def _of_a_ratio(kind: FindingKind, ratio: Ratio, gate: int | None, figures: Figu
         metric=ratio.metric.name,
         before=before,
         after=before * ratio.factor,
+        accepted=ratio.gate.accepted if ratio.gate and answer and not answer.is_red else "",
         gate=gate,
     )
 
@@ -133,7 +132,7 @@ def _of_a_gate(gate: Gate, number: int, record: Record) -> Finding:
     return Finding(
         **gate.where,
         kind=FindingKind.THRESHOLD,
-        key=_key(gate.kind, gate, gate.metric, gate.against_workers),
+        key=known.key_of_a_cell(gate.kind, gate, gate.metric, gate.against_workers),
         side=Side.BETTER if gate.verdict == "pass" else Side.WORSE,
         effect=Effect.FAILS if answer.is_red else Effect.NONE,
         fault="candidate" if answer.is_red and answer.against_candidate else None,
@@ -142,13 +141,9 @@ def _of_a_gate(gate: Gate, number: int, record: Record) -> Finding:
         metric=gate.metric,
         before=gate.threshold,
         after=gate.ratio or 0,
+        accepted="" if answer.is_red else gate.accepted,
         gate=number,
     )
-
-
-def _key(kind: str, cell: Cell, metric: str, against_workers: int) -> str:
-    key = f"{kind}:{cell.family}:{cell.title}:{metric}"
-    return key if against_workers == cell.workers else f"{key}:against-w{against_workers}"
 
 
 def _of_other_answers(record: Record, known: Sequence[Finding]) -> Iterator[Finding]:
@@ -156,7 +151,7 @@ def _of_other_answers(record: Record, known: Sequence[Finding]) -> Iterator[Find
     raised = {each.test for each in known if each.failure and each.fails}
     for answer in answers.answers(record):
         subject = answer.subject
-        if not answer.is_red or isinstance(subject, Gate):
+        if not (answer.is_red or answer.accepted) or isinstance(subject, Gate):
             continue
         kind = FindingKind.ERROR
         fault: Fault | None = "candidate" if answer.against_candidate else None
@@ -177,6 +172,7 @@ def _of_other_answers(record: Record, known: Sequence[Finding]) -> Iterator[Find
             kind=kind,
             key=f"{kind}:{cell.test or cell.title}",
             side=Side.WORSE,
-            effect=Effect.FAILS,
+            effect=Effect.NONE if answer.accepted else Effect.FAILS,
             fault=fault,
+            accepted=answer.accepted,
         )

@@ -8,7 +8,8 @@ from ..record import MALLOC, Finding, FindingKind
 
 def topic(difference: Finding) -> tuple[str, ...]:
     """What two differences must share to have one cause."""
-    return difference.kind, difference.side, difference.build, difference.metric, difference.name
+    d = difference
+    return d.kind, d.side, d.build, d.metric, d.name, d.accepted
 
 
 def has_the_cause_of(difference: Finding, other: Finding) -> bool:
@@ -56,6 +57,10 @@ def _comes_with(group: list[Finding], first: Finding) -> bool:
     def features(difference: Finding) -> set[str]:
         return set(re.sub(r"\d", "", difference.workload).split("+")) - {"insert"}
 
-    alike = (group[0].side, group[0].arm) == (first.side, first.arm)
+    alike = (group[0].side, group[0].arm, group[0].accepted) == (
+        first.side,
+        first.arm,
+        first.accepted,
+    )
     needed = features(first) if first.is_shrunk and alike else None
     return bool(needed and all(needed <= features(each) for each in group if each.confirmed))

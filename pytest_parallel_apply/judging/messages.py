@@ -125,6 +125,7 @@ def _of_a_workload(
                     metric="log_messages",
                     before=old.each_run(text),
                     after=new.each_run(text),
+                    share=new.each_run(text) * new.runs / max(1, new.transactions),
                     name=text,
                     message=message,
                     confirmed=stage != _FIRST_PASS or side in (Side.SHARED, Side.ONCE),

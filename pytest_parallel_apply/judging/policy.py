@@ -1,12 +1,14 @@
 """Verdicts for gates and oracle runs, under a policy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from msgspec.structs import replace
 
-from ..record import Cause, Gate, Kind, Metric, OracleRun, Record, Round, Sample, Standing
+from ..record import Cause, Gate, Kind, Known, Metric, OracleRun, Record, Round, Sample, Standing
 from ..settings.parsing import THRESHOLDS, Threshold, lookup
+from . import known
 from .pairing import ENGAGED_SHARE
 from .question import Ruling, taken_apart
 from .ruling import rule_on
@@ -72,7 +74,9 @@ def with_verdicts(record: Record, policy: Policy) -> Record:
     required = record.require_parallel or policy.require_parallel
     gates = [
         judge_gate(
-            _held_to(policy, _as_read(gate, record.facts(gate.family).metric(gate.metric))),
+            _held_to(
+                policy, record.known, _as_read(gate, record.facts(gate.family).metric(gate.metric))
+            ),
             required,
         )
         for gate in record.gates
@@ -102,18 +106,21 @@ def _as_read(gate: Gate, metric: Metric | None) -> Gate:
     return replace(gate, whole=sound(gate.whole), sliced=sound(gate.sliced))
 
 
-def _held_to(policy: Policy, gate: Gate) -> Gate:
+def _held_to(policy: Policy, accepted: Sequence[Known], gate: Gate) -> Gate:
     chosen = lookup(policy.thresholds(gate), gate.id, gate.metric if gate.kind == "cost" else "")
-    if chosen is None or gate.own_threshold:
-        return gate
-    threshold = threshold_for("speedup" if gate.by_floor else gate.kind, chosen)
-    if threshold == gate.threshold:
-        return gate
+    asked = gate
+    if gate.accepted:  # the entries may be others by now
+        usual = gate.usual_threshold or gate.threshold
+        asked = replace(gate, threshold=usual, usual_threshold=None, accepted="", any_verdict=False)
+    if chosen is not None and not gate.own_threshold:
+        threshold = threshold_for("speedup" if gate.by_floor else gate.kind, chosen)
+        asked = replace(asked, threshold=threshold)
+    asked = known.held_to(accepted, asked)
+    if asked.threshold == gate.threshold:
+        return asked
     obstacle = gate.obstacle or Cause.JUDGED_AGAIN  # a saved run cannot draw more rounds
     least = min(1, gate.least_rounds)
-    return replace(
-        gate, threshold=threshold, obstacle=obstacle, verdict="inconclusive", least_rounds=least
-    )
+    return replace(asked, obstacle=obstacle, verdict="inconclusive", least_rounds=least)
 
 
 def judge_oracle(run: OracleRun, require_parallel: bool) -> OracleRun:

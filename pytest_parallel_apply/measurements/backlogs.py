@@ -36,6 +36,12 @@ class Backlogs:
         self._was_cut = self._were_unlike = False
         self.used_pipelines = False
 
+    def lengthen(self, times: float, variant: str) -> None:
+        """For longer backlogs, which all trials with that variant of the settings share."""
+        self.seconds *= times
+        self.drainer = Drainer(self._trial, self._recipe, self.seconds)
+        self._key = (self._key[0], f"{variant} x{times}", *self._key[2:])
+
     @property
     def cache(self) -> BacklogCache:
         return self._pool.backlog_cache(self._key)

@@ -26,8 +26,15 @@ class DrainTrial(WorkloadTrial):
     facts = MeasurementFacts(
         family="drain",
         title="apply",
-        metrics=(RATE, *costs.METRICS, *local_load.METRICS),
+        metrics=(
+            RATE,
+            *costs.METRICS,
+            *costs.OF_THE_PUBLISHER,
+            costs.REPLAY_RATE,
+            *local_load.METRICS,
+        ),
         main="rate",
+        beside=("replay_rate",),
         method=(
             "The publisher commits a backlog of transactions, and each drain applies it to a fresh "
             "copy of the subscriber's database. Times come from the commit records in the "
@@ -60,7 +67,8 @@ class DrainTrial(WorkloadTrial):
 
     @classmethod
     def is_named(cls, settings: Settings) -> bool:
-        return bool(settings.workloads) and not (settings.live or settings.copy)
+        asked = settings.workloads or settings.has_more_readers
+        return bool(asked) and not (settings.live or settings.copy or settings.decode)
 
     @classmethod
     def metric_names(cls) -> list[str]:

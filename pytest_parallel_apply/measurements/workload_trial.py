@@ -39,7 +39,9 @@ class WorkloadTrial(Trial):
         except UsageError as error:
             raise UsageError(f"{recipe.source('options')}: {error}") from None
         large = self.pool.large_buffers() if recipe.needs.large_buffers else {}
-        self.demands = Demands(workers, large, on_subscriber=recipe.subscriber_settings)
+        self.demands = Demands(
+            workers, large, on_subscriber=recipe.subscriber_settings, standby=self.settings.standby
+        )
         # Streamed transactions overlap in the workers only where they interleave, and at another
         # isolation level they may fail.
         plain = self.settings.force_streaming or any(

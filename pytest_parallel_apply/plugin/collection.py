@@ -19,7 +19,7 @@ from ..settings.parsing import nearest
 from ..workloads.composed.workload import Composed
 from ..workloads.scenarios import SCENARIOS
 from .plan import Plan
-from .recorder import is_ours
+from .recorder import EVERY_TEST, is_ours
 
 _SUITE = "pytest_parallel_apply.suite"
 
@@ -83,6 +83,26 @@ class Collection:
                 item.fixturenames.append("benchmark")  # type: ignore[attr-defined]
         config.hook.pytest_deselected(items=unwanted)
         items[:] = [item for item in items if item not in unwanted]
+
+    @pytest.hookimpl(trylast=True, specname="pytest_collection_modifyitems")
+    def pytest_collection_keep_the_shard(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        """After -k and the like have chosen, so that all shards divide the same tests."""
+        if shard := self._plan.settings.shard:
+            config.stash[EVERY_TEST] = [item.nodeid for item in items]
+            owners = self._plan.division(config.stash[EVERY_TEST], shard[1])
+            config.hook.pytest_deselected(items=[i for i in items if owners[i.nodeid] != shard[0]])
+            items[:] = [item for item in items if owners[item.nodeid] == shard[0]]
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
+        """Each worker gets a shard, so that no two take the same survey."""
+        if not {"survey", "event"} & {*self._plan.selection.modules}:
+            return None
+        from .xdist_scheduling import ByShard
+
+        return ByShard(config, log, self._plan)
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         plan, settings = self._plan, self._plan.settings

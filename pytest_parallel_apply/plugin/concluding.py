@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from ..engine.context import Context
 from ..errors import InvalidDrain
-from ..judging import answers, differences, failures, findings
+from ..judging import answers, differences, failures, findings, known
 from ..record import Effect, Record, Side, unique
 from ..report import reasons, sentences, wording
 from ..report.reasons import NOT_ENGAGED
@@ -22,7 +22,8 @@ def conclude(context: Context, by_hand: bool) -> list[str]:
         settings.measure_only,
         settings.require_parallel,
     )
-    if idle := answers.failed_arms(record):
+    is_accepted = known.entry_for(f"idle_workers:{context.test}", record.known)
+    if (idle := answers.failed_arms(record)) and not is_accepted:
         error = InvalidDrain(
             f"{', '.join(f'{s.title} on {s.build}' for s in idle)}: {NOT_ENGAGED} "
             "(--pa-require-parallel)"
@@ -44,7 +45,10 @@ def conclude(context: Context, by_hand: bool) -> list[str]:
         for run in record.oracles
     ]
     undecided += [text for verdict, text in found if verdict == "inconclusive"]
-    shared = [each for each in failures.findings(record) if each.side == Side.SHARED]
+    broken = failures.findings(record)
+    if accepted := [each.accepted for each in broken if each.accepted]:
+        pytest.skip(f"a known failure: {accepted[0]}")
+    shared = [each for each in broken if each.side == Side.SHARED]
     if shared and not any(each.effect == Effect.UNDECIDED for each in shared):
         pytest.skip(sentences.of_a_finding(shared[0], record))
     if undecided:

@@ -17,7 +17,7 @@ from ..engine.context import Context
 from ..engine.engine import Engine
 from ..engine.following import Trace
 from ..errors import BuildChanged, CheckFailed, Error
-from ..judging import answers, failures, status
+from ..judging import answers, failures, known, status
 from ..judging.timing_needs import Depth
 from ..record import EVIDENCE, Cause, Outcome, Record, State, dumps
 from ..record.merging import absorb
@@ -68,7 +68,8 @@ class Executor:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         ours = [item for item in session.items if is_ours(item)]
-        self._engine.gated_tests = max(1, sum(map(is_gated, ours)))
+        shards = self._plan.settings.shard[1] if self._plan.settings.shard else 1
+        self._engine.gated_tests = max(1, sum(map(is_gated, ours))) * shards
         shares = getattr(self._config, "workerinput", {}).get("workercount", 1)
         self._budget.untried = -(-len(ours) // shares)
         self._progress.total = len(ours)
@@ -112,7 +113,7 @@ class Executor:
         options = reading.typed_options(
             self._config,
             self._plan.settings.seed,
-            ("out", "perf", "suite", "survey", "time_budget", "min_reach"),
+            ("out", "perf", "shard", "suite", "survey", "time_budget", "min_reach"),
         )
         built_in = isinstance(item.parent, BuiltInModule)
         path = os.path.relpath(item.path, self._config.invocation_params.dir)
@@ -172,6 +173,8 @@ class Executor:
         if hasattr(report, "wasxfail") and _is_a_break(error):
             report.outcome = "failed"  # a mark for a slow cell does not cover wrong rows
             del report.wasxfail
+        entry = known.entry_for(f"error:{item.nodeid}", self._plan.settings.known)
+        is_known = bool(entry and report.failed and not isinstance(error, CheckFailed))
         if call.excinfo and isinstance(error, Error) and report.failed:
             shown: Any = call.excinfo.getrepr(style="value", chain=False)
             shown.reprcrash.message = str(error)  # for the short summary, without the class
@@ -192,6 +195,8 @@ class Executor:
             outcome.essential, outcome.expected = is_essential(item), hasattr(report, "wasxfail")
             record = self._harvest(running, outcome)
             setattr(report, OBSERVED, dumps(record).decode())
+            if is_known:
+                report.outcome, report.wasxfail = "skipped", f"a known error: {entry}"
             item.user_properties += [p for gate in record.gates for p in exports.properties(gate)]
         if call.when == "teardown":
             del item.stash[_RUNNING]

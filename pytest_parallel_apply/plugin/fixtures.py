@@ -27,6 +27,7 @@ NAMES = (
     "pa_copy",
     "pa_measure",
     "pa_event",
+    "pa_decode",
 )
 EXECUTOR = "parallel-apply-executor"
 
@@ -63,10 +64,11 @@ def pa_drain(_pa_context: Context) -> Callable[..., Result]:
         workload: Workload | str,
         workers: int = 4,
         *,
+        subscriptions: int | None = None,
         settings: Mapping[str, object] | None = None,
         subscription: Mapping[str, object] | None = None,
     ) -> Result:
-        setup = _pa_context.setup(settings, subscription)
+        setup = _pa_context.setup(settings, subscription, subscriptions=subscriptions)
         return Result(_pa_context, DrainTrial(setup, catalog.resolve(workload), workers))
 
     return drain
@@ -129,6 +131,35 @@ def pa_copy(_pa_context: Context) -> Callable[..., Result]:
         return Result(_pa_context, CopyTrial(setup, catalog.resolve(workload), workers))
 
     return copy
+
+
+@pytest.fixture
+def pa_decode(_pa_context: Context) -> Callable[..., Result]:
+    """`pa_decode(workload, plugin="pgoutput", readers=1)`: decoding alone, to assert on."""
+    from ..engine.result import Result
+    from ..measurements.decode import DecodeTrial
+    from ..settings import parsing
+    from ..workloads import catalog
+    from ..workloads.options import as_text
+
+    def decode(
+        workload: Workload | str,
+        plugin: str | None = None,
+        readers: int = 1,
+        *,
+        options: Mapping[str, object] | None = None,
+        by_sql: bool = False,
+        settings: Mapping[str, object] | None = None,
+    ) -> Result:
+        usual = _pa_context.pool.settings.decode or parsing.Plugin("pgoutput")
+        chosen = parsing.plugin(plugin) if plugin else usual
+        chosen = parsing.Plugin(chosen.name, (*chosen.options, *as_text(options or {}).items()))
+        setup = _pa_context.setup(settings)
+        return Result(
+            _pa_context, DecodeTrial(setup, catalog.resolve(workload), readers, by_sql, chosen)
+        )
+
+    return decode
 
 
 @pytest.fixture

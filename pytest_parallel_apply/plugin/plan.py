@@ -21,11 +21,12 @@ from ..survey.facts import FACTS as SURVEY
 from ..survey.facts import ONLY_POINT
 from ..survey.life_cycle import LifeCycle
 from ..survey.table_sync import TableSync
+from ..survey.writers import Writers
 from ..workloads import catalog, patterns
 from ..workloads.base import Workload
 from ..workloads.composed import covering
 from ..workloads.recipe import Recipe
-from . import reading, remote
+from . import reading, remote, sharding
 from .options import OPTIONS
 from .selection import Selection, select
 
@@ -43,6 +44,9 @@ class Plan:
     doubtful: list[Threshold]  # patterns that only a workload unknown to us could match
     changes: dict[str, Changes]  # by candidate
 
+    def division(self, tests: Sequence[str], count: int) -> dict[str, int]:
+        return sharding.division(tests, count, self.settings.profile, self.stands_for)
+
     @property
     def stands_for(self) -> dict[str, str]:
         """The workloads that are surveyed in place of heavier ones, and those."""
@@ -59,6 +63,8 @@ def _say_at_once(config: pytest.Config, text: str) -> None:
 def make(config: pytest.Config) -> Plan:
     settings = remote.received_settings(config) or reading.read(config)
     selection = select(config, settings)
+    if settings.shard and config.getoption("numprocesses", None):
+        raise UsageError("--pa-shard cannot go with -n, which divides the run in the same way")
     if settings.copy and config.getoption("pa_workers"):
         raise UsageError("--pa-copy sweeps --pa-sync-workers, not --pa-workers")
     workloads = _workloads(settings, with_catalog=bool({"drain", "survey"} & {*selection.modules}))
@@ -75,6 +81,11 @@ def make(config: pytest.Config) -> Plan:
     _check_live_options(config, settings, selection)
     runner = Runner.create(settings.user, settings.cpus)
     builds = build.resolve(settings, runner)
+    for each in builds:
+        if settings.decode:
+            each.publisher.require_plugin(settings.decode.name, each.label)
+        if settings.standby:
+            each.require_a_standby()
     grids["survey"] = _surveyed(settings, workloads, selection, builds)
     for workload in workloads:
         only_rows = "copy" in selection.modules and not {"drain", "live", "survey"} & {
@@ -104,12 +115,20 @@ def _workloads(settings: Settings, with_catalog: bool) -> dict[Workload, Sequenc
     profile, counts = settings.profile, settings.drain_workers
     default = ("hot10", "tpcb") if settings.live else profile.workloads
     default = ("tpcb", "small_tables") if settings.copy else default
+    if settings.decode or settings.standby:
+        default = ("hot10", "indepK100", "tpcb")
+    if settings.subscriptions:  # few of the usual ones have enough tables to divide
+        default = (f"update+tables{max(4, *(count for _, count in settings.subscriptions))}",)
     words = settings.workloads or (("hot10",) if settings.calibrate else default)
     _limit(len(words) * len(counts))
     found: dict[Workload, Sequence[int]] = {
         workload: counts for word in words for workload in catalog.select(word, profile)
     }
-    if settings.comparing and with_catalog and not settings.workloads:
+    if (
+        settings.comparing
+        and with_catalog
+        and not (settings.workloads or settings.has_more_readers)
+    ):
         found |= dict.fromkeys(catalog.catalog(), counts if profile.sweeps_catalog else (0,))
     _limit(sum(map(len, found.values())))
     titles = [workload.name for workload in found]
@@ -125,13 +144,13 @@ def _surveyed(
     """Those that were named, as they are. Or else all, at sizes that can be counted."""
     if "survey" in selection.modules and not settings.workloads:
         every = catalog.select("all", settings.profile)
-        syncs = [TableSync()] if settings.comparing else []  # it is only counted
+        counted = [TableSync(), Writers()] if settings.comparing else []
         workloads = unique(
             [
                 *map(catalog.for_the_survey, every),
                 *covering.default_set(builds),
                 LifeCycle(),
-                *syncs,
+                *counted,
             ]
         )
     return [GridCell(each.name, {"workload": each}, _SURVEY_BYTES) for each in workloads]
@@ -213,6 +232,7 @@ def _check_costs_and_gains(
             how = {
                 "live": "with --pa-live",
                 "copy": "with --pa-copy",
+                "decode": "with --pa-decode",
                 "survey": "with --pa-survey=on",
             }.get(modules[0], how)
             raise UsageError(f"{threshold.metric} is measured only {how}")

@@ -15,8 +15,8 @@ import pytest
 from ..errors import UsageError
 from ..postgres.release import is_release
 from ..record import MAX_ROUNDS, unique
+from ..settings import known_file, parsing
 from ..settings import model as settings
-from ..settings import parsing
 from ..settings.model import Settings
 from ..settings.parsing import THRESHOLDS, integer, integers, printable, thresholds
 from ..workloads.catalog import hides_a_folder
@@ -26,12 +26,20 @@ _APART = (
     *(("copy", other) for other in ("live", "calibrate", "instructions", "force_streaming")),
     *(("copy", f"sync_{axis}") for axis in ("busy", "tables", "rows")),
     ("measure_only", "calibrate"),
+    *(
+        ("decode", other)
+        for other in ("live", "copy", "subscriptions", "calibrate", "instructions")
+    ),
+    *((one, other) for one in ("subscriptions", "standby") for other in ("copy", "instructions")),
+    ("shard", "calibrate"),
 )
+_ONLY_TIMED = ("live", "subscriptions", "decode", "standby", "calibrate")
 _TAKE_PATHS = (
     "--pa-bin",
     "--pa-publisher",
     "--pa-workloads",
     "--pa-patch",
+    "--pa-known",
     "--pa-out",
     "--pa-work-dir",
 )
@@ -85,6 +93,7 @@ _WITH_BASE: dict[str, Callable[[Path, str], Any]] = {
     "publisher": _where,
     "workloads": _workloads,
     "patch": _patch,
+    "known": lambda base, text: known_file.read(_path(base, text)),
     "out": _path,
     "work_dir": _path,
 }
@@ -100,6 +109,10 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "cache": partial(parsing.choice, choices=("on", "off")),
     "allow_log": parsing.regex,
     "min_reach": parsing.share,
+    "shard": parsing.shard,
+    "subscriptions": partial(parsing.for_a_label, low=1, high=settings.MAX_SUBSCRIPTIONS),
+    "decode": parsing.plugin,
+    "readers": partial(integers, low=1, high=settings.MAX_READERS),
     "delay": parsing.delay,
     "live_rate": parsing.rate,
     "live_clients": partial(integer, low=1, high=settings.MAX_CLIENTS),
@@ -137,9 +150,16 @@ def read(config: pytest.Config) -> Settings:
         values["bin"] *= 2
     if "calibrate" in values and values["live"]:
         raise UsageError("--pa-calibrate times drains: leave --pa-live out")
-    for other in ("live", "calibrate"):
-        if values.get(other) and values.get("survey") in ("only", "on")[: 1 + (other != "live")]:
-            raise UsageError(f"--pa-survey={values['survey']} cannot go with --pa-{other}")
+    if "readers" in values:
+        values.setdefault("decode", parsing.Plugin("pgoutput"))
+    timing = [name for name in _ONLY_TIMED if values.get(name)]
+    if (values.get("survey") == "only" and timing) or (
+        values.get("survey") == "on" and "calibrate" in timing
+    ):
+        raise UsageError(f"--pa-survey={values['survey']} cannot go with --pa-{timing[-1]}")
+    for name in ("decode", "standby"):
+        if values.get(name) and "delay" in values:
+            raise UsageError(f"--pa-{name} cannot go with --pa-delay")
     for one, other in _APART:
         if values.get(one) and values.get(other):
             flags = (f"--pa-{name.replace('_', '-')}" for name in (one, other))
@@ -182,7 +202,7 @@ def _value(config: pytest.Config, option: Option) -> Any:
             raise UsageError(f"{name}={text}: {error}") from None
     if not found or option.repeats == "no":
         return found[-1] if found else None
-    if option.name in THRESHOLDS:
+    if option.name in (*THRESHOLDS, "known"):
         return tuple(threshold for line in found for threshold in line)
     return tuple(unique(x for xs in found for x in xs) if option.metavar == "LIST" else found)
 

@@ -1,6 +1,7 @@
 """The side that keeps the record: the files, the closing summary and the exit status."""
 
 import fcntl
+import hashlib
 import os
 import shlex
 import shutil
@@ -19,18 +20,20 @@ from ..judging import status
 from ..judging.judge import judge
 from ..judging.signtest import RUN_FAIL_BUDGET, Rule, can_fail
 from ..measurements import registry
-from ..record import Cause, Outcome, Record, loads
+from ..record import Cause, Outcome, Record, Shard, loads
 from ..record.merging import absorb
 from ..report import caveats, files, reasons, terminal
 from ..settings.model import USUAL_ROUNDS
-from ..settings.parsing import Threshold, printable
+from ..settings.parsing import THRESHOLDS, Threshold, printable
 from . import reading
 from .fixtures import EXECUTOR, NAMES
 from .options import OPTIONS
 from .plan import Plan
 
 OBSERVED = "pa_observed"  # the attribute of a test report; as text, it also crosses xdist
+EVERY_TEST = pytest.StashKey[list[str]]()  # of all shards
 _CLAIMED = pytest.StashKey[bool]()
+_SHARED_BY_SHARDS = (*THRESHOLDS, "profile", "known", "allow_log", "strict", "survey", "rounds")
 _WRITE_SECONDS = 2
 _LISTING_MODES = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "markers")
 
@@ -45,7 +48,7 @@ def is_ours(item: pytest.Item) -> bool:
 
 def is_essential(item: pytest.Item) -> bool:
     return bool(
-        item_fixtures(item) & {"pa_drain", "pa_live", "pa_measure"}
+        item_fixtures(item) & {"pa_drain", "pa_live", "pa_measure", "pa_decode"}
     ) or registry.is_essential(item.nodeid)
 
 
@@ -106,7 +109,9 @@ class Recorder:
         self._id = os.urandom(6).hex()
         self._listing = _only_lists(config)
         self._ran = False
-        words = reading.typed_options(config, settings.seed, ("out", "perf"), with_ini=True)
+        words = reading.typed_options(
+            config, settings.seed, ("out", "perf", "shard"), with_ini=True
+        )
         doubtful = tuple(f"{threshold.pattern}=" for threshold in plan.doubtful)
         if not plan.selection.own_tests:  # typed, they would be refused
             words = [word for word in words if not word.partition("=")[2].startswith(doubtful)]
@@ -127,6 +132,9 @@ class Recorder:
             force_streaming=settings.force_streaming,
             builds=[build.facts() for build in plan.builds],
             min_reach=settings.min_reach,
+            standby=settings.standby,
+            known=list(settings.known),
+            is_a_part=settings.shard is not None,
             measure_only=settings.measure_only,
             delay=None if settings.delay is None else 1000 * settings.delay,
         )
@@ -162,9 +170,19 @@ class Recorder:
     def pytest_runtestloop(self) -> None:
         """Only now are an earlier run's results replaced: a usage error leaves them alone."""
         self._ran = not self._listing
+        if shard := self._plan.settings.shard:
+            self._record.shards = [Shard(*shard, self._whole(), self._id)]
         if self._ran and self._plan.settings.out:
             self._write()
             files.remove_reports(self._plan.settings.out)
+
+    def _whole(self) -> str:
+        """A checksum of the tests of all shards, and of the options that can change a verdict."""
+        settings = self._plan.settings
+        shared = {name: getattr(settings, name) for name in _SHARED_BY_SHARDS}
+        builds = [(build.label, build.subscriber.checksum) for build in self._plan.builds]
+        tests = self._config.stash.get(EVERY_TEST, [])
+        return hashlib.sha256(ascii((sorted(tests), shared, builds)).encode()).hexdigest()[:16]
 
     def pytest_report_header(self) -> list[str]:
         plan = self._plan

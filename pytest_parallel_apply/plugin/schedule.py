@@ -1,7 +1,8 @@
 """The built-in tests as questions to the engine, and the order in which they are answered."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -39,12 +40,55 @@ def _parameters(item: pytest.Item) -> dict[str, Any]:
     return dict(getattr(item, "callspec").params)  # noqa: B009
 
 
+def _script(item: pytest.Item) -> scripts.Script:
+    return scripts.named(_parameters(item)["script"])
+
+
 @contextmanager
 def stopping_for_a_new_install() -> Iterator[None]:
     try:
         yield
     except BuildChanged as error:
         pytest.exit(str(error))
+
+
+@dataclass
+class _Part:
+    """Built-in tests that share a survey and a batch of events. Each is queued on demand."""
+
+    items: list[pytest.Item]
+    plan: Plan
+    engine: Engine
+    is_named: Callable[[pytest.Item], bool]
+
+    def of_module(self, module: str) -> list[pytest.Item]:
+        return [item for item in self.items if _module(item) == module]
+
+    @cached_property
+    def answers(self) -> Answers:
+        plan, pool = self.plan, self.engine.pool
+        drained = {_parameters(item)["workload"].name for item in self.of_module("drain")}
+        spares = plan.selection.survey_spares and plan.settings.comparing
+        spares &= "drain" in plan.selection.modules
+        subjects = []
+        for item in self.of_module("survey"):
+            recipe = Recipe(_parameters(item)["workload"], plan.settings.profile)
+            stands_for = plan.stands_for.get(recipe.name, "")
+            timed = spares or recipe.name in drained
+            subjects.append(Subject(recipe, item.nodeid, self.is_named(item), timed, stands_for))
+        return self.engine.survey(Setup(pool, "", pool.builds), subjects, with_timing=spares)
+
+    @cached_property
+    def events(self) -> Events:
+        return self.engine.events(
+            {_script(item): (item.nodeid, self.is_named(item)) for item in self.of_module("event")}
+        )
+
+    @cached_property
+    def chooser(self) -> Chooser | None:
+        if self.plan.selection.survey_spares and self.plan.settings.comparing:
+            return Chooser(self.engine, self.answers.survey)
+        return None
 
 
 class Schedule:
@@ -55,46 +99,25 @@ class Schedule:
         self._is_a_worker = hasattr(config, "workerinput")
         self._items: list[pytest.Item] = []
         self._left: dict[str, pytest.Item] = {}
+        self._owners: dict[str, int] = {}  # under xdist, the part of each test
+        self._parts: dict[int, _Part] = {}
         self._needs: dict[str, Need] = {}
         self.seconds_done = 0.0  # of the tests, as they were estimated
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._items = list(session.items)
         self._left = {item.nodeid: item for item in self._items}
+        if self._is_a_worker:
+            count = getattr(self._config, "workerinput")["workercount"]  # noqa: B009
+            self._owners = self._plan.division(list(self._left), count)
 
-    def _of_module(self, module: str) -> list[pytest.Item]:
-        return [item for item in self._items if _module(item) == module]
-
-    @cached_property
-    def _answers(self) -> Answers:
-        """The survey of the built-in tests. It is queued when it is first needed."""
-        plan, pool = self._plan, self._engine.pool
-        drained = {_parameters(item)["workload"].name for item in self._of_module("drain")}
-        spares = plan.selection.survey_spares and bool(drained) and plan.settings.comparing
-        subjects = []
-        for item in self._of_module("survey"):
-            recipe = Recipe(_parameters(item)["workload"], plan.settings.profile)
-            stands_for = plan.stands_for.get(recipe.name, "")
-            timed = spares or recipe.name in drained
-            subjects.append(Subject(recipe, item.nodeid, self.is_named(item), timed, stands_for))
-        return self._engine.survey(Setup(pool, "", pool.builds), subjects, with_timing=spares)
-
-    @cached_property
-    def events(self) -> Events:
-        """They are queued when they are first needed."""
-        items = self._of_module("event")
-        return self._engine.events(
-            {
-                scripts.named(_parameters(item)["script"]): (item.nodeid, self.is_named(item))
-                for item in items
-            }
-        )
-
-    @cached_property
-    def _chooser(self) -> Chooser | None:
-        if self._plan.selection.survey_spares and self._plan.settings.comparing:
-            return Chooser(self._engine, self._answers.survey)
-        return None
+    def _part_of(self, test: str) -> _Part:
+        """A plain run has one part. An xdist worker is given one, or at times a second."""
+        number = self._owners.get(test, 1)
+        if number not in self._parts:
+            own = [item for item in self._items if self._owners.get(item.nodeid, 1) == number]
+            self._parts[number] = _Part(own, self._plan, self._engine, self.is_named)
+        return self._parts[number]
 
     def is_named(self, item: pytest.Item) -> bool:
         """Whether the user asked for this test's workload, or wrote the test."""
@@ -106,29 +129,29 @@ class Schedule:
         """How much timing this test needs. To tell, the engine may have to finish the survey."""
         if item.nodeid not in self._needs:
             need, module = Need(), _module(item)
-            if module == "drain" and self._chooser:
-                need = self._chooser.of_a_drain(**_parameters(item))
-            elif module == "tablesync" and self._chooser:
-                need = self._chooser.of_a_sync(getattr(item, "callspec").id)  # noqa: B009
+            part = self._part_of(item.nodeid)
+            if module == "drain" and part.chooser:
+                need = part.chooser.of_a_drain(**_parameters(item))
+            elif module == "tablesync" and part.chooser:
+                need = part.chooser.of_a_sync(getattr(item, "callspec").id)  # noqa: B009
             self._needs[item.nodeid] = need
         return self._needs[item.nodeid]
 
     def is_answered(self, item: pytest.Item) -> bool:
         """Whether this test only has to tell what the engine has found."""
         if _module(item) == "event":
-            while not self.events.is_done:
-                self._engine.jobs.run_next()
-            return self.events.was_run(scripts.named(_parameters(item)["script"]))
+            return self._finished(self._part_of(item.nodeid).events).was_run(_script(item))
         if _module(item) != "survey":
             return False
+        answers = self._part_of(item.nodeid).answers
         if self._is_a_worker:
             self._engine.reach_the_verdict()
-        return self._answers.was_measured(_parameters(item)["workload"].name)
+        return answers.was_measured(_parameters(item)["workload"].name)
 
     def ask(self, context: Context, workload: Workload, setup: Setup) -> list[Sample]:
         """What `pa_survey` does."""
         if context.built_in:
-            answers = self._answers
+            answers = self._part_of(context.test).answers
             subject = answers.survey.planned[workload.name]
         else:
             subject = Subject(
@@ -142,17 +165,22 @@ class Schedule:
     def ask_of_an_event(self, context: Context, name: str) -> None:
         """What `pa_event` does."""
         script = scripts.named(name)
-        events = (
-            self.events if context.built_in else self._engine.events({script: (context.test, True)})
-        )
+        if context.built_in:
+            events = self._part_of(context.test).events
+        else:
+            events = self._engine.events({script: (context.test, True)})
+        self._finished(events).tell(context, script)
+
+    def _finished(self, events: Events) -> Events:
         while not events.is_done:
             self._engine.jobs.run_next()
-        events.tell(context, script)
+        return events
 
     def rest(self) -> list[Record]:
         """What the engine has observed that no test has told."""
-        surveyed = "_answers" in vars(self) and not self._is_a_worker
-        told_late = self._answers.rest(self._engine.has_a_verdict) if surveyed else []
+        part = self._part_of("")
+        surveyed = "answers" in vars(part) and not self._is_a_worker
+        told_late = part.answers.rest(self._engine.has_a_verdict) if surveyed else []
         return [*told_late, self._engine.follower.news()]
 
     @pytest.hookimpl(wrapper=True, trylast=True, specname="pytest_runtestloop")
@@ -168,7 +196,12 @@ class Schedule:
         """Each test runs as soon as its answer is known, so `-x` stops at the first finding."""
         others_order = self._is_a_worker or self._config.pluginmanager.has_plugin("dsession")
         only_lists = any(self._config.getoption(n, False) for n in ("collectonly", "setuponly"))
-        if others_order or only_lists or session.testsfailed or not self._of_module("survey"):
+        if (
+            others_order
+            or only_lists
+            or session.testsfailed
+            or not self._part_of("").of_module("survey")
+        ):
             return None
         own = [item for item in self._items if not _module(item)]
         following = dict(pairwise(own))
@@ -185,17 +218,18 @@ class Schedule:
 
     def _in_order(self, own: list[pytest.Item]) -> Iterator[pytest.Item]:
         yield from own
-        answers, chooser, drains = self._answers, self._chooser, self._of_module("drain")
+        part = self._part_of("")
+        answers, chooser, drains = part.answers, part.chooser, part.of_module("drain")
         yield from (item for item in drains if chooser and chooser.comes_first(**_parameters(item)))
-        events = self.events if self._of_module("event") else None
+        events = part.events if part.of_module("event") else None
         while not self._engine.has_a_verdict:
             self._engine.jobs.run_next()
             if events and events.is_done:
-                yield from (item for item in self._of_module("event") if item.nodeid in self._left)
+                yield from (item for item in part.of_module("event") if item.nodeid in self._left)
             yield from (self._left[test] for test in answers.failing_tests() if test in self._left)
         if chooser:
             drains.sort(key=lambda item: chooser.rank(_parameters(item)["workload"]))
-        for item in (*self._of_module("survey"), *drains, *self._items):
+        for item in (*part.of_module("survey"), *drains, *self._items):
             if item.nodeid in self._left:
                 yield item
 
@@ -215,6 +249,6 @@ class Schedule:
         if module == "oracle":
             return _CHECK_SECONDS
         depth = need.depth if need else Depth.FULL
-        if not need and (chooser := vars(self).get("_chooser")):
+        if not need and (chooser := vars(self._part_of(item.nodeid)).get("chooser")):
             depth = chooser.guess(**_parameters(item)) if module == "drain" else Depth.LOOK
         return (_SYNC_SECONDS if module == "tablesync" else _SECONDS)[depth]

@@ -53,7 +53,9 @@ def select(config: pytest.Config, settings: Settings) -> Selection:
     elif settings.suite or not paths:
         modules = _modules(config, settings)
     keyword, named = config.getoption("keyword"), set(ids) - {"pa"}
-    whole = modules == _by_default() and not (keyword or named or settings.workloads)
+    whole = modules == _by_default() and not (
+        keyword or named or settings.workloads or settings.has_more_readers
+    )
     by_default = modules and (
         (whole and settings.comparing and not settings.measure_only) or _SURVEY in keyword.lower()
     )
@@ -87,7 +89,7 @@ def _names_an_event(keyword: str) -> bool:
 
 def _refuse_options_of_the_suite(config: pytest.Config, given: list[str]) -> None:
     """The project's own tests take the place of the built-in ones, which alone have these."""
-    for name in ("workloads", "copy", "live"):
+    for name in ("workloads", "copy", "live", "decode"):
         if config.getoption(f"pa_{name}"):
             own = given or [
                 os.path.relpath(path) for path in _test_files(config) if _uses_fixtures(path)

@@ -69,6 +69,7 @@ class Build:
     publisher_settings: Mapping[str, str] = field(default_factory=dict)
     subscriber_settings: Mapping[str, str] = field(default_factory=dict)
     subscription: Mapping[str, str] = field(default_factory=dict)
+    subscriptions: int = 1  # among which a workload's tables are divided
     lane: int = 0  # of its servers: 0 for timed runs, and a survey has several others
 
     def amended(self, settings: Iterable[Assignment], options: Iterable[Assignment]) -> "Build":
@@ -133,9 +134,14 @@ class Build:
         return ""
 
     @property
-    def chosen(self) -> tuple[Mapping[str, str], ...]:
+    def chosen(self) -> tuple[object, ...]:
         """The settings and the options that the user gave it."""
-        return self.publisher_settings, self.subscriber_settings, self.subscription
+        return (
+            self.publisher_settings,
+            self.subscriber_settings,
+            self.subscription,
+            self.subscriptions,
+        )
 
     def differs_in_settings_only(self, other: "Build") -> bool:
         return self.subscriber.checksum == other.subscriber.checksum and self.chosen != other.chosen
@@ -151,6 +157,11 @@ class Build:
             each.has_column(name) for name in catalog_columns for each in installs
         )
 
+    def require_a_standby(self) -> None:
+        if self.publisher.major < 16:
+            raise UsageError(f"{self.label} cannot decode on a standby, which takes PostgreSQL 16")
+        self.publisher.require_program("pg_basebackup")
+
     @property
     def has_parallel_apply(self) -> bool:
         return self.publisher.has_parallel_apply and self.subscriber.has_parallel_apply
@@ -160,6 +171,7 @@ class Build:
 
         In a sync of `tables` on 15, a table keeps its origin until the apply worker gets to it.
         """
+        workers = (workers + 1) * self.subscriptions - 1
         slots = 2 * workers + 8  # a finished sync's slot and origin outlive its worker
         origins = "max_active_replication_origins"
         if origins not in self.subscriber.settings:
@@ -206,6 +218,7 @@ class Build:
             assertions=self.subscriber.assertions or self.publisher.assertions,
             optimised=self.subscriber.is_optimised,
             publisher_version=self.publisher.version,
+            subscriptions=self.subscriptions,
             binary=self.subscriber.checksum,
             bindir=printable(str(self.subscriber.bindir))
             * (self.publisher.bindir == self.subscriber.bindir),
@@ -251,13 +264,17 @@ def resolve(settings: Settings, runner: Runner) -> list[Build]:
     for text in settings.commit:
         label, _, commit = text.partition("=") if "=" in text else (labels[-1], "", text)
         commits[label] = commit
-    for named in (*commits, *(a.label for a in (*settings.set, *settings.subscription))):
+    assigned = (each.label for each in (*settings.set, *settings.subscription))
+    for named in (*commits, *assigned, *(label or None for label, _ in settings.subscriptions)):
         if named is not None and named not in labels:
             raise UsageError(f"no build has the label {named!r}{nearest(named, labels)}")
     builds = []
     for label, (_, where) in zip(labels, settings.bin, strict=True):
         publisher = installs[settings.publisher or where]
         build = Build(label, where, installs[where], publisher, commits.get(label, ""))
+        for whose, count in settings.subscriptions:
+            if whose in ("", label):
+                build = replace(build, subscriptions=count)
         builds.append(build.amended(settings.set, settings.subscription))
         builds[-1].limits(settings.most_workers)
     if settings.calibrate:

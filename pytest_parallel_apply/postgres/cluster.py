@@ -44,6 +44,7 @@ _OUR_SESSIONS = (
 
 class Cluster:
     def __init__(self, label: str, role: str, install: Install, workspace: Workspace) -> None:
+        self._label, self._workspace = label, workspace
         self.role = role
         self.name = f"{label}'s {role}"
         self.install = install
@@ -63,6 +64,14 @@ class Cluster:
             self._server.copy(template)
         except ServerError as error:
             raise ServerError(f"{self.name}: {error}") from None
+
+    def new_standby(self) -> "Cluster":
+        """It has no data yet."""
+        return Cluster(self._label, "standby", self.install, self._workspace)
+
+    def adopt_data(self) -> None:
+        """Use a data directory that some other program has made."""
+        self._server.setup()
 
     @property
     def running(self) -> bool:

@@ -112,6 +112,17 @@ class Install:
             return self.code_shape.inlines
         return self.optimised
 
+    def require_plugin(self, name: str, label: str) -> None:
+        modules = [Path(file).stem for file in self.files if file.endswith((".so", ".dylib"))]
+        if name not in modules:
+            hint = nearest(name, modules) or ": install it there"
+            raise UsageError(f"{label} has no output plugin {name!r}{hint}")
+        self.require_program("pg_recvlogical")
+
+    def require_program(self, name: str) -> None:
+        if not (self.bindir / name).is_file():
+            raise UsageError(f"{self.bindir} has no {name}; is it fully installed?")
+
     def has_column(self, name: str) -> bool:
         """Whether one of its catalogs has it. If we cannot read them, the version must tell."""
         return not self._catalogs or f"\n {name} = " in self._catalogs

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from psycopg import sql
 from psycopg.conninfo import make_conninfo
 
 from ..errors import Diagnosis, Error, FailureKind, QueryError, ServerError
+from . import standby
 from .build import Build
 from .cluster import Cluster
 from .database import compose
@@ -44,6 +46,7 @@ class Pair:
         self.publisher = publisher
         self.subscriber = subscriber
         self.nodes = (publisher, subscriber)
+        self.standby: Cluster | None = None  # of the publisher
         self.subscription: dict[str, str] = {}
         self.in_memory = in_memory
         self.phase: Phase | None = None
@@ -54,12 +57,40 @@ class Pair:
         self._numbers = itertools.count(1)
         self._roles: set[str] = set()
 
+    @property
+    def servers(self) -> tuple[Cluster, ...]:
+        return (*self.nodes, self.standby) if self.standby else self.nodes
+
+    @property
+    def sender(self) -> Cluster:
+        """The node that has the logical slots."""
+        return self.standby or self.publisher
+
+    def wait_for_the_standby(self) -> None:
+        if self.standby:
+            standby.wait_for_replay(self.standby, self.publisher)
+
+    def create_slot(self, database: str, name: str, two_phase: bool = False) -> None:
+        """A standby can make one only when the publisher logs its running transactions."""
+        create = compose(
+            "SELECT pg_create_logical_replication_slot({name}, 'pgoutput', false, {two_phase})",
+            name=sql.Literal(name),
+            two_phase=sql.Literal(two_phase),
+        )
+        self.wait_for_the_standby()
+        session = self.sender.session(database)
+        session.begin(create)
+        while self.standby and not session.has_finished():
+            self.publisher.admin.execute("SELECT pg_log_standby_snapshot()")
+            self.wait_for_the_standby()
+        session.finish()
+
     def start(self) -> None:
         """Start the servers at once, and catch up with what was left to do."""
         with self.doing("starting the servers"):
-            for node in self.nodes:
+            for node in self.servers:
                 node.launch()
-            for node in self.nodes:
+            for node in self.servers:
                 node.start()
             self.mark_logs()
             while self.chores:
@@ -67,7 +98,7 @@ class Pair:
 
     def source_conninfo(self, dbname: str, user: str) -> str:
         """How the subscriber reaches the publisher."""
-        direct = self.publisher.conninfo(dbname, user)
+        direct = self.sender.conninfo(dbname, user)
         return (
             make_conninfo(direct, host=str(self.relay.sockets))
             if isinstance(self.relay, Relay)
@@ -102,12 +133,12 @@ class Pair:
         return f"{stem}_{next(self._numbers)}"
 
     def mark_logs(self) -> None:
-        for node in self.nodes:
+        for node in self.servers:
             node.log.mark()
 
     def trouble(self) -> str:
         """What went wrong since the mark, in the servers' own words."""
-        return "\n".join(filter(None, (node.trouble() for node in self.nodes)))
+        return "\n".join(filter(None, (node.trouble() for node in self.servers)))
 
     @contextmanager
     def doing(self, text: str, patience: float = 20, source: str = "") -> Iterator[None]:
@@ -133,7 +164,7 @@ class Pair:
                         error.reword(f"a server crashed; {trouble}")  # our query only met it
                     else:
                         error.reword(f"{error}\n{trouble}".strip())
-                error.diagnosis = diagnose(node.state() for node in self.nodes)
+                error.diagnosis = diagnose(node.state() for node in self.servers)
                 if self.relay.has_ended:
                     ended = "the relay of --pa-delay has ended"
                     error.diagnosis = Diagnosis(FailureKind.KILLED, "", ended, ended)

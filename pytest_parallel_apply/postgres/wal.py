@@ -7,8 +7,9 @@ searched for directly. That is several times quicker than pg_waldump, which a bu
 import re
 import struct
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 
 from ..errors import MachineError, ServerError
@@ -40,6 +41,31 @@ class Commits:
     times: "array[float]" = field(default_factory=lambda: array("d"))
     remote_lsns: "array[int]" = field(default_factory=lambda: array("Q"))
     remote_times: "array[float]" = field(default_factory=lambda: array("d"))
+
+
+def joined(every: Sequence[Commits]) -> Commits:
+    """Of subscriptions that each apply a part of the same transactions, as far as all have come.
+
+    A transaction's time is that by which all of it, and all before it, had been applied.
+    """
+    if len(every) == 1:
+        return every[0]
+    reached = min(max(each.remote_lsns, default=0) for each in every)
+    rows = sorted(
+        row
+        for each in every
+        for row in zip(each.remote_lsns, each.times, each.remote_times, each.xids, strict=True)
+    )
+    found, latest = Commits(), 0.0
+    for lsn, parts in groupby(rows, key=lambda row: row[0]):
+        if lsn <= reached:
+            *_, (_, time, remote_time, xid) = parts
+            latest = max(latest, time)
+            found.remote_lsns.append(lsn)
+            found.times.append(latest)
+            found.remote_times.append(remote_time)
+            found.xids.append(xid)
+    return found
 
 
 def format_lsn(lsn: int) -> str:

@@ -3,7 +3,7 @@
 from .causes import BLOCKING, INAPPLICABLE, Cause, State
 from .cells import Arm, Cell, unique
 from .files import MAX_BYTES, dumps, load, loads, write_atomically
-from .findings import Effect, Failure, Finding, FindingKind, Message, Side
+from .findings import Effect, Failure, Finding, FindingKind, Known, Message, Side
 from .gates import MAX_ROUNDS, Gate, Kind, Method, Round, Standing, Verdict
 from .metrics import MeasurementFacts, Metric
 from .model import (
@@ -28,6 +28,7 @@ from .model import (
     Record,
     Role,
     Sample,
+    Shard,
 )
 from .reach import Change, Line, Place
 
@@ -61,6 +62,7 @@ __all__ = [
     "FindingKind",
     "Gate",
     "Kind",
+    "Known",
     "Line",
     "Machine",
     "MeasurementFacts",
@@ -74,6 +76,7 @@ __all__ = [
     "Role",
     "Round",
     "Sample",
+    "Shard",
     "Side",
     "Standing",
     "State",

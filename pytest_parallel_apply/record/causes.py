@@ -56,6 +56,7 @@ class Cause(StrEnum):
     REACHED_NO_GATE = auto()
     LITTLE_REACH = auto()
     NOTHING_SHOWN = auto()
+    SHARD_MISSING = auto()
 
 
 # A gate with one of these had nothing to compare. Any other obstacle kept it from comparing.

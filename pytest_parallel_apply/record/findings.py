@@ -51,6 +51,15 @@ class Failure(Cell, kw_only=True):
     derived: Derived = ""
 
 
+class Known(Struct, frozen=True, forbid_unknown_fields=True):
+    """A finding that a team has accepted."""
+
+    key: str
+    size: float | None = None  # it fails again when it grows beyond this
+    test: str = ""  # that showed it
+    note: str = ""
+
+
 class FindingKind(StrEnum):
     """The gravest come first."""
 
@@ -111,8 +120,9 @@ class Finding(Cell, kw_only=True):
     instrument: str = ""  # the survey's, that saw it
     in_workers: bool = False  # whether it is a leak of the parallel workers
     calls: tuple[float, float] | None = None  # of a function in a transaction, before and after
-    share: float = 0.0  # of all instructions, that a function has added
+    share: float = 0.0  # what a function adds to all instructions; a message's rate
     stalls: tuple[float, float] | None = None  # as in a sample
+    accepted: str = ""  # the key of the entry that accepts it
     comes_with: str = ""  # the key of a graver finding, if it shows only where that one does
 
     @property

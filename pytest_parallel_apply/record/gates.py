@@ -73,6 +73,9 @@ class Gate(Cell, kw_only=True):
     gave_up: int = 0
     reference_gave_up: int = 0
     ceiling: Positive | None = None  # a higher speedup means that the serial reference is wrong
+    accepted: str = ""  # the key of a known finding that has lowered its threshold, or excuses it
+    usual_threshold: float | None = None  # what it would have been held to otherwise
+    any_verdict: bool = False  # whether a failure that is not by its ratio is accepted
     decisive: Positive | None = None  # three rounds that are all this many times off decide
 
     @property

@@ -1,6 +1,7 @@
 """Joining the observations of several tests, or of several runs."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 import msgspec
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from ..errors import RecordError
 from . import reach
 from .cells import Cell, unique
-from .model import BuildFacts, Record
+from .model import BuildFacts, Record, Shard
 from .repeats import numbered
 
 FITTED = (
@@ -55,6 +56,7 @@ def absorb(total: Record, part: Record) -> None:
         total.changes[label] = total.changes.get(label, change).joined(change)
     for label, places in part.reach.items():
         total.reach[label] = reach.joined([*total.reach.get(label, []), *places])
+    total.known = unique(total.known + part.known)
     total.uncounted = total.uncounted or part.uncounted
 
 
@@ -103,6 +105,9 @@ def merged(records: Sequence[Record]) -> Record:
         raise RecordError("the records differ in --pa-delay")
     if len({record.measure_only for record in records}) > 1:
         raise RecordError("the records differ in --pa-measure-only")
+    if len({record.standby for record in records}) > 1:
+        raise RecordError("the records differ in --pa-standby")
+    total.shards, total.standby = _shards(records), first.standby
     total.delay, total.measure_only = first.delay, first.measure_only
     forced: dict[str, bool] = {}
     for record in numbered(records):
@@ -139,6 +144,21 @@ def merged(records: Sequence[Record]) -> Record:
     )
 
 
+def _shards(records: Sequence[Record]) -> list[Shard]:
+    """A shard that is missing is for the judge to tell."""
+    shards = sorted(unique(s for record in records for s in record.shards), key=lambda s: s.number)
+    if shards and not all(record.shards for record in records):
+        raise RecordError("some of the records are shards, and some are not")
+    if len({(shard.count, shard.whole) for shard in shards}) > 1:
+        raise RecordError(
+            "the shards are not of one run: they differ in number, builds, tests or options"
+        )
+    for shard, following in pairwise(shards):
+        if shard.number == following.number:
+            raise RecordError(f"the shard {shard.number}/{shard.count} was given twice")
+    return shards
+
+
 def _once(items: list[T]) -> list[T]:
     return list({msgspec.json.encode(item): item for item in items}.values())
 
@@ -166,6 +186,7 @@ def _traits(build: BuildFacts) -> dict[str, str]:
         "commit": build.commit,
         "binary": build.binary,
         "configure": build.configure,
+        "subscriptions": str(build.subscriptions),
         "publisher": build.publisher_version,
         "assertions": "on" if build.assertions else "off",
         **{f"subscription {name}": value for name, value in build.subscription.items()},

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from ..errors import Fault
 from .causes import Cause
 from .cells import Cell, unique
-from .findings import Derived, Failure, Finding, Message
+from .findings import Derived, Failure, Finding, Known, Message
 from .gates import Gate, Method, Positive, Verdict
 from .metrics import MeasurementFacts, first_measurement
 from .reach import Change, Place
@@ -163,6 +163,7 @@ class BuildFacts(Struct, kw_only=True):
     publisher_settings: dict[str, str] = {}
     subscriber_settings: dict[str, str] = {}
     subscription: dict[str, str] = {}
+    subscriptions: int = 1
     binary: str = ""
     bindir: str = ""  # if both nodes are from one
 
@@ -178,6 +179,13 @@ class Outcome(Struct):
     cause: Cause | None = None  # of a test that was not run, or was spared
     expected: bool = False  # whether it is marked xfail
     brought: dict[str, int] = {}  # how many entries it added to each list of EVIDENCE
+
+
+class Shard(Struct, frozen=True):
+    number: int
+    count: int
+    whole: str  # a checksum of all that the shards of one run have in common
+    run: str  # tells one job from another
 
 
 EVIDENCE = ("gates", "samples", "oracles", "failures")
@@ -224,6 +232,10 @@ class Record(Struct, kw_only=True):
     min_reach: float | None = None
     uncounted: str = ""  # why the survey counted no instructions, in some workloads or in all
     failures: list[Failure] = []
+    standby: bool = False  # whether the changes were read from a standby
+    known: list[Known] = []  # the findings that are accepted
+    shards: list[Shard] = []  # those that it holds, if the run was divided
+    is_a_part: bool = False  # whether it is judged as one job, and not as the whole run
     findings: list[Finding] | None = None  # None until the record has been judged
 
     @property

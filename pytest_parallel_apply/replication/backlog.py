@@ -1,8 +1,10 @@
 """A backlog: WAL recorded once behind a slot that is never read, and the pages to apply it to."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 
+from ..postgres import standby
 from ..postgres.database import Database
 from ..postgres.pair import Pair
 from . import markers, validity
@@ -19,6 +21,13 @@ _ROWS_SENT = """
             (SELECT string_agg(quote_ident(name), ',') FROM unnest(%s::text[]) name)] || %s::text[])
     WHERE get_byte(data, 0) IN (ascii('I'), ascii('U'), ascii('D'))
 """
+_BYTES_SENT = """
+    SELECT width_bucket(lsn - '0/0', %s::numeric[]), sum(length(data))
+    FROM pg_logical_slot_peek_binary_changes(
+        %s, '0/0'::pg_lsn + %s::numeric, NULL, VARIADIC ARRAY['publication_names',
+            (SELECT string_agg(quote_ident(name), ',') FROM unnest(%s::text[]) name)] || %s::text[])
+    GROUP BY 1
+"""
 
 
 class Backlog:
@@ -33,7 +42,11 @@ class Backlog:
         self.publications = publications
         self.origin = origin  # how an error names what made the transactions
         self.ready = self.start = self.end = 0  # the markers' LSNs
+        self.last = 0  # where the end marker's commit ends
         self.wanted = Expectation()
+        self.parts: Sequence[Sequence[str]] = ()  # each subscription's publications, if several
+        self.replay_seconds = 0.0  # of a standby
+        self.warm_up = 0  # transactions
         self.size = 0  # the transactions that the publisher was asked for
         self.failed = 0
         self.commit_rate = math.inf
@@ -46,10 +59,19 @@ class Backlog:
     def source(self) -> Database:
         return self.pair.publisher.session(self.database)
 
+    @property
+    def at_the_slot(self) -> Database:
+        """A session on the node that has its slot."""
+        return self.pair.sender.session(self.database)
+
+    @cached_property
+    def sent_bytes(self) -> int:
+        """Of pgoutput's messages, from the start marker on."""
+        return sent_bytes(self, [self.start, self.end])[0]
+
     def open(self) -> None:
-        create = "SELECT pg_create_logical_replication_slot(%s, 'pgoutput')"
         with self.pair.doing("making a replication slot", 4):
-            self.source.execute(create, [self.database])
+            self.pair.create_slot(self.database, self.database)
 
     def end_warm_up(self) -> None:
         self.ready = markers.commit(self.source)
@@ -57,6 +79,7 @@ class Backlog:
 
     def seal(self, start: Start) -> None:
         self.end = markers.commit(self.source, holds=True)
+        self.last = int(self.source.value("SELECT pg_current_wal_flush_lsn() - '0/0'"))
         self.expect(start)
 
     def expect(self, start: Start) -> None:
@@ -66,12 +89,12 @@ class Backlog:
     def rows_of_the_warm_up(self) -> int:
         """It may differ from the transactions that are timed."""
         origin = self.pair.subscription.get("origin")
-        options = ["proto_version", "1", *["origin", origin] * bool(origin)]
+        options = ["proto_version", "1", *(["origin", origin] if origin else [])]
         values = [self.database, self.ready, list(self.publications), options]
-        return int(self.source.value(_ROWS_SENT, values))
+        return int(self.at_the_slot.value(_ROWS_SENT, values))
 
     def drop_slot(self) -> None:
-        self.pair.publisher.admin.execute(
+        self.pair.sender.admin.execute(
             "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots "
             "WHERE slot_name = %s",
             [self.database],
@@ -79,7 +102,19 @@ class Backlog:
 
     def drop(self) -> None:
         self.drop_slot()
+        self.pair.sender.wait_until_unused(self.database)
         self.pair.publisher.drop_database(self.database)
+
+
+def sent_bytes(of: Backlog, edges: Sequence[int], options: Mapping[str, str] = {}) -> list[int]:
+    """What pgoutput sends between each LSN and the next. `options` are the subscription's."""
+    chosen = {**of.pair.subscription, **options}
+    words = ["proto_version", "1"]
+    for name in chosen.keys() & {"binary", "origin"}:
+        words += [name, chosen[name]]
+    values = [list(edges), of.database, edges[-1], list(of.publications), words]
+    found = dict(of.at_the_slot.execute(_BYTES_SENT, values))
+    return [found.get(number, 0) for number in range(1, len(edges))]
 
 
 def warm_up_size(transactions: int, workers: int) -> int:
@@ -106,10 +141,14 @@ def record(
     database = template.copy_on_publisher("backlog")
     origin = recipe.transactions_source
     backlog = Backlog(pair, database, template.name, template.publications, origin)
+    backlog.parts = template.parts
     committer = Committer(pair, database, recipe, clients, seed)
     backlog.open()
     warm_up(template, backlog.source, committer, warm_up_size(transactions, workers))
     backlog.end_warm_up()
+    if pair.standby:
+        pair.wait_for_the_standby()
+        standby.pause(pair.standby)
     warm, committer.failed = committer.tried, 0
     if seconds < math.inf and transactions > clients and not recipe.needs.predictable:
         committer.commit(clients)
@@ -117,8 +156,11 @@ def record(
         transactions = int(min(transactions, seconds / each)) - clients
     if transactions > 0:
         committer.commit(transactions, pipelined)
+    backlog.warm_up = warm
     backlog.size, backlog.failed = committer.tried - warm, committer.failed
     backlog.commit_rate = committer.rate
     pair.publisher.refuse_leftovers(database, origin)
     backlog.seal(template.start)
+    if pair.standby:
+        backlog.replay_seconds = standby.timed_replay(pair.standby, pair.publisher)
     return backlog

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from ..postgres.pair import Pair
 from ..workloads.recipe import Recipe
+from . import dividing
 from .backlog import Backlog
 from .template import Template
 
@@ -23,6 +24,9 @@ class BacklogCache:
 
     def template(self, pair: Pair, recipe: Recipe, transactions: int) -> Template:
         """Most workloads have the same starting rows at any size, and are loaded once."""
+        count = pair.build.subscriptions
+        if count > 1:
+            transactions = max(transactions, dividing.TRIAL_TRANSACTIONS + recipe.clients)
         key = pair.build.label, recipe.workload.load(transactions)
         if key not in self.templates:
             used = [self.backlogs[key[0]].template] if key[0] in self.backlogs else []
@@ -30,6 +34,8 @@ class BacklogCache:
                 if other[0] == key[0] and template.name not in used:
                     self.templates.pop(other).drop()
             self.templates[key] = Template(pair, recipe, key[1])
+            if count > 1:
+                dividing.divide(self.templates[key], count)
         return self.templates[key]
 
     def drop_backlogs(self) -> None:

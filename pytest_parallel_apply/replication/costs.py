@@ -17,6 +17,15 @@ METRICS = (
     Metric(name="stream_bytes", title="streamed", unit="bytes/txn", noise=16, may_be_zero=True),
     Metric(name="log_messages", title="log messages", unit="per txn", noise=1e-6, may_be_zero=True),
 )
+PUBLISHER_WAL = Metric(name="publisher_wal_bytes", title="publisher WAL", unit="bytes/txn", noise=1)
+SENT = Metric(name="sent_bytes", title="sent", unit="bytes/txn", noise=1)
+OF_THE_PUBLISHER = (PUBLISHER_WAL, SENT)
+RETAINED_WAL = Metric(
+    name="retained_wal", title="retained WAL", unit="bytes", noise=1 << 20, may_be_zero=True
+)
+REPLAY_RATE = Metric(
+    name="replay_rate", title="the standby's own replay", unit="txn/s", better="higher"
+)
 
 
 def of_cpu(usage: dict[str, Usage], transactions: int) -> dict[str, float]:

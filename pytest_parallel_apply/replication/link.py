@@ -12,6 +12,7 @@ from psycopg import sql
 
 from ..errors import Hang
 from ..postgres import processes, wal
+from ..postgres.build import is_on
 from ..postgres.database import Database, compose
 from ..postgres.pair import Pair
 from ..postgres.processes import WALSENDER
@@ -30,17 +31,26 @@ _WALSENDERS = """SELECT pid FROM pg_stat_activity WHERE backend_type = 'walsende
 class Link:
     """After an exception nothing is tidied here: the pool discards the whole pair."""
 
-    def __init__(self, pair: Pair, stem: str, template: str = "template0") -> None:
+    def __init__(self, pair: Pair, stem: str, template: str = "template0", into: str = "") -> None:
+        """With `into` it shares that database, and makes none."""
         self.pair = pair
-        self.sender, self.receiver = pair.publisher, pair.subscriber
-        self.name = pair.new_name(stem)  # also of its database and of its slot
+        self.sender, self.receiver = pair.sender, pair.subscriber
+        self.name = pair.new_name(stem)  # also of its slot
+        self.database = into or self.name
         self.oid = 0
         self.forced = False
         self.at = ""  # its workers, in words
-        self.receiver.wait_until_unused(template)
-        self.receiver.create_database(self.name, template)
+        if not into:
+            self.receiver.wait_until_unused(template)
+            self.receiver.create_database(self.database, template)
         self.connect()
-        self._open_transactions()
+        if not into:
+            self._open_transactions()
+
+    @property
+    def names(self) -> list[str]:
+        """Of its subscriptions."""
+        return [self.name]
 
     def _open_transactions(self) -> None:
         """Those that a workload asks for. Prepared ones outlast a restart, as no session does."""
@@ -50,7 +60,7 @@ class Link:
             self.target.execute(compose(prepare, gid=sql.Literal(f"{self.name} {number}")))
 
     def connect(self) -> None:
-        self.target = self.receiver.connect(self.name)
+        self.target = self.receiver.connect(self.database)
 
     def read_from(self, source: Database, slot: str) -> None:
         """Give it a copy of that slot. Create it with `create_slot` off."""
@@ -80,6 +90,10 @@ class Link:
             # Otherwise the leader makes and drops a 16 MB queue for each streamed transaction,
             # though it may start no worker. That can take 100 times as long as applying it.
             every["streaming"] = "on"
+        pair.wait_for_the_standby()  # which so has the role, and any lock that is to hold it
+        if pair.standby and "create_slot" not in every:
+            pair.create_slot(source, self.name, is_on(every.get("two_phase", "off")))
+            every["create_slot"] = "false"
         pair.mark_logs()
         self.target.execute(
             compose(
@@ -147,6 +161,10 @@ class Link:
         node = self.receiver
         return wal.commits(node, self._first_lsn, node.admin.value(_ORIGIN, [self._origin]))
 
+    def commits_of_each(self) -> list[wal.Commits]:
+        """Of each of its subscriptions."""
+        return [self.commits()]
+
     def decoding(self) -> tuple[int, int, int]:
         """The bytes that the walsender has spilled and streamed, and the transactions streamed."""
         query = """SELECT spill_bytes, stream_bytes, stream_txns
@@ -157,7 +175,7 @@ class Link:
     @property
     def workers_started(self) -> int:
         """A parallel worker announces itself in the same words as its leader."""
-        return max(0, self.receiver.log.count(_STARTED) - 1)
+        return max(0, self.receiver.log.count(_STARTED) - len(self.names))
 
     @property
     def suspension(self) -> str:
@@ -178,7 +196,7 @@ class Link:
         for pid in walsenders:
             self.sender.admin.execute("SELECT pg_terminate_backend(%s)", [pid])
         prepared = "SELECT gid FROM pg_prepared_xacts WHERE database = %s"
-        for (gid,) in self.target.execute(prepared, [self.name]):
+        for (gid,) in self.target.execute(prepared, [self.database]):
             self.target.execute(compose("ROLLBACK PREPARED {gid}", gid=sql.Literal(gid)))
         nodes, deadline = (self.sender, self.receiver), time.monotonic() + patience
         while (
@@ -202,7 +220,7 @@ class Link:
 
     def drop_database(self) -> None:
         self.target.close()
-        self.receiver.drop_database(self.name)
+        self.receiver.drop_database(self.database)
 
 
 def _value(text: str) -> sql.Literal:

@@ -162,7 +162,7 @@ class Standstill:
         """Whether for a while the walsender has been held, and apply has had nothing to do."""
         if seconds < _STILL_SECONDS:
             return False
-        publisher, subscriber = (node.admin for node in self._pair.nodes)
+        publisher, subscriber = self._pair.sender.admin, self._pair.subscriber.admin
         if applied != self._since[0] or not (publisher.value(_HELD) and subscriber.value(_IDLE)):
             self._since = applied, seconds
         return seconds - self._since[1] > _STILL_SECONDS and self._since[1] > 0

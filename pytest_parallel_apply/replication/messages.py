@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from ..postgres.log import normalised
 from ..postgres.pair import Pair
@@ -26,7 +27,7 @@ def read(
 ) -> list[Message]:
     """Since `offsets`, or since the logs' marks. With `clients`, those of client sessions too."""
     lines: Counter[tuple[str, str]] = Counter()
-    for node, offset in zip(pair.nodes, offsets or (None, None), strict=True):
+    for node, offset in zip_longest(pair.servers, offsets or ()):
         logged = _LINE.findall(node.log.text(offset))
         lines.update(line[1:] for line in logged if clients or "client backend" not in line[0])
     kinds: dict[tuple[str, str], Message] = {}

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Literal, TypeVar, cast
 
 from ..errors import Error, MachineError, ServerError, UsageError
-from ..postgres import initdb, machine, workspace
+from ..postgres import initdb, machine, standby, workspace
 from ..postgres.build import CHECKSUMS, Build, Configuration
 from ..postgres.cluster import Cluster
 from ..postgres.install import Install
@@ -53,6 +53,7 @@ class Demands:
     tables: int = 0  # in a table sync
     wrapper: Callable[[Cluster], Sequence[str]] = lambda node: ()
     on_subscriber: Mapping[str, str] = field(default_factory=dict)  # settings for that node alone
+    standby: bool = False
     default_timers: bool = False  # ours would hide a wait for one of them
 
 
@@ -92,7 +93,7 @@ class Pool:
         wanted = set(map(_key, builds))
         idle = [p for key, p in self._pairs.items() if key not in wanted and p.publisher.running]
         for pair in idle[: max(0, len(idle) + len(wanted) - MOST_RUNNING)]:
-            for node in pair.nodes:
+            for node in reversed(pair.servers):
                 node.stop()
         return list(map(self._pair, builds))
 
@@ -112,20 +113,34 @@ class Pool:
         return [(node, settings, demands.wrapper(node)) for node, settings in both]
 
     def _is_equipped(self, pair: Pair, demands: Demands) -> bool:
+        if demands.standby != bool(pair.standby) or (pair.standby and not pair.standby.running):
+            return False
         return all(node.runs_with(own, by) for node, own, by in self._wishes(pair, demands))
 
     def equip(self, pair: Pair, demands: Demands, restart: bool = False) -> None:
         """Have a claimed pair running as `demands` say. Any thread may do this."""
-        if dead := [node.name for node in pair.nodes if node.died]:
+        if dead := [node.name for node in pair.servers if node.died]:
             raise ServerError(f"{dead[0]} is not running")
         with pair.doing("starting the servers"):
+            if pair.standby and (restart or not self._is_equipped(pair, demands)):
+                pair.standby.stop()
             for node, settings, wrapper in reversed(self._wishes(pair, demands)):
                 if not node.data.exists():
                     node.set_up(self._fresh_data(node.install, settings[CHECKSUMS] == "on"))
                 if restart:
                     node.stop()
                 node.configure(settings, wrapper)
+            if pair.standby:
+                standby.configure(pair.standby, pair.publisher)
         pair.start()
+        if demands.standby and not pair.standby:
+            pair.standby = pair.publisher.new_standby()
+            standby.configure(pair.standby, pair.publisher)
+            pair.start()
+        elif pair.standby and not demands.standby:
+            self._remove(pair.standby, pair.build.label)
+            pair.standby = None
+            standby.forget(pair.publisher)
 
     def together(self, tasks: Mapping[Pair, Callable[[], T]]) -> list[T]:
         """The results, in order. If tasks fail, the first error is raised when all have ended."""
@@ -262,17 +277,20 @@ class Pool:
         if any(not pair.build.lane for pair in chosen):
             self._cache = BacklogCache()
         for pair in chosen:
-            for node in pair.nodes:
+            for node in pair.servers:
                 node.abort()
         for pair in chosen:
             pair.end_helpers()
-            for node in pair.nodes:
-                node.stop("immediate")
-                self._save_log(node, f"{file_name(pair.build.label)}-{node.role}.log")
-                if not self.settings.keep:
-                    workspace.remove(node.folder, self.workspace.runner)
-                shutil.rmtree(node.sockets, ignore_errors=True)
+            for node in pair.servers:
+                self._remove(node, pair.build.label)
             del self._pairs[_key(pair.build)]
+
+    def _remove(self, node: Cluster, label: str) -> None:
+        node.stop("immediate")
+        self._save_log(node, f"{file_name(label)}-{node.role}.log")
+        if not self.settings.keep:
+            workspace.remove(node.folder, self.workspace.runner)
+        shutil.rmtree(node.sockets, ignore_errors=True)
 
     def _save_log(self, node: Cluster, name: str) -> None:
         if self.settings.out and node.log.path.exists():

@@ -12,11 +12,10 @@ from ..errors import InvalidDrain, WorkloadError
 from ..postgres import processes, wal
 from ..postgres.pair import Pair
 from ..record import Cell, Sample
-from . import costs, markers, messages, validity
+from . import costs, dividing, markers, messages, validity
 from .backlog import Backlog
 from .clock import Clock
 from .cutting import Cutter
-from .link import Link
 from .local_load import LocalLoad
 from .meter import Meter, worker_share
 from .watchdog import Watchdog
@@ -59,10 +58,10 @@ class Replay:
         """`limit` gives the seconds after which the warm-up is cut, and the drain with it."""
         pair, backlog = self.pair, self.backlog
         with pair.doing("warming up"):
-            self.link = Link(pair, "drain", backlog.template)
+            self.link = dividing.link(pair, "drain", backlog.template, backlog.parts)
             self._watchdog = Watchdog(self.link, self._patience, backlog.end)
             self._cutter = Cutter(self.link)
-            self.link.read_from(backlog.source, backlog.database)
+            self.link.read_from(backlog.at_the_slot, backlog.database)
             self._hold = markers.hold(pair.publisher, backlog.database)
             began = time.monotonic()
             self.link.create(
@@ -97,7 +96,7 @@ class Replay:
         if self._hold.connection.closed:
             self.let_go()
         else:
-            self._hold.execute("ROLLBACK")
+            self._hold.execute("COMMIT")  # which a standby hears of at once
             self._hold.close()
 
     def pause(self) -> None:
@@ -221,6 +220,16 @@ class Replay:
             backlog.transactions = len(times)
         return len(times), seconds - lead, clock.course(times, seconds)
 
+    def _of_the_publisher(self, transactions: int) -> dict[str, float]:
+        backlog = self.backlog
+        found = {
+            "publisher_wal_bytes": (backlog.end - backlog.start) / transactions,
+            "sent_bytes": backlog.sent_bytes / transactions,
+        }
+        if backlog.replay_seconds:
+            found["replay_rate"] = transactions / backlog.replay_seconds
+        return found
+
     def _sample(self, cell: Cell, commits: wal.Commits) -> Sample:
         transactions, seconds, course = self._timed(commits)
         logged = messages.read(self.pair, transactions)
@@ -234,8 +243,10 @@ class Replay:
             pairs = zip(self._counters_before, self._counters_after, strict=True)
             written, spilled, streamed, _ = ((b - a) / transactions for a, b in pairs)
             values |= {"wal_bytes": written, "spill_bytes": spilled, "stream_bytes": streamed}
-            values |= costs.of_memory(self.meter)
+            values |= costs.of_memory(self.meter) | self._of_the_publisher(transactions)
             self.backlog.overflows |= bool(spilled or streamed) and not self.link.forced
+        elif self._warm:  # no gate reads this, but it may say why the drain was slow
+            values["spilled_when_cut"] = self.link.decoding()[0] - self._counters_before[1]
         busiest = max(usage.cpu + usage.waited_for_cpu for usage in self.usage.values())
         return Sample(
             **asdict(cell),

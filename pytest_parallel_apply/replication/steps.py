@@ -15,12 +15,12 @@ from typing import Any, Literal
 from psycopg import sql
 
 from ..errors import Hang, InvalidDrain, QueryError
-from ..postgres import processes
+from ..postgres import processes, standby
 from ..postgres.cluster import Cluster
 from ..postgres.database import Database
 from ..postgres.pair import Pair
 
-Node = Literal["pub", "sub"]
+Node = Literal["pub", "sub", "standby"]
 
 _VARIABLE = re.compile(r"(?<!:):'(\w+)'")
 _WAITS = """
@@ -40,11 +40,15 @@ class Stage:
         self._sessions: dict[tuple[Node, str], Database] = {}
         self._variables = {"publisher": pair.publisher.conninfo(database)}
         self._timing = ""
+        self._promoted = False
         self.seconds: dict[str, float] = {}  # of the timed spans, by name
         self.waited_in: dict[str, list[str]] = {}  # where each process was in a long one
         self.transcript: list[str] = []
 
     def node(self, node: Node) -> Cluster:
+        """After a promotion, "pub" is the former standby."""
+        if node == "standby" or (node == "pub" and self._promoted):
+            return self.pair.sender
         return self.pair.publisher if node == "pub" else self.pair.subscriber
 
     def session(self, node: Node, name: str = "") -> Database:
@@ -130,7 +134,7 @@ class Stage:
             waited = time.monotonic() - began
             if self._strict and not errors and (trouble := self.pair.trouble()):
                 raise InvalidDrain(f"replication failed while we waited for {what}; {trouble}")
-            if dead := [node for node in self.pair.nodes if node.died and what != _A_STOP]:
+            if dead := [node for node in self.pair.servers if node.died and what != _A_STOP]:
                 raise InvalidDrain(f"replication failed; {dead[0].trouble()}")
             if waited > _LONG_WAIT and self._timing not in self.waited_in:
                 self.waited_in[self._timing] = self._waits()
@@ -141,7 +145,7 @@ class Stage:
 
     def _waits(self) -> list[str]:
         found = []
-        for node in (node for node in reversed(self.pair.nodes) if node.running):
+        for node in (node for node in reversed(self.pair.servers) if node.running):
             try:
                 waits = node.admin.execute(_WAITS)
             except QueryError:  # it is shutting down
@@ -202,6 +206,20 @@ class Stage:
     def start(self, node: Node) -> None:
         self._noted("start", node)
         self.node(node).start()
+
+    def add_standby(self, *settings: str) -> None:
+        """Each of `settings` is NAME=VALUE. `:'standby'` is then its connection string."""
+        self._noted("add_standby", *settings)
+        node = self.pair.standby = self.pair.publisher.new_standby()
+        standby.configure(node, self.pair.publisher, dict(each.split("=") for each in settings))
+        node.start()
+        self._variables["standby"] = node.conninfo(self._database)
+
+    def promote(self) -> None:
+        self._noted("promote")
+        self.peek("standby", "SELECT pg_promote(false)")
+        self.until("the promotion", lambda: self.peek("standby", "SELECT NOT pg_is_in_recovery()"))
+        self._promoted = True
 
     @contextmanager
     def timed(self, name: str = "event_time") -> Iterator[None]:

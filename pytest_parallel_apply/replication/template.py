@@ -40,6 +40,7 @@ class Template:
         self.load = load
         self.name = pair.new_name("template")
         self.publications = [markers.OWN_NAME, *recipe.publications]
+        self.parts: list[list[str]] = []  # each subscription's publications, once it is divided
         self.notes = recipe.variable_hints()
         for node in pair.nodes:
             node.create_database(self.name)

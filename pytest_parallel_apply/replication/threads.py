@@ -50,7 +50,7 @@ class _Task(threading.Thread, Generic[T]):
 
     def abandon(self) -> None:
         self.given_up = True
-        for node in self.pair.nodes:
+        for node in self.pair.servers:
             node.abort()
         self.join(5)
 

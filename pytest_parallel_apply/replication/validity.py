@@ -24,8 +24,10 @@ def validate(
     """Its commits. Raises for a failure, a wrong order and, if it is `complete`, wrong rows."""
     node = link.receiver
     check_health(link)
-    commits = link.commits()
-    check_order(commits, node.name)
+    each = link.commits_of_each()
+    for own in each:
+        check_order(own, node.name)
+    commits = wal.joined(each)
     if complete:
         with on_users_tables("compared"):
             wrong = wanted.mismatch(source, link.target)

@@ -10,8 +10,8 @@ _MANY = 30  # tables and partitions
 _NEARLY_ALL = 0.998
 _MOST_SECONDS = 10
 _MET = """SELECT count(*) FROM pg_stat_user_tables WHERE n_tup_ins + n_tup_upd + n_tup_del > 0"""
-_OTHERS = """SELECT count(*) FROM pg_stat_activity
-             WHERE datname = current_database() AND application_name = 'pgbench'"""
+_OTHERS = """SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
+             AND backend_type = 'client backend' AND pid <> pg_backend_pid()"""
 
 
 def warm_up(template: Template, source: Database, committer: Committer, size: int) -> None:
@@ -28,8 +28,12 @@ def warm_up(template: Template, source: Database, committer: Committer, size: in
 
 
 def _met(source: Database) -> int:
+    wait_for_statistics(source)
+    return int(source.value(_MET))
+
+
+def wait_for_statistics(source: Database) -> None:
     """A session reports its statistics at the latest when it ends."""
     deadline = time.monotonic() + 1
     while source.value(_OTHERS) and time.monotonic() < deadline:
         time.sleep(0.001)
-    return int(source.value(_MET))

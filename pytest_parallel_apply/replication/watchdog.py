@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections import Counter
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from .link import Link
 
 WATCH_SECONDS = 0.5
+_IDLE_SHARE = 0.25  # of one CPU; a wait in a loop uses some
 _SEARCHES = 5  # of the WAL, in one hang time
 _SENT = "SELECT least(sent_lsn - '0/0', %s) FROM pg_stat_replication WHERE pid = ANY(%s)"
 _MISSING_TABLE = re.compile(
@@ -44,7 +46,12 @@ def check_health(link: Link) -> None:
 class Watchdog:
     """Only the awaited work is progress: what is sent up to the LSN `awaited`, or applied."""
 
-    def __init__(self, link: Link, patience: float, awaited: int = 0) -> None:
+    def __init__(
+        self, link: Link, patience: float, awaited: int = 0, idle_patience: float = math.inf
+    ) -> None:
+        """`idle_patience` holds instead while none of the link's processes has work to do."""
+        self._idle_patience = min(patience, idle_patience)
+        self._runnable = 0.0  # their seconds, when it last moved
         self._link = link
         self._patience = patience
         self._awaited = awaited
@@ -63,15 +70,24 @@ class Watchdog:
             self._link.sender.admin.execute(_SENT, [self._awaited, self._link.walsenders()]),
             self._link.applied(),
         )
-        if progress == self._progress and now - self._searched < self._patience / _SEARCHES:
+        if progress == self._progress and now - self._searched < self._idle_patience / _SEARCHES:
             return
         # In the middle of a large transaction, only its rows in the WAL show that apply goes on.
         before, self._wal_seen, self._searched = self._wal_seen, wal.position(node), now
         if progress != self._progress or wal.has_replicated(node, before):
-            self._progress, self._moved = progress, now
+            self._progress, self._moved, self._runnable = progress, now, self._runnable_seconds()
         elif now - self._moved >= self._patience:
             hang = f"apply hangs: no progress for {self._patience:g} s (--pa-hang-time)"
             raise Hang(describe_standstill(self._link, hang))
+        elif (still := now - self._moved) >= self._idle_patience and processes.HAS_PROCFS:
+            if self._runnable_seconds() - self._runnable < _IDLE_SHARE * still:
+                hang = f"apply hangs: all its processes have been waiting for {still:.0f} s"
+                raise Hang(describe_standstill(self._link, hang))
+
+    def _runnable_seconds(self) -> float:
+        if self._idle_patience == self._patience:
+            return 0
+        return sum(processes.runnable_seconds(pid) or 0 for pid in self._link.roles())
 
     def _check_memory(self) -> None:
         used: Counter[str] = Counter()

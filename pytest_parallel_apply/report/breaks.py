@@ -31,7 +31,7 @@ def accounts(record: Record) -> list[Account]:
     ]
     others: dict[str, list[Finding]] = defaultdict(list)
     for each in findings.of(record):
-        if each.kind == FindingKind.ERROR:
+        if each.kind == FindingKind.ERROR and not each.accepted:
             others[_what_ended(each, record)].append(each)
     crashes_first = sorted(others.items(), key=lambda each: "by signal" not in each[0])
     for what, group in crashes_first:
@@ -50,7 +50,7 @@ def by_cause(record: Record) -> list[list[Finding]]:
     """Crashes come first, and within a group the plainest workload."""
     groups: dict[object, list[Finding]] = defaultdict(list)
     for each in findings.of(record):
-        if each.failure:
+        if each.failure and not each.accepted:
             groups[each.side, each.effect, each.build, each.failure.signature].append(each)
     plainest = (
         sorted(g, key=lambda f: (not f.is_shrunk, len(f.workload))) for g in groups.values()

@@ -103,7 +103,16 @@ def _thresholds(record: Record) -> list[str]:
 def _missing(record: Record) -> list[str]:
     subjects = (a.subject for a in answers.answers(record) if a.cause == Cause.EVIDENCE_MISSING)
     tests = [each.test if isinstance(each, Outcome) else str(each) for each in subjects]
-    return [f"results of {numbers.listed(tests)} are missing from this file"] if tests else []
+    notes = [f"results of {numbers.listed(tests)} are missing from this file"] if tests else []
+    if absent := answers.missing_shards(record):
+        count = record.shards[0].count
+        if record.is_a_part:
+            return [
+                *notes,
+                f"this is shard {record.shards[0].number} of {count}; `merge` gives the verdict",
+            ]
+        notes.append(f"of {count} shards, these are missing: {numbers.listed([*map(str, absent)])}")
+    return notes
 
 
 def _conditions(record: Record) -> list[str]:
@@ -127,6 +136,14 @@ def _conditions(record: Record) -> list[str]:
         given = [sample.delay for sample in record.samples if sample.delay]
         measured = f"; it gave {median(given):.3g} ms" if given else ""
         notes.append(f"a relay put a round trip of {record.delay:g} ms between the nodes{measured}")
+    if record.standby:
+        notes.append("the changes were read from a physical standby of the publisher")
+    notes += [
+        f"{build.label} divides the tables among {build.subscriptions} subscriptions, so a "
+        "transaction is split, and only each part is atomic and in order"
+        for build in record.builds
+        if build.subscriptions > 1
+    ]
     if record.force_streaming:
         notes.append("streaming was forced in the parallel runs, and not in the serial ones")
     if len(record.machines) > 1:

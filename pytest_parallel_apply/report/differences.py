@@ -28,6 +28,7 @@ from .table import Table
 _WHO = {
     "apply": "apply worker",
     "decode": "walsender",
+    "write": "writing session",
     "sync": "sync worker",
     "launcher": "launcher",
 }
@@ -36,6 +37,7 @@ _WHAT = {
     "syscalls": "system calls",
     "wal_bytes": "bytes of WAL on the subscriber",
     "publisher_wal_bytes": "bytes of WAL on the publisher",
+    "sent_bytes": "bytes sent",
     "spill_bytes": "bytes spilled to disk",
     "stream_bytes": "bytes streamed",
 }
@@ -62,7 +64,7 @@ _GRAVITIES = {
 def of_side(record: Record, side: Side) -> list[Finding]:
     """Those that were confirmed, the gravest first."""
     found = (each for each in findings.of(record) if each.kind in differences.KINDS)
-    return [each for each in found if each.side == side and each.confirmed]
+    return [each for each in found if each.side == side and each.confirmed and not each.accepted]
 
 
 def accounts(figures: Figures) -> list[Account]:

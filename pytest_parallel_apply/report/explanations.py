@@ -1,10 +1,13 @@
 """The likely cause of a timed change."""
 
+from collections.abc import Iterator
+
 from ..judging.figures import Figures
 from ..judging.ratios import Ratio
 from ..record import RUNNING, Attribution
 from . import numbers, wording
 
+_MOVED = 1.5
 _LEAST_SLEEP, _SLEEP_FACTOR = 0.08, 2
 
 
@@ -20,6 +23,30 @@ def cause(change: Ratio, figures: Figures) -> str:
         (s.shortfall for s in figures.samples(change.row, change.arm) if s.shortfall), ""
     ):
         return f"{shortfall}."
+    return " ".join(filter(None, [_where_the_time_went(change, figures), *_bytes(change, figures)]))
+
+
+def _bytes(change: Ratio, figures: Figures) -> Iterator[str]:
+    """The bytes that have moved by half or more. A drain that was cut still shows a spill."""
+    arms = change.arm, change.against
+    for metric in figures.facts[change.row.family].metrics:
+        own, other = (figures.value(change.row, arm, metric) for arm in arms)
+        if not metric.unit.startswith("bytes/") or own is None or other is None:
+            continue
+        if max(own, other) > _MOVED * min(own, other) + metric.noise:
+            figure = f"{numbers.figure(own)} {wording.in_full(metric.unit)}"
+            title = metric.title[0].upper() + metric.title[1:]
+            yield f"{title}: {figure}, against {numbers.figure(other)}."
+    cut, others = (figures.samples(change.row, arm) for arm in arms)
+    spilled = max((sample.values.get("spilled_when_cut", 0) for sample in cut), default=0)
+    if spilled and not any(
+        s.values.get("spill_bytes") or s.values.get("spilled_when_cut") for s in others
+    ):
+        size = numbers.figure(spilled / 2**20)
+        yield f"Its walsender had spilled {size} MB to disk when it was stopped."
+
+
+def _where_the_time_went(change: Ratio, figures: Figures) -> str:
     found = figures.attribution(change.row, change.arm)
     if slept := _more_sleep(found, figures.attribution(change.row, change.against), change.ratio):
         return slept

@@ -48,6 +48,7 @@ def remove_reports(folder: Path) -> None:
     ours = (
         "logs/*-publisher.log",
         "logs/*-subscriber.log",
+        "logs/*-standby.log",
         "perf/*-w*.data*",
         "profiles/callgrind.out.*",
     )

@@ -6,7 +6,7 @@ from functools import partial
 from importlib.metadata import metadata
 
 from ..record import Record, unique
-from . import caveats, conditions, numbers, plain, repeating, shell, tables, wording
+from . import caveats, conditions, numbers, plain, repeating, shell, sweep, tables, wording
 from .summary import Summary, fitted, summarised
 from .table import Table
 
@@ -17,7 +17,8 @@ _TOOL = "pytest-parallel-apply"
 def render(record: Record) -> str:
     summary = summarised(record, for_outsiders=True)
     notes = caveats.for_outsiders(record)
-    return "\n".join(fitted(summary, partial(_lines, notes), MOST_LINES)) + "\n"
+    room = MOST_LINES + sum(len(_table(each)) + 1 for each in sweep.tables(summary.figures))
+    return "\n".join(fitted(summary, partial(_lines, notes), room)) + "\n"
 
 
 def _lines(notes: list[str], summary: Summary) -> list[str]:
@@ -28,7 +29,7 @@ def _lines(notes: list[str], summary: Summary) -> list[str]:
     sections = [
         _paragraphs([*summary.first, *summary.told(True)]),
         _paragraphs(good),
-        _paragraphs(summary.of_neither),
+        _paragraphs([*summary.of_neither, *summary.accepted]),
         _paragraphs([" ".join([*summary.ruled_out, *summary.not_run, *notes])]),
     ]
     if not any(sections):

@@ -46,11 +46,14 @@ def _scope(each: Reach) -> str:
 
 
 def _differ_in_settings(record: Record, *labels: str | None) -> bool:
+    """A workload that asks for the name of the build can make them differ too."""
     builds = (build for build in record.builds if build.label in labels)
-    return (
-        len({ascii((b.publisher_settings, b.subscriber_settings, b.subscription)) for b in builds})
-        > 1
-    )
+    chosen = {
+        ascii((b.publisher_settings, b.subscriber_settings, b.subscription, b.subscriptions))
+        for b in builds
+    }
+    texts = (text for files in record.sources.values() for text in files.values())
+    return len(chosen) > 1 or any("pa_build" in text for text in texts)
 
 
 def sentences(record: Record, for_outsiders: bool = False) -> list[str]:

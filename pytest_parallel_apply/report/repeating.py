@@ -73,6 +73,7 @@ def _steps(cell: Cell, arms: list[tuple[str, int]], figures: Figures, script: st
     record = figures.record
     builds = {build.label: build for build in record.builds if build.bindir}
     special = record.delay is not None or record.force_streaming or cell.variant[:1].isalpha()
+    special |= record.standby or any(build.subscriptions > 1 for build in record.builds)
     if not script or special or cell.family not in _LIKE_A_DRAIN:
         return []
     if any(label not in builds for label, _ in arms):

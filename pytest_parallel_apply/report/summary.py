@@ -10,7 +10,7 @@ from ..judging import status
 from ..judging.figures import Figures
 from ..judging.signtest import GROSS_FACTOR
 from ..record import Record, Side, unique
-from . import breaks, caveats, differences, limits, numbers, reach, ruled_out, timed, wording
+from . import breaks, caveats, differences, known, limits, numbers, reach, ruled_out, timed, wording
 from .account import Account, Gravity, Line
 
 _MOST_OF_THE_BASELINE, _MOST_OF_NO_CANDIDATE = 2, 3
@@ -71,6 +71,7 @@ class Summary:
     ruled_out: list[str]
     not_run: list[str]
     of_neither: list[str]  # failures that both builds have, or that did not happen again
+    accepted: list[str]
     left_out: tuple[Account, ...] = ()
     most_lines: int | None = None
 
@@ -89,10 +90,16 @@ class Summary:
         texts = [lead + each.text for each in (self.worse if worse else self.better)]
         if rest := [each for each in self.left_out if each.worse == worse]:
             count = sum(each.fails for each in rest)
-            failing = f", {count} grave enough to fail" * bool(count)
+            more = numbers.counted(len(rest), "more finding")
             subjects = numbers.listed(unique(each.subject for each in rest), 4)
-            size = f" ({numbers.counted(len(rest), 'finding')}{failing})" * worse
-            texts.append(f"Also {'worse' if worse else 'better'} in places{size}: {subjects}.")
+            text = f"The full report has {more}, about {subjects}."
+            if count:
+                text += (
+                    " It fails the run too."
+                    if len(rest) == 1
+                    else f" Of those, {count} would fail the run."
+                )
+            texts.append(text if worse else f"There is more good news about {subjects}.")
         return texts
 
     @property
@@ -101,6 +108,7 @@ class Summary:
             "What got worse": self.told(True),
             "What got better": self.told(False),
             "What no change is to blame for": self.of_neither,
+            "What is known": self.accepted,
             "What was ruled out": self.ruled_out,
             "What of the change ran": self.not_run,
         }
@@ -155,6 +163,7 @@ def summarised(record: Record, for_outsiders: bool = False) -> Summary:
         others,
         reach.sentences(record, for_outsiders) + (warnings if failed else []),
         _at_most(_MOST_OF_NO_CANDIDATE, of_neither, "There are {} of that kind."),
+        known.sentences_of(record),
     )
 
 
@@ -178,7 +187,9 @@ def _passed(found: Iterable[Account], record: Record) -> str:
             return f"{word}, within the tolerance"
         if bars:
             return f"{word}, but {'above the floor' if bars == {'floor'} else 'nothing failed'}"
-    return f"Passed, but worse in {worse[0].subject}" if worse else "Passed"
+    if worse:
+        return f"Passed, but worse in {worse[0].subject}"
+    return "Passed, with known findings" if record.known else "Passed"
 
 
 def fitted(summary: Summary, render: Callable[[Summary], list[str]], most: int) -> list[str]:

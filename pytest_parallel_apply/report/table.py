@@ -20,7 +20,7 @@ class Table:
     def numeric(self) -> list[bool]:
         """For each column, whether it holds figures, which are aligned to the right."""
         return [
-            any(re.fullmatch(r"[-+0-9][-0-9.,%x*]*", row[n]) for row in self.body)
+            any(re.fullmatch(r"\(?[-+0-9][-0-9.,%x*]*\)?", row[n]) for row in self.body)
             for n in range(len(self.header))
         ]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..judging.figures import Figures
 from ..judging.ratios import Row
 from ..record import Arm, Metric, unique
-from . import limits, numbers, timed, wording
+from . import limits, numbers, sweep, timed, wording
 from .account import Line
 from .summary import Summary
 from .table import Table
@@ -24,6 +24,7 @@ def in_brief(summary: Summary, verdicts: bool = True) -> list[Table]:
     if found and (more := len(summary.every_line) - len(summary.lines)):
         note = f"{found[0].note} Left out: {numbers.counted(more, 'more row')}.".strip()
         found = [replace(found[0], note=note)]
+    found += sweep.tables(figures)
     if not figures.was_surveyed:
         changes = figures.changes if figures.record.gates or found else []
         found += _uncompared(figures, [timed.line(change, figures) for change in changes])

@@ -4,7 +4,7 @@ from functools import partial
 
 from ..judging import status
 from ..record import Record
-from . import caveats, cost_tables, limits, numbers, plain, repeating, tables
+from . import caveats, cost_tables, limits, numbers, plain, repeating, sweep, tables
 from .summary import Summary, fitted, summarised
 
 _FEW_FINDINGS = 4
@@ -22,6 +22,7 @@ def render(record: Record, width: int = 100, explain: bool = False) -> str:
         notes = kept + [f"the reports of --pa-out have every finding, and {more}"] * (notes != kept)
     # In a run that the user has narrowed, every figure was asked for.
     most = MOST_LINES * (1 if summary.figures.was_surveyed else 3)
+    most += sum(len(plain.table(each, width)) for each in sweep.tables(summary.figures))
     lines = fitted(summary, partial(_lines, plain.bullets(notes, width), width), most)
     explained = cost_tables.attributions(summary.figures) if explain else []
     return "\n".join([*(text for t in explained for text in plain.table(t, width)), *lines]) + "\n"
@@ -30,7 +31,7 @@ def render(record: Record, width: int = 100, explain: bool = False) -> str:
 def _lines(notes: list[str], width: int, summary: Summary) -> list[str]:
     figures = summary.figures
     good = summary.told(False, "Good news: ")
-    told = [*summary.first, *summary.told(True), *good, *summary.of_neither]
+    told = [*summary.first, *summary.told(True), *good, *summary.of_neither, *summary.accepted]
     told += [*summary.ruled_out, *summary.not_run]
     lines = [line for text in told or summary.paragraphs for line in plain.paragraph(text, width)]
     lines += [f"To see it again: {command}" for command in repeating.with_pytest(summary)]

@@ -16,6 +16,8 @@ def accounts(figures: Figures) -> list[Account]:
     """Changes that differ only in their cell are told together."""
     found, groups = [], defaultdict(list)
     for each in findings.of(figures.record):
+        if each.accepted:
+            continue
         if each.kind in (FindingKind.SPEED, FindingKind.COST) and (
             ratio := figures.of_finding(each)
         ):
@@ -101,9 +103,11 @@ def allowed(change: Ratio) -> str:
     gate = change.gate
     if change.ratio > 1 or not gate or not change.passed_by:
         return ""
+    if gate.accepted:
+        return ", which is accepted"
     if gate.by_floor:
         return f", which is above the required {numbers.ratio(gate.threshold)}"
-    if gate.kind == "cost":
+    if gate.kind == "cost" or change.metric.better == "lower":
         return f", within the limit of +{100 * (1 / gate.threshold - 1):.3g}%"
     return f", within the tolerance of {100 * (1 - gate.threshold):.3g}%"
 

@@ -4,11 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from .parsing import Assignment, Rate, Threshold
+from ..record import Known
+from .parsing import Assignment, Plugin, Rate, Threshold
 
 MAX_WORKERS = 256
 MAX_BUILDS = 16
 MAX_CLIENTS = 64
+MAX_SUBSCRIPTIONS = 32
+MAX_READERS = 64
 MAX_CELLS = 2000
 MAX_TRANSACTIONS = 100_000_000
 MAX_TABLES = 10_000
@@ -125,9 +128,15 @@ class Settings:
     cache: Literal["on", "off"] = "on"
     allow_log: tuple[str, ...] = ()
     patch: tuple[tuple[str, Path], ...] = ()  # (label or "", file)
+    known: tuple[Known, ...] = ()
+    shard: tuple[int, int] | None = None  # which one, of how many
     min_reach: float | None = None
     instructions: bool = False
     copy: bool = False
+    subscriptions: tuple[tuple[str, int], ...] = ()  # (label or "", how many)
+    decode: Plugin | None = None
+    readers: tuple[int, ...] = ()
+    standby: bool = False
     delay: float | None = None
     measure_only: bool = False
     live: bool = False
@@ -166,6 +175,11 @@ class Settings:
     @property
     def comparing(self) -> bool:
         return len(self.bin) > 1
+
+    @property
+    def has_more_readers(self) -> bool:
+        """Whether it asks for other readers than one subscription on the publisher."""
+        return bool(self.subscriptions or self.decode or self.standby)
 
     @property
     def counted_metrics(self) -> tuple[str, ...]:

@@ -242,3 +242,33 @@ def assignment(text: str) -> Assignment:
         value = value[1:-1].replace("''", "'")
     nodes: dict[str, Literal["pub", "sub"]] = {"pub": "pub", "sub": "sub"}
     return Assignment(label.strip() or None, nodes.get(found[1]), found[2], value)
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """An output plugin, with the options that it is started with."""
+
+    name: str
+    options: tuple[tuple[str, str], ...] = ()
+
+
+def plugin(text: str) -> Plugin:
+    """`wal2json,format-version=2`. A value may itself hold commas."""
+    name, *options = re.split(r"[,:\s]+(?=[\w-]+=)", text.strip())
+    if not re.fullmatch(r"\w[\w-]{0,62}", name, re.ASCII):
+        raise UsageError(f"{text!r} is not of the form PLUGIN[,OPTION=VALUE]...")
+    pairs = (option.partition("=") for option in options)
+    return Plugin(name, tuple((key, value) for key, _, value in pairs))
+
+
+def for_a_label(text: str, low: int, high: int) -> tuple[str, int]:
+    """`[LABEL:]N`."""
+    label, _, number = text.rpartition(":")
+    return label.strip(), integer(number, low, high)
+
+
+def shard(text: str) -> tuple[int, int]:
+    number, slash, count = text.partition("/")
+    if not slash:
+        raise UsageError(f"{text!r} is not of the form 2/4")
+    return integer(number, 1, total := integer(count, 1, 1000)), total

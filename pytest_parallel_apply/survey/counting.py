@@ -18,7 +18,7 @@ from ..reach.changes import Changes
 from ..record import Sample
 from ..replication import markers
 from ..replication.link import Link
-from . import steadying
+from . import steadying, writers
 from .facts import FACTS, Instrument
 from .recording import Recording
 from .runs import Reading
@@ -142,6 +142,24 @@ class Count:
         sample = counted([valgrind.read(text)], role, count, seconds, named)
         sample.build, sample.workload = self._pair.build.label, member.name
         return sample
+
+
+def of_a_session(node: Cluster, pid: int, seconds: float, changes: Changes | None) -> Reading:
+    """Of the writer, whose first dump holds its start and its warm-up."""
+    paths = [node.folder / f"{pid}.{number}" for number in (1, 2)]
+    if not all(map(valgrind.is_complete, paths)):
+        raise InstrumentError(f"it wrote no profile: it must find the symbol {markers.SENT_BY}")
+    texts, count = (
+        [path.read_text(errors="replace") for path in paths],
+        writers.TURNS * len(writers.STATEMENTS),
+    )
+    sample = counted(
+        [valgrind.read(texts[1])], Instrument.WRITE, count, seconds, node.install.has_symbols
+    )
+    found = Reading([sample], set().union(*map(valgrind.names, texts)))
+    if changes:
+        found.places = set().union(*map(changes.ran, texts))
+    return found
 
 
 def counted(

@@ -15,10 +15,11 @@ class Instrument(StrEnum):
     APPLY = auto()  # the subscriber is under Callgrind
     DECODE = auto()  # the publisher is
     SYNC = auto()  # both are, while tables are copied
+    WRITE = auto()  # the publisher is, while a session writes
     TRACE = auto()  # both are, only to see which code runs
 
 
-COUNTING = (Instrument.DECODE, Instrument.APPLY, Instrument.SYNC)
+COUNTING = (Instrument.DECODE, Instrument.APPLY, Instrument.SYNC, Instrument.WRITE)
 NATIVELY = (Instrument.NATIVE, Instrument.WORKERS, Instrument.LARGE, Instrument.LONG)
 ONLY_POINT = ("apply_cpu", "decode_cpu")  # a limit on these is for timed runs
 WORKERS = 4  # of which a release keeps two between transactions
@@ -36,6 +37,7 @@ FACTS = MeasurementFacts(
     metrics=(
         _count("apply_instructions", "apply instructions", "per txn", 0, 0.005),
         _count("decode_instructions", "walsender instructions", "per txn", 0, 0.005),
+        _count("write_instructions", "instructions of a writer", "per txn", 0, 0.005),
         _count("apply_syscalls", "system calls in apply", "per txn", 0.25),
         _count("decode_syscalls", "system calls in the walsender", "per txn", 0.25),
         _count("apply_leak", "leak in apply", "bytes/txn", 8),
@@ -52,6 +54,7 @@ FACTS = MeasurementFacts(
         _count("log_messages", "log messages", "per txn", 1e-6),
         _count("asleep", "time asleep", "ms/txn", 0.05),
         _count("publisher_wal_bytes", "publisher WAL", "bytes/txn", 1),
+        _count("sent_bytes", "sent", "bytes/txn", 1),
         _count("sync_instructions", "instructions of a table sync", "per table", 0),
         _count("sync_syscalls", "system calls of a table sync", "per table", 1),
     ),

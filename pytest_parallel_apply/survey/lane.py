@@ -18,10 +18,10 @@ from ..postgres.diagnosis import diagnose
 from ..postgres.pair import Pair
 from ..reach.changes import Changes
 from ..record import Sample
-from ..replication import messages
+from ..replication import markers, messages
 from ..replication.pool import Demands, Pool, file_name
 from ..replication.template import Template
-from . import counting, life_cycle, native, readings, tracing
+from . import counting, life_cycle, native, readings, tracing, writers
 from .facts import FACTS, NATIVELY, Instrument
 from .life_cycle import LifeCycle
 from .pace import Pace
@@ -53,7 +53,7 @@ def _batch_of(run: Run) -> tuple[bool, bool]:
 
 
 def needs_fresh_servers(run: Run) -> bool:
-    return run.is_a_tour or run.instrument in (Instrument.SYNC, Instrument.TRACE)
+    return run.is_a_tour or run.instrument in (Instrument.SYNC, Instrument.WRITE, Instrument.TRACE)
 
 
 @dataclass
@@ -82,7 +82,9 @@ class Lane:
         for run in runs:
             if run.instrument in (Instrument.APPLY, Instrument.DECODE) or not has_time():
                 continue
-            if run.instrument not in NATIVELY:
+            if run.instrument == Instrument.WRITE:
+                done(run, self._written(run))
+            elif run.instrument not in NATIVELY:
                 done(run, self._traced(run))
             else:
                 done(run, self._toured(run) if needs_fresh_servers(run) else self._natively(run))
@@ -234,6 +236,20 @@ class Lane:
             shutil.copyfile(count.last_dump(stream.members[0]), kept)
         warm_ups = 2 if stream.confirming else 1
         return {m.name: count.reading(m, warm_ups, self.changes) for m in stream.members}
+
+    def _written(self, run: Run) -> dict[str, Reading]:
+        node, (recipe,) = self.pair.publisher, run.stream.recipes
+        self._equip([run], Demands())
+        template, wrapper = Template(self.pair, recipe, ""), self._wrapper(node, markers.SENT_BY)
+        self._wrap([run], Demands(wrapper=lambda each: wrapper if each is node else ()))
+        began = time.monotonic()
+        with self.pair.doing("counting a writer's instructions", math.inf):
+            writers.write(session := node.connect(template.name))
+        found = counting.of_a_session(
+            node, session.connection.info.backend_pid, time.monotonic() - began, self.changes
+        )
+        found.samples = [replace_fields(found.samples[0], build=run.build, workload=recipe.name)]
+        return {recipe.name: found}
 
     def _traced(self, run: Run) -> dict[str, Reading]:
         pair, settings, (recipe,) = self.pair, self.pool.settings, run.stream.recipes

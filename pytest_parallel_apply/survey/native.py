@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from ..postgres import processes, wal
 from ..postgres.processes import LEADER, WALSENDER
 from ..replication import markers, messages, validity
+from ..replication.backlog import sent_bytes
 from ..replication.link import Link
 from ..replication.watchdog import Watchdog
 from ..settings.model import Settings
@@ -17,6 +18,7 @@ from .runs import Reading
 from .stream import Member
 
 _NOTHING = processes.Usage(0, 0, 0, 0, 0)
+_IDLE_PATIENCE = 4  # seconds
 _DOING = {
     Instrument.NATIVE: "surveying the workloads",
     Instrument.WORKERS: "surveying with parallel workers",
@@ -31,6 +33,9 @@ class _Replay:
     ) -> None:
         backlog = recording.backlog
         self._pair, self._patience, self._how = backlog.pair, settings.hang_time, how
+        # Our own workloads never make apply wait for long. A user's may.
+        is_ours = all(step.member.original.needs.listed for step in recording.steps)
+        self._idle_patience = _IDLE_PATIENCE if is_ours else settings.hang_time
         self.link = Link(self._pair, "survey", backlog.template)
         self.holds = markers.Holds(self._pair.publisher, backlog.database)
         self.link.read_from(backlog.source, backlog.database)
@@ -49,7 +54,10 @@ class _Replay:
         self._roles = self.link.roles()
 
     def _wait(self, awaited: int, done: Callable[[], object]) -> None:
-        watchdog, began = Watchdog(self.link, self._patience, awaited), time.monotonic()
+        watchdog, began = (
+            Watchdog(self.link, self._patience, awaited, self._idle_patience),
+            time.monotonic(),
+        )
         while not done():
             watchdog.look(waited := time.monotonic() - began)
             time.sleep(min(0.02, max(0.001, waited / 10)))
@@ -126,4 +134,10 @@ def replay(
         steps = [(recording.steps[number], seen[number]) for number in recording.of(member)]
         sample = readings.sample(pair.build.label, how, steps, commits, logged[member.name])
         found[member.name] = Reading([sample], request=request)
+    if how == Instrument.NATIVE:
+        edges = [lsn for m in members for lsn in recording.measured_span(m)]
+        with pair.doing("adding up what is sent"):
+            sent = sent_bytes(backlog, edges, options)[::2]
+        for reading, size in zip(found.values(), sent, strict=True):
+            reading.samples[0].values["sent_bytes"] = size / reading.samples[0].transactions
     return found

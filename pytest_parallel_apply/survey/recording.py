@@ -36,6 +36,11 @@ class Recording:
         """The numbers of its steps."""
         return [number for number, step in enumerate(self.steps) if step.member is member]
 
+    def measured_span(self, member: Member) -> tuple[int, int]:
+        """The LSNs between which its steps lie, but for the warm-up."""
+        _, *own = self.of(member)
+        return self.steps[own[0]].start, self.steps[own[-1]].end
+
 
 def record(
     template: Template,

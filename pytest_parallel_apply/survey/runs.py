@@ -9,6 +9,7 @@ from .facts import Instrument
 from .life_cycle import LifeCycle
 from .stream import Stream
 from .table_sync import TableSync
+from .writers import Writers
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def instruments_for(recipe: Recipe) -> set[Instrument]:
     """Those of the first part of the survey."""
     if isinstance(recipe.workload, TableSync):
         return {Instrument.SYNC}
+    if isinstance(recipe.workload, Writers):
+        return {Instrument.WRITE}
     if recipe.needs.countable:
         return {Instrument.NATIVE, Instrument.APPLY, Instrument.DECODE}
     return {Instrument.NATIVE}

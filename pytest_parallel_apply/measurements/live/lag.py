@@ -6,7 +6,7 @@ from itertools import pairwise
 from statistics import median
 
 from ...record import Arm, MeasurementFacts, Method, Metric, Sample
-from ...replication import local_load
+from ...replication import costs, local_load
 from ...replication.clock import COURSE_POINTS
 from ...settings.parsing import Rate
 from ...workloads.base import Workload
@@ -28,6 +28,8 @@ class LagTrial(LiveTrial):
             Metric(name="lag", title="median lag", unit="ms", noise=0.3),
             Metric(name="lag_p99", title="99th percentile of lag", unit="ms", noise=10),
             Metric(name="load", title="load", unit="txn/s", better="higher"),
+            costs.PUBLISHER_WAL,
+            costs.RETAINED_WAL,
             *local_load.METRICS,
         ),
         main="lag",

@@ -7,7 +7,7 @@ from ...errors import InvalidDrain
 from ...postgres import wal
 from ...postgres.clients import Summary
 from ...record import Arm, MeasurementFacts, Metric, Sample
-from ...replication import local_load
+from ...replication import costs, local_load
 from ...replication.template import Template
 from ...settings.model import SYNC_LEVELS
 from ...settings.parsing import choice
@@ -16,7 +16,8 @@ from ..base import Setup
 from .trial import LiveRun, LiveTrial, Load
 
 _STANDBYS = "synchronous_standby_names"
-_STATE = "SELECT pid FROM pg_stat_replication WHERE sync_state = 'sync' AND state = 'streaming'"
+_STATE = """SELECT array_agg(pid ORDER BY pid) FROM pg_stat_replication
+            WHERE sync_state = 'sync' AND state = 'streaming' HAVING count(*) = %s"""
 
 
 class SyncCommitTrial(LiveTrial):
@@ -34,6 +35,8 @@ class SyncCommitTrial(LiveTrial):
                 better="higher",
             ),
             Metric(name="latency_no_standby", title="with no standby", unit="ms"),
+            costs.PUBLISHER_WAL,
+            costs.RETAINED_WAL,
             *local_load.METRICS,
         ),
         main="tps",
@@ -54,6 +57,10 @@ class SyncCommitTrial(LiveTrial):
         self._alone: dict[str, Summary] = {}
         self._most = 0.0
         self.notes.append(f"synchronous commit: {self.clients} clients at {self._level}")
+
+    def unsupported(self, label: str) -> str | None:
+        cascading = "a commit never waits for a subscription on a standby"
+        return cascading if self.settings.standby else super().unsupported(label)
 
     def _without_standby(self, template: Template) -> Summary:
         pair = template.pair
@@ -89,10 +96,10 @@ class SyncCommitTrial(LiveTrial):
         return seen.sample
 
     def _load(self, run: LiveRun) -> None:
-        publisher = run.pair.publisher
-        publisher.reload_with(_STANDBYS, run.link.name)
+        publisher, count = run.pair.publisher, len(run.link.names)
+        publisher.reload_with(_STANDBYS, f"{count} ({', '.join(run.link.names)})")
         deadline = time.monotonic() + self.settings.hang_time
-        while not (standby := publisher.admin.value(_STATE)):
+        while not (standby := publisher.admin.value(_STATE, [count])):
             if time.monotonic() > deadline:
                 raise InvalidDrain("the subscription never became the synchronous standby")
             time.sleep(0.002)
@@ -100,7 +107,7 @@ class SyncCommitTrial(LiveTrial):
         publisher.admin.execute("CHECKPOINT")
 
         def still_synchronous() -> None:
-            if publisher.admin.value(_STATE) != standby:
+            if publisher.admin.value(_STATE, [count]) != standby:
                 time.sleep(0.2)  # for the logs
                 lost = "the subscription stopped being the synchronous standby"
                 raise InvalidDrain(f"{lost}\n{run.pair.trouble()}".strip())

@@ -13,10 +13,9 @@ from ...postgres import wal
 from ...postgres.clients import Summary
 from ...postgres.pair import Pair
 from ...record import Arm, Method, Sample
-from ...replication import markers, messages, validity
+from ...replication import dividing, markers, messages, validity
 from ...replication.committer import Committer
 from ...replication.cutting import Cutter
-from ...replication.link import Link
 from ...replication.local_load import LocalLoad
 from ...replication.meter import Meter, worker_share
 from ...replication.template import Template
@@ -29,6 +28,9 @@ from ..base import Setup
 from ..workload_trial import WorkloadTrial
 
 _CLIENTS = 4
+_RETAINED = """SELECT max(sent_lsn - restart_lsn)::bigint
+               FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
+               WHERE slot_type = 'logical'"""
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,11 @@ class LiveRun:
         self._trial, self._arm, self._template = trial, arm, template
         self.pair = pair = template.pair
         self._local: LocalLoad | None = None
+        self._retained = 0
         self._patience = trial.settings.hang_time
         self._database = template.copy_on_publisher("live")
         self._source = pair.publisher.session(self._database)
-        self.link = Link(pair, "live", template.name)
+        self.link = dividing.link(pair, "live", template.name, template.parts)
         forced = trial.settings.force_streaming
         self.link.create(self._database, template.publications, arm.workers, forced, options)
         self.committer = trial.committer(pair, self._database)
@@ -86,6 +89,7 @@ class LiveRun:
         def look() -> None:
             watchdog.look(time.monotonic() - began)
             meter.look_for_workers()
+            self._retained = max(self._retained, self.pair.sender.admin.value(_RETAINED) or 0)
             if watch:
                 watch()
 
@@ -120,6 +124,7 @@ class LiveRun:
             observed = self._observed(commits)
             link.stop(self._patience)
             link.drop_database()
+            pair.sender.wait_until_unused(self._database)
             pair.publisher.drop_database(self._database)
         return observed
 
@@ -138,6 +143,11 @@ class LiveRun:
             started=self._started,
             remark=self.link.suspension,
             messages=messages.read(self.pair, len(ours)),
+            values={
+                "publisher_wal_bytes": (self._end - self._start)
+                / max(1, self._summary.transactions),
+                "retained_wal": self._retained,
+            },
         )
         self.pair.relay.add_to(sample)
         if self._local:

@@ -1,0 +1,77 @@
+"""Which findings are accepted. One that has grown beyond its accepted size is not."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from ..record import Cell, Finding, FindingKind, Gate, Known
+
+# How many times its accepted size a finding may have. Each is about what that figure repeats to.
+_MARGINS = {
+    FindingKind.LEAK: 1.1,
+    FindingKind.MEMORY: 1.25,
+    FindingKind.STALL: 1.5,
+    FindingKind.MESSAGE: 2,
+}
+_GATE_MARGIN, _WITH_WORKERS = 1.1, 1.3
+_OF_SPEED = re.compile(r"^(speed|regression|speedup):")
+
+
+def matching(key: str, known: Iterable[Known]) -> Iterator[Known]:
+    for each in known:
+        pattern = re.escape(_OF_SPEED.sub("speed:", each.key)).replace(r"\*", ".*")
+        if re.fullmatch(pattern, _OF_SPEED.sub("speed:", key), re.DOTALL):
+            yield each
+
+
+def entry_for(key: str, known: Iterable[Known]) -> str:
+    """The key of an entry that accepts a finding which has no size."""
+    return next((each.key for each in matching(key, known)), "")
+
+
+def key_of_a_cause(finding: Finding) -> str:
+    """It names no workload, since another may be picked to confirm it."""
+    cause = finding.name or next((name for name, _ in finding.causes), "")
+    return ":".join(filter(None, [finding.kind, finding.metric, cause]))
+
+
+def key_of_a_cell(kind: str, cell: Cell, metric: str, against_workers: int) -> str:
+    key = f"{kind}:{cell.family}:{cell.title}:{metric}"
+    return key if against_workers == cell.workers else f"{key}:against-w{against_workers}"
+
+
+def key_of_a_gate(gate: Gate) -> str:
+    kind = "speed" if gate.kind in ("regression", "speedup") and not gate.agreement else gate.kind
+    return key_of_a_cell(kind, gate, gate.metric, gate.against_workers)
+
+
+def size_of(finding: Finding) -> float:
+    """A message's is its rate, since runs differ in their length."""
+    return finding.share if finding.kind == FindingKind.MESSAGE else finding.after
+
+
+def accept(finding: Finding, known: Sequence[Known]) -> None:
+    """For a leak, a message, a peak or a stall. An accepted one needs no confirming."""
+    margin = max(_MARGINS[finding.kind], _WITH_WORKERS if finding.workers else 1)
+    for each in matching(key_of_a_cause(finding), known):
+        if size_of(finding) <= margin * (each.size or 0):
+            finding.accepted, finding.confirmed = each.key, True
+
+
+def held_to(known: Sequence[Known], gate: Gate) -> Gate:
+    """An accepted slowdown lowers the gate's threshold to a little below itself.
+
+    A gate can fail though its ratio passes, as when a build gives up on parallel apply. A key that
+    ends in ":verdict" accepts that.
+    """
+    if not known:
+        return gate
+    key, usual = key_of_a_gate(gate), gate.usual_threshold or gate.threshold
+    margin = _WITH_WORKERS if gate.workers else _GATE_MARGIN
+    for each in matching(key, known):
+        if each.size and (lowest := round(1 / each.size / margin, 6)) < gate.threshold:
+            gate = replace(gate, threshold=lowest, usual_threshold=usual, accepted=each.key)
+    if entry := entry_for(f"{key}:verdict", known):
+        gate = replace(gate, accepted=gate.accepted or entry, any_verdict=True)
+    return gate

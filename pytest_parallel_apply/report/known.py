@@ -1,0 +1,86 @@
+"""Accepted findings: the entries that would accept a run's, and what became of those it had."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from ..judging import answers, findings, known
+from ..record import Effect, FindingKind, Gate, Known, Record, unique
+from . import numbers, sentences, wording
+
+_MOST_NAMED = 3
+
+
+def to_accept(record: Record) -> list[Known]:
+    """Whatever keeps a judged run from passing, with the entries that it was given."""
+    entries = {each.key: each for each in record.known}
+    for each in (*_of_findings(record), *_of_gates(record)):
+        if earlier := entries.get(each.key):
+            size = max(each.size or 0, earlier.size or 0) or None
+            entries[each.key] = replace(earlier, size=size)
+        else:
+            entries[each.key] = each
+    return list(entries.values())
+
+
+def _rounded(size: float) -> float:
+    return float(f"{size:.3g}")
+
+
+def _of_findings(record: Record) -> Iterator[Known]:
+    for each in findings.of(record):
+        of_a_gate = each.gate is not None or each.kind == FindingKind.INSTRUCTIONS
+        if each.effect == Effect.NONE or each.fault == "machine" or of_a_gate:
+            continue
+        if each.failure and not each.derived:
+            yield Known(each.key, None, each.test, sentences.of_a_finding(each, record))
+        elif each.kind in (FindingKind.ERROR, FindingKind.IDLE_WORKERS):
+            yield Known(each.key, None, each.test)
+        elif not each.failure:
+            size = _rounded(max(map(known.size_of, each.places)))
+            yield Known(each.key, size, each.test, sentences.of_a_finding(each, record))
+
+
+def _of_gates(record: Record) -> Iterator[Known]:
+    """A slowdown's size is how many times as long, or as much, the candidate takes."""
+    for gate in record.gates:
+        key, note = known.key_of_a_gate(gate), wording.statement(gate, record)
+        is_green = answers.of_gate(gate, record.strict).is_green
+        if gate.blocked or (is_green and not answers.gate_is_too_slow(gate)):
+            continue
+        if gate.ratio and answers.gate_is_too_slow(gate):
+            yield Known(key, _rounded(1 / gate.ratio), gate.test, note)
+        if not is_green and not (answers.gate_is_too_slow(gate) and gate.engaged):
+            yield Known(f"{key}:verdict", None, gate.test, note)
+
+
+def _still_shows(gate: Gate) -> bool:
+    usual = gate.usual_threshold or gate.threshold
+    return gate.verdict != "pass" or (gate.ratio or 0) < usual
+
+
+def sentences_of(record: Record) -> list[str]:
+    """An entry is called gone only if the test that showed it has run."""
+    seen = {
+        place.accepted for each in findings.of(record) if each.gate is None for place in each.places
+    }
+    seen |= {gate.accepted for gate in record.gates if _still_shows(gate)}
+    grown = {
+        each.key
+        for f in findings.of(record)
+        if f.fails
+        for each in known.matching(f.key, record.known)
+    }
+    ran = {each.test for each in record.tests if each.outcome == "passed"}
+    there = [each.key for each in record.known if each.key in seen - grown]
+    gone = [each.key for each in record.known if each.key not in seen | grown and each.test in ran]
+    gone = [key for key in gone if key.removesuffix(":verdict") not in seen]
+    told = []
+    if there:
+        count = numbers.counted(len(there), "known finding")
+        told.append(f"Accepted, and still there: {count} ({numbers.listed(there, _MOST_NAMED)}).")
+    if grown:
+        told.append(f"Grown beyond its accepted size: {numbers.listed(sorted(grown))}.")
+    if gone:
+        told.append(f"Gone, so no longer needed among the known: {numbers.listed(unique(gone))}.")
+    return told

@@ -1,0 +1,50 @@
+"""The sweep as the mails give it: workloads against workers, beside serial apply."""
+
+from ..judging.figures import Figures
+from ..judging.pairing import engaged
+from ..judging.ratios import Row
+from ..record import Arm
+from . import numbers, wording
+from .table import Table
+
+_SIDE_BY_SIDE = 2  # builds
+
+
+def tables(figures: Figures) -> list[Table]:
+    """None unless builds are compared, and the workers of one did the work."""
+    rows = [row for row in figures.rows("drain") if _has_workers(figures, row)]
+    if not rows or not figures.record.baseline:
+        return []
+    labels = figures.labels
+    groups = [labels] if len(labels) <= _SIDE_BY_SIDE else [[label] for label in labels]
+    return [_table(figures, rows, builds) for builds in groups]
+
+
+def _has_workers(figures: Figures, row: Row) -> bool:
+    arms = (Arm(build, w) for build in figures.labels for w in figures.workers(row) if w)
+    has_serial = any(figures.value(row, Arm(build, 0)) for build in figures.labels)
+    return has_serial and any(s.workers_started for arm in arms for s in figures.samples(row, arm))
+
+
+def _table(figures: Figures, rows: list[Row], builds: list[str]) -> Table:
+    counts = [count for count in figures.workers(*rows) if count]
+    header, body = ["workload"], [[wording.short(row.title())] for row in rows]
+    for build in builds:
+        header += [build, *(f"{count}w" for count in counts)]
+        for row, cells in zip(rows, body, strict=True):
+            cells.append(numbers.figure(figures.value(row, Arm(build, 0))))
+            cells += [_speedup(figures, row, Arm(build, count)) for count in counts]
+    title = (
+        "Transactions a second with serial apply, and the speedup over that with N workers (Nw):"
+    )
+    idle = any(cell.startswith("(") for cells in body for cell in cells[1:])
+    note = "In brackets, the workers mostly did not do the work." if idle else ""
+    return Table(title, header, body, note=note).without()
+
+
+def _speedup(figures: Figures, row: Row, arm: Arm) -> str:
+    samples, found = figures.samples(row, arm), figures.speedup(row, arm)
+    if not (samples and found):
+        return ""
+    text = numbers.ratio(found.ratio)
+    return text if 2 * sum(map(engaged, samples)) > len(samples) else f"({text})"
