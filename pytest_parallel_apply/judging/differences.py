@@ -17,7 +17,7 @@ _SMALLEST_TRADE = 1.1  # of system calls and bytes
 _MEMORY_FACTOR, _MEMORY_MB = 2, 16
 _SAME_LEAK = 0.1  # within this share, a leak in another context is one that has moved
 _LEAK_BYTES = 8  # that a build must add to a leak that both have
-# Of that leak. It is rough if it is known only in whole pages, or depends on who got which work.
+# Of that leak. It is rough if it is known only in whole pages, or in whole files.
 _LEAK_SHARE, _ROUGH_SHARE = 0.02, 0.25
 _SLEEP_FACTOR = 2
 # The least that counts: for each transaction, and in all of a sample's.
@@ -55,15 +55,22 @@ def of_record(record: Record) -> list[Finding]:
         part = part_of_the_survey(s.instrument)
         cells[s.test, s.family, part, s.workload, s.variant][s.build].append(s)
     found = [*messages.differences(record), *events.differences(record)]
+    subscriptions = {build.label: build.subscriptions for build in record.builds}
     limited = {(g.test, g.build, g.metric) for g in record.gates if g.kind == "cost" and g.rounds}
-    for (test, family, part, *_), builds in cells.items():
+    for (test, family, part, *place), builds in cells.items():
         for build, own in builds.items():
             against = record.reference(build) or ""
             if against not in builds and record.baseline:
                 continue
             both = own, builds.get(against, [])
             each = [d for d in _memory(both) if (test, build, d.metric) not in limited]
-            each += _leaks(both)
+            if subscriptions.get(build) != subscriptions.get(against):
+                each = []  # every subscription has processes of its own
+            if part == "workers":
+                serial = cells.get((test, family, "", *place), {})
+                each += _leaks_with_workers(both, (serial.get(build, []), serial.get(against, [])))
+            else:
+                each += _leaks(both)
             if record.facts(family).screening:
                 each += _counts(both, part)
                 each += _cpu_times(both, part, counted=not record.uncounted)
@@ -109,16 +116,34 @@ def _leaks(both: _Both) -> Iterator[Finding]:
         before = {k: v for s in theirs for k, v in s.leaks.get(metric, {}).items()}
         for sample in own:
             for name, old, new in _matched(before, sample.leaks.get(metric, {})):
-                side = _side_of_a_leak(name, old, new, bool(sample.workers))
+                side = _side_of_a_leak(name, old, new)
                 leaker = theirs[0] if side == Side.BETTER else sample
                 figures = {"metric": metric, "before": old, "after": new, "name": name}
                 in_workers = metric == "apply_leak" and name in leaker.leaks_in_workers
                 yield _difference(FindingKind.LEAK, side, sample, in_workers=in_workers, **figures)
 
 
-def _side_of_a_leak(name: str, old: float, new: float, with_workers: bool) -> Side:
+def _leaks_with_workers(both: _Both, serial: _Both) -> Iterator[Finding]:
+    """A worker that ends takes its part of a leak with it, so a reading may be far too low.
+
+    So a build is worse only if it leaks twice the most that the other ever did in this workload.
+    """
+    for each in _leaks(both):
+        other = int(each.side == Side.WORSE)
+        sizes = (
+            s.leaks.get(each.metric, {}).get(each.name, 0) for s in (*both[other], *serial[other])
+        )
+        if each.side != Side.SHARED and max(each.before, each.after) < 2 * (
+            most := max(sizes, default=0)
+        ):
+            each.side, each.confirmed = Side.SHARED, True
+            each.before, each.after = (most, each.after) if other else (each.before, most)
+        yield each
+
+
+def _side_of_a_leak(name: str, old: float, new: float) -> Side:
     """What a build adds to a leak that both have is a new leak."""
-    share = _ROUGH_SHARE if with_workers or name in (MALLOC, *HANDLES) else _LEAK_SHARE
+    share = _ROUGH_SHARE if name in (MALLOC, *HANDLES) else _LEAK_SHARE
     least = 0 if name in HANDLES else _LEAK_BYTES
     if old and new and abs(new - old) <= max(least, share * min(old, new)):
         return Side.SHARED

@@ -23,9 +23,7 @@ OF_THE_PUBLISHER = (PUBLISHER_WAL, SENT)
 RETAINED_WAL = Metric(
     name="retained_wal", title="retained WAL", unit="bytes", noise=1 << 20, may_be_zero=True
 )
-REPLAY_RATE = Metric(
-    name="replay_rate", title="the standby's own replay", unit="txn/s", better="higher"
-)
+REPLAY_RATE = Metric(name="replay_rate", title="standby replay", unit="txn/s", better="higher")
 
 
 def of_cpu(usage: dict[str, Usage], transactions: int) -> dict[str, float]:

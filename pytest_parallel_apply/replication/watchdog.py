@@ -79,10 +79,13 @@ class Watchdog:
         elif now - self._moved >= self._patience:
             hang = f"apply hangs: no progress for {self._patience:g} s (--pa-hang-time)"
             raise Hang(describe_standstill(self._link, hang))
-        elif (still := now - self._moved) >= self._idle_patience and processes.HAS_PROCFS:
-            if self._runnable_seconds() - self._runnable < _IDLE_SHARE * still:
-                hang = f"apply hangs: all its processes have been waiting for {still:.0f} s"
-                raise Hang(describe_standstill(self._link, hang))
+        elif (still := now - self._moved) >= self._idle_patience and self._was_idle_for(still):
+            hang = f"apply hangs: all its processes have been waiting for {still:.0f} s"
+            raise Hang(describe_standstill(self._link, hang))
+
+    def _was_idle_for(self, seconds: float) -> bool:
+        busy = self._runnable_seconds() - self._runnable
+        return processes.HAS_PROCFS and busy < _IDLE_SHARE * seconds
 
     def _runnable_seconds(self) -> float:
         if self._idle_patience == self._patience:

@@ -144,7 +144,9 @@ def _of_the_mails(figures: Figures) -> list[Table]:
 def _beside(figures: Figures, family: str) -> Table:
     facts = figures.facts[family]
     metrics = [m for name in (facts.main, *facts.beside) if (m := facts.metric(name))]
-    return of_metrics(figures, family, metrics if facts.beside else [], f"{facts.title} in detail")
+    own = (sample for sample in figures.record.samples if sample.family == family)
+    has_any = any(sample.values.keys() & {*facts.beside} for sample in own)
+    return of_metrics(figures, family, metrics if has_any else [], f"{facts.title} in detail")
 
 
 def of_metrics(figures: Figures, family: str, metrics: list[Metric], title: str) -> Table:

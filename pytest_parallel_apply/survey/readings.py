@@ -9,7 +9,7 @@ from statistics import median
 from ..errors import WorkloadError
 from ..postgres import processes, wal
 from ..postgres.processes import LEADER, WALSENDER, WORKERS
-from ..record import HANDLES, Message, Sample
+from ..record import DESCRIPTORS, HANDLES, Message, Sample
 from ..replication import messages
 from . import holdings
 from .facts import FACTS, Instrument
@@ -18,6 +18,7 @@ from .recording import Step
 
 ROLES = {"apply": LEADER, "decode": WALSENDER}
 _BYTES = ("wal_bytes", "spill_bytes", "stream_bytes")
+_DESCRIPTORS_OF_WORKERS = 0.1  # for each transaction
 _SHORTEST_STALL = 0.008  # seconds; a turn of the scheduler is shorter
 
 
@@ -104,6 +105,10 @@ def _add_leaks(found: Sample, afters: Sequence[After], count: int) -> None:
 
     # The leader and its workers are summed, so that a leak is the same whichever of them applies.
     by_metric = {"apply_leak": leaks_of(LEADER, WORKERS), "decode_leak": leaks_of(WALSENDER)}
+    if WORKERS in afters[-1].roles.values():  # each opens a file when it first meets it
+        applied = by_metric["apply_leak"]
+        if applied.get(DESCRIPTORS, 1) < _DESCRIPTORS_OF_WORKERS:
+            del applied[DESCRIPTORS]
     for metric, leaks in by_metric.items():
         found.values[metric] = sum(size for name, size in leaks.items() if name not in HANDLES)
         if leaks:
