@@ -49,7 +49,7 @@ def bulk(where):
     direct, relayed = run(*options), run(*options, "--pa-delay=0ms")
     ratio = figure(relayed, "rate") / figure(direct, "rate")
     refused = relayed["status"] == 5
-    found = f"{ratio:.2f}x{', refused' * refused}"
+    found = f"{ratio:.2f}x{', refused' if refused else ''}"
     return report("0.9x through the relay, or refused", found, ratio >= 0.9 or refused)
 
 

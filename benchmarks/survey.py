@@ -54,7 +54,7 @@ def twins(where):
 def speed(where):
     seconds = {}
     for mode in ("only", "on", "off"):
-        found = run(*pair(where), *[f"--pa-survey={mode}"] * (mode != "on"))
+        found = run(*pair(where), *([f"--pa-survey={mode}"] if mode != "on" else []))
         seconds[mode] = found["elapsed"]
         print(f"  {mode}: {seconds[mode]:.0f} s, status {found['status']}", flush=True)
     on, only = (seconds[mode] / seconds["off"] for mode in ("on", "only"))

@@ -71,7 +71,7 @@ def features():
     axes = {}
     for name, feature in FEATURES.items():
         axis = EFFECTS[name].__module__.rpartition(".")[2]
-        axes.setdefault(axis, []).append(f"`{name}{'<N>' * bool(feature.size)}`")
+        axes.setdefault(axis, []).append(f"`{name}{'<N>' if feature.size else ''}`")
     return table(("Axis", "Features"), *((axis, ", ".join(names)) for axis, names in axes.items()))
 
 
@@ -85,7 +85,8 @@ def metrics():
     for facts in (*(kind.facts for kind in kinds), FACTS):
         for m in facts.metrics:
             found.setdefault(
-                m.name, (f"`{m.name}`", facts.title, m.unit, f"{m.noise:g}" * (m.noise > 1e-4))
+                m.name,
+                (f"`{m.name}`", facts.title, m.unit, (f"{m.noise:g}" if m.noise > 1e-4 else "")),
             )
     return table(("Metric", "Of", "Unit", "A smaller difference is none"), *found.values())
 

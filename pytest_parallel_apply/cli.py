@@ -134,7 +134,8 @@ def _judge(args: argparse.Namespace) -> int:
     policy = Policy(speedups, tolerances, gains, costs, "first", args.strict, args.require_parallel)
     _check_reach(record, policy)
     words = [f"--pa-{name.replace('_', '-')}={t}" for name in given for t in getattr(args, name)]
-    words += ["--pa-strict"] * args.strict + ["--pa-require-parallel"] * args.require_parallel
+    flags = {"--pa-strict": args.strict, "--pa-require-parallel": args.require_parallel}
+    words += [flag for flag, is_given in flags.items() if is_given]
     words += [f"--pa-allow-log={pattern}" for pattern in args.allow_log]
     if args.min_reach is not None:
         record.min_reach = parsing.share(args.min_reach)
@@ -196,7 +197,7 @@ def _merge(args: argparse.Namespace) -> int:
 def _reaches(option: str, record: Record) -> bool:
     """A threshold that one job had no cell for may have had its gate in another."""
     own, threshold = parsing.of_option(option)
-    given = [(threshold,) * (name == own) for name in parsing.THRESHOLDS]
+    given = [((threshold,) if name == own else ()) for name in parsing.THRESHOLDS]
     return not Policy(given[0], given[1], given[2], given[3]).unused(record.gates)
 
 

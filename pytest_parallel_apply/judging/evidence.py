@@ -138,7 +138,7 @@ def _may_be_noise(question: Question, rounds: Sequence[Round]) -> bool:
 def is_noise(question: Question, evidence: Evidence, method: Method) -> bool:
     """Whether a gate that has had all its rounds leans badly by chance alone."""
     rounds = evidence.of(method)
-    leaning = [rounds] * mostly_below(rounds, question.threshold)
+    leaning = [rounds] if mostly_below(rounds, question.threshold) else []
     if method == "sliced" and slices.are_contradicted(question, evidence):
         leaning.append(evidence.whole)
     return gross_rounds(question, evidence) < _RECURS and all(

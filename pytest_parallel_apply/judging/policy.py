@@ -94,7 +94,9 @@ def with_verdicts(record: Record, policy: Policy) -> Record:
 def _as_read(gate: Gate, metric: Metric | None) -> Gate:
     """With all the rounds that its file has, and none in which a meter failed."""
     if not gate.whole and not gate.sliced:
-        return replace(gate, whole=[Round(ratio) for ratio in gate.ratios] * (not gate.cause))
+        return replace(
+            gate, whole=[Round(ratio) for ratio in gate.ratios] if not gate.cause else []
+        )
 
     def sound(rounds: list[Round]) -> list[Round]:
         return [

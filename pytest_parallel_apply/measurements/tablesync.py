@@ -106,7 +106,9 @@ class SyncTrial(Trial):
         cells = []
         for point in itertools.product(*axes):
             load = SyncLoad(*point[:3])
-            files = load.tables * load.rows * 200 + 3 * wal_limit(settings, load) * bool(load.busy)
+            files = load.tables * load.rows * 200 + (
+                3 * wal_limit(settings, load) if load.busy else 0
+            )
             arguments = dict(zip(("busy", "tables", "rows", "workers"), point, strict=True))
             cells.append(
                 GridCell(f"{load.name}-w{point[3]}", arguments, files, settings.profile.full)

@@ -148,7 +148,7 @@ def _surveyed(
         workloads = unique(
             [
                 *map(catalog.for_the_survey, every),
-                *covering.default_set(builds),
+                *covering.default_set(lambda *needs: all(build.has(*needs) for build in builds)),
                 LifeCycle(),
                 *counted,
             ]

@@ -262,7 +262,7 @@ def typed_options(
         if option.name in ("seed", *without):
             continue
         if not option.metavar:
-            words += [option.flag] * bool(typed or (with_ini and config.getini(option.key)))
+            words += [option.flag] if typed or (with_ini and config.getini(option.key)) else []
             continue
         applies = with_ini and (not typed or option.repeats == "after ini")
         in_file = config.getini(option.key) if applies else []

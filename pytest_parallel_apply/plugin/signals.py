@@ -29,7 +29,9 @@ class Signals:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         if threading.current_thread() is not threading.main_thread():
             return
-        hangup = [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)  # nohup
+        hangup = (
+            [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
+        )  # nohup
         for number in (signal.SIGINT, signal.SIGTERM, *hangup):
             before = signal.signal(number, self._handle)
             session.config.add_cleanup(partial(_restore, number, before))

@@ -221,7 +221,8 @@ class Build:
             subscriptions=self.subscriptions,
             binary=self.subscriber.checksum,
             bindir=printable(str(self.subscriber.bindir))
-            * (self.publisher.bindir == self.subscriber.bindir),
+            if self.publisher.bindir == self.subscriber.bindir
+            else "",
         )
 
 

@@ -122,7 +122,9 @@ class Pair:
         role, admin = "pa_streaming" if streaming else "pa_sending", self.publisher.admin
         if role not in self._roles:
             admin.execute(compose("CREATE ROLE {role} SUPERUSER LOGIN", role=role))
-            for (name,) in admin.execute(_KNOWN, [_TIMEOUTS + _STREAMING_SETTINGS * streaming]):
+            for (name,) in admin.execute(
+                _KNOWN, [_TIMEOUTS + _STREAMING_SETTINGS if streaming else _TIMEOUTS]
+            ):
                 value = "0" if name in _TIMEOUTS else "immediate"
                 admin.execute(compose(f"ALTER ROLE {{r}} SET {{n}} = {value}", r=role, n=name))
             self._roles.add(role)

@@ -139,7 +139,10 @@ def _diffs(path: Path) -> Iterator[tuple[str, str, Sequence[Any]]]:
             for p in (diff.header.old_path, diff.header.new_path)
         )
         # Of a context diff, the library passes over what it does not expect.
-        marked = len(re.findall(r"(?m)^[-+!] ", diff.text)) * ("\n***************" in diff.text)
-        if marked > sum(not (change.old and change.new) for change in diff.changes or []):
+        is_a_context_diff = "\n***************" in diff.text
+        marked = len(re.findall(r"(?m)^[-+!] ", diff.text))
+        if is_a_context_diff and marked > sum(
+            not (change.old and change.new) for change in diff.changes or []
+        ):
             raise UsageError(f"{path}: its changes to {new} cannot be read; give a unified diff")
         yield old, new, diff.changes or []

@@ -46,7 +46,7 @@ def numbered(records: Sequence[Record]) -> list[Record]:
             starts = frozenset((s.started, s.seconds) for s in samples)
             run = _Run(starts, frozenset(s.arm for s in samples))
             number = _place(run, known[family, workload, plain], compared) + 1
-            tag = _ordinal(number) * (number > 1)
+            tag = _ordinal(number) if number > 1 else ""
             variants[family, workload, variant] = ", ".join(filter(None, [plain, tag]))
         found.append(
             replace(
@@ -65,7 +65,7 @@ def _place(run: _Run, places: list[list[_Run]], compared: bool) -> int:
     same = [n for n, runs in enumerate(places) if any(run.starts & r.starts for r in runs)]
     free = [n for n, runs in enumerate(places) if all(run.goes_with(r, compared) for r in runs)]
     number = [*same, *free, len(places)][0]
-    places += [[]] * (number == len(places))
+    places += [[]] if number == len(places) else []
     places[number].append(run)
     return number
 

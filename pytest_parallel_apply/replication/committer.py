@@ -158,7 +158,9 @@ class Committer:
             except QueryError as error:
                 if session.connection.broken:
                     raise
-                closed = ", which `with publisher:` or close() does" * session.connection.closed
+                closed = (
+                    ", which `with publisher:` or close() does" if session.connection.closed else ""
+                )
                 raise WorkloadError(f"{source}: {error}{closed}") from None
             except Error:
                 raise

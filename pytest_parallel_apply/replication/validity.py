@@ -41,7 +41,7 @@ def validate(
 def _lost_change(log: Log, may_miss: Sequence[str]) -> list[str]:
     if "" in may_miss:
         return []
-    elsewhere = rf'relation "(?!({"|".join(may_miss)}))[^\n]*' * bool(may_miss)
+    elsewhere = rf'relation "(?!({"|".join(may_miss)}))[^\n]*' if may_miss else ""
     return log.first(re.compile(f"{elsewhere}{_LOST_CHANGE}".encode()))
 
 

@@ -15,7 +15,7 @@ _NOISY = {"sliced": 0.06, "whole": 0.2}  # standard deviations of the log ratio
 
 
 def too_few_rounds(rounds: int, for_outsiders: bool = False) -> str:
-    gross = f" unless it misses by more than {GROSS_FACTOR:g}x" * (rounds >= GROSS_ROUNDS)
+    gross = f" unless it misses by more than {GROSS_FACTOR:g}x" if rounds >= GROSS_ROUNDS else ""
     if for_outsiders:
         return f"each test was timed only {numbers.counted(rounds, 'time')}, too few to be sure"
     return (
@@ -61,7 +61,7 @@ def _undecided(record: Record, brief: bool) -> list[str]:
             continue  # it is told with the one that failed
         if gate.obstacle in (Cause.BUILD_BROKE, Cause.BOTH_BROKE) and brief:
             continue  # the failure is a finding
-        where = wording.short(gate.title) + f" on {gate.build}" * several
+        where = wording.short(gate.title) + (f" on {gate.build}" if several else "")
         if gate.kind == "cost" or facts.title != "apply":
             where = f"{gate.metric if gate.kind == 'cost' else facts.title} in {where}"
         answer = answers.of_gate(gate, strict=False)
@@ -69,7 +69,7 @@ def _undecided(record: Record, brief: bool) -> list[str]:
             if not (brief and surveyed):
                 grouped["skipped", reasons.in_brief(gate)].append(where)
         elif gate.verdict in ("skipped", "inconclusive"):
-            blocks = ", so the run cannot pass" * (not answer.excused)
+            blocks = ", so the run cannot pass" if not answer.excused else ""
             text = f"{reasons.in_brief(gate)}{blocks}; {reasons.next_step(gate)}"
             grouped[gate.verdict, text].append(where)
         elif gate.cause == Cause.TOO_SMALL:

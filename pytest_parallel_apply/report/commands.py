@@ -32,4 +32,6 @@ def surveying(command: str, workload: str) -> str:
 def of_one_test(command: str, test: str) -> str:
     surveys = test.startswith("pa/test_survey.py")
     grid = [word for word in _words(command) if word.startswith(_CHOOSING[: 1 if surveys else 2])]
-    return narrowed(command, *grid, *["--pa-survey=only"] * surveys, test)
+    if surveys:
+        grid.append("--pa-survey=only")
+    return narrowed(command, *grid, test)

@@ -99,8 +99,12 @@ def _build(build: BuildFacts, flags: list[str], brief: bool) -> str:
         parts.append(f"commit {build.commit}")
     if build.publisher_version not in ("", build.version):
         parts.append(f"publisher {build.publisher_version}")
-    parts += [f"assertions {'on' if build.assertions else 'off'}", *[" ".join(flags)] * bool(flags)]
-    return f"{', '.join(parts)}. {_ABILITIES[build.parallel] * (not brief)}".strip()
+    parts += [
+        f"assertions {'on' if build.assertions else 'off'}",
+        *([" ".join(flags)] if flags else []),
+    ]
+    ability = "" if brief else _ABILITIES[build.parallel]
+    return f"{', '.join(parts)}. {ability}".strip()
 
 
 def _settings(record: Record, brief: bool) -> list[str]:
@@ -129,7 +133,11 @@ def _settings(record: Record, brief: bool) -> list[str]:
         both = places["publisher"] & places["subscriber"]
         places = {"both nodes": both} | {place: items - both for place, items in places.items()}
         lines += [
-            f"{prefix}{place}: " * bool(prefix or not brief or place in ("publisher", "subscriber"))
+            (
+                f"{prefix}{place}: "
+                if prefix or not brief or place in ("publisher", "subscriber")
+                else ""
+            )
             + ", ".join(f"{name}={value}" for name, value in sorted(items))
             for place, items in places.items()
             if items
@@ -154,7 +162,7 @@ def _backlog(sizes: list[int]) -> str:
 def _limits(record: Record) -> str:
     """What the verdicts were held to, unless each cell has its own."""
     bars = unique(
-        f"for {gate.metric} " * (gate.kind == "cost") + wording.bar(gate)
+        (f"for {gate.metric} " if gate.kind == "cost" else "") + wording.bar(gate)
         for gate in record.gates
         if gate.ratios and gate.threshold
     )
@@ -168,7 +176,7 @@ def _rounds(record: Record) -> str:
 
 def _derived(record: Record) -> str:
     derived = any(sample.values for sample in record.samples)
-    return " The second rate is computed, as the first x the ratio." * derived
+    return " The second rate is computed, as the first x the ratio." if derived else ""
 
 
 def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
@@ -181,9 +189,10 @@ def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
         if family != "drain" and not figures.was_surveyed
     ]
     if rounds := _rounds(record):
-        few = " (under 6 runs, their range)" * (int(rounds.split()[0]) < 6)
+        few = " (under 6 runs, their range)" if int(rounds.split()[0]) < 6 else ""
         told.append(f"A ratio is the median of {rounds} paired runs, with a 90% interval{few}.")
-        told[-1] += _derived(record) * with_ratios
+        if with_ratios:
+            told[-1] += _derived(record)
     if figures.was_surveyed and with_ratios:
         told.append("Leaks, memory and instructions in the text held on a rerun.")
     return " ".join(filter(None, told))
@@ -200,7 +209,7 @@ def _method(figures: Figures) -> list[str]:
             f"A ratio is the median of {rounds} rounds, judged by a sequential sign test; its "
             "interval is 90%, or below 6 rounds the range."
             + _derived(record)
-            + sliced * any(gate.method == "sliced" for gate in record.gates)
+            + (sliced if any(gate.method == "sliced" for gate in record.gates) else "")
             + _limits(record)
         )
     if any(figures.facts[family].parallel_apply for family in done):

@@ -59,7 +59,7 @@ def _where_the_time_went(change: Ratio, figures: Figures) -> str:
         ]
         if isinstance(own := values[0], float) and isinstance(other := values[1], float) and other:
             along = (own / other - 1) / (1 / change.ratio - 1) if change.ratio != 1 else 0
-            suspects += [(abs(own - other), who, own / other)] * (along > 0.4)
+            suspects += [(abs(own - other), who, own / other)] if along > 0.4 else []
     if suspects:
         _, who, factor = max(suspects)
         return f"{who} takes {numbers.ratio(factor)} the CPU time."

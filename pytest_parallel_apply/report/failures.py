@@ -50,7 +50,7 @@ def _figures(change: Ratio, figures: Figures) -> list[str]:
         return []
     parts = []
     for arm in (change.against, change.arm):
-        name = f"{arm.build} " * (change.arm.build != change.against.build) + numbers.arm(
+        name = (f"{arm.build} " if change.arm.build != change.against.build else "") + numbers.arm(
             arm.workers
         )
         value = figures.value(change.row, arm, change.metric)

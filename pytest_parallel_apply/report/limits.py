@@ -60,7 +60,7 @@ def _ceilings(figures: Figures) -> Iterator[list[str]]:
 def ceilings(figures: Figures) -> list[Table]:
     title = "The ceiling: an estimate of the most that any number of workers could give"
     table = Table(title, ["cell", "build", "speedup", "set by"], list(_ceilings(figures)), keys=2)
-    return [table] * bool(table.rows)
+    return [table] if table.rows else []
 
 
 def sustained(figures: Figures) -> list[str]:
@@ -69,7 +69,7 @@ def sustained(figures: Figures) -> list[str]:
     told += [_copied(figures, row, b) for row in figures.rows("copy") for b in figures.labels]
     told = list(filter(None, told))
     rest = len(told) - _MOST_SENTENCES
-    return told[:_MOST_SENTENCES] + [f"The tables have {rest} more."] * (rest > 0)
+    return told[:_MOST_SENTENCES] + ([f"The tables have {rest} more."] if rest > 0 else [])
 
 
 def _copied(figures: Figures, row: Row, build: str) -> str:
@@ -81,7 +81,7 @@ def _copied(figures: Figures, row: Row, build: str) -> str:
         numbers.figure(figures.value(row, best, figures.metric(row, n))) for n in names
     )
     told = f"{build} copies {row.title()} in {time} s with {numbers.arm(best.workers)}"
-    return f"{told}: {size} MB and {rows} rows a second." * bool(size)
+    return f"{told}: {size} MB and {rows} rows a second." if size else ""
 
 
 def _sustained(figures: Figures, row: Row, build: str) -> str:
@@ -102,7 +102,7 @@ def _sustained(figures: Figures, row: Row, build: str) -> str:
     if busy < _BUSY:
         limit = f"The limit is waiting: even the {role} is on a CPU only {busy:.0%} of the time."
     each = figures.rows_per_second(row, best)
-    rows = f" ({numbers.figure(each)} rows/s)" * bool(each and each > 1.5 * rates[best])
+    rows = f" ({numbers.figure(each)} rows/s)" if each and each > 1.5 * rates[best] else ""
     how = numbers.arm(best.workers) if best.workers else "serial apply"
     rate = f"{numbers.figure(rates[best])} transactions a second{rows}"
     return f"{build} sustains {rate} of {row.title()}, with {how}. {limit}"

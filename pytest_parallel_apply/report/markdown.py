@@ -66,5 +66,5 @@ def _table(table: Table) -> str:
     rule = ["--:" if numeric else ":--" for numeric in table.numeric]
     every = (cells(table.header), rule, *map(cells, table.rows))
     rows = "\n".join(f"| {' | '.join(row)} |" for row in every)
-    title = f"### {_text(table.title)}" * bool(table.title)
+    title = f"### {_text(table.title)}" if table.title else ""
     return "\n\n".join(filter(None, [title, rows, _text(table.note)]))

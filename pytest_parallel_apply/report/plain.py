@@ -31,7 +31,7 @@ def table(of: Table, width: int) -> list[str]:
     header = [_clipped(text, width // 5) for text in of.header]
     body = [[_clipped(text, width * 3 // 4) for text in row] for row in of.body]
     widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
-    indent = " " * _GAP * (len(body) < len(of.rows))
+    indent = " " * _GAP if len(body) < len(of.rows) else ""
     room = width - len(indent) - sum(size + _GAP for size in widths[1:])
     widths[0] = min(widths[0], max(room, len(header[0])))
     keys, numeric = list(range(of.keys)), of.numeric
@@ -41,12 +41,13 @@ def table(of: Table, width: int) -> list[str]:
 
     def laid_out(row: list[str], shown: list[int], lead: str) -> list[str]:
         apart = len(row[0]) > widths[0]
-        texts = [_clipped(row[c], widths[c]) * (not apart or c > 0) for c in shown]
+        texts = ["" if apart and c == 0 else _clipped(row[c], widths[c]) for c in shown]
         padded = (
             text.rjust(widths[c]) if numeric[c] else text.ljust(widths[c])
             for text, c in zip(texts, shown, strict=True)
         )
-        return [lead + row[0]] * apart + [(lead + (" " * _GAP).join(padded)).rstrip()]
+        line = (lead + (" " * _GAP).join(padded)).rstrip()
+        return [lead + row[0], line] if apart else [line]
 
     parts: list[list[int]] = [[]]
     for column in range(of.keys, len(widths)):
@@ -58,7 +59,8 @@ def table(of: Table, width: int) -> list[str]:
         while not fits(part):
             widths[max(keys + part, key=lambda column: widths[column])] -= 1
         lines += laid_out(header, keys + part, indent)
-        lines += laid_out(["-" * size for size in widths], keys + part, indent) * (not indent)
+        if not indent:
+            lines += laid_out(["-" * size for size in widths], keys + part, indent)
         rows = iter(body)
         for row in of.rows:
             whole = len(row) == len(header)

@@ -131,7 +131,7 @@ def _spans(lines: list[int], most: int | None = None) -> str:
     runs = groupby(enumerate(sorted(lines)), lambda pair: pair[1] - pair[0])
     ends = ([line for _, line in run] for _, run in runs)
     spans = [f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in ends]
-    return ",".join(spans[:most]) + ",..." * (len(spans) > (most or len(spans)))
+    return ",".join(spans[:most]) + (",..." if len(spans) > (most or len(spans)) else "")
 
 
 def tables(record: Record) -> list[Table]:
@@ -153,7 +153,7 @@ def tables(record: Record) -> list[Table]:
 
 def _runners(place: Place) -> str:
     if not place.workloads:
-        return "nothing" + "; it only raises an error" * place.only_raises
+        return "nothing; it only raises an error" if place.only_raises else "nothing"
     return numbers.listed([*map(wording.short, sorted(place.workloads, key=len))], 3)
 
 
@@ -180,7 +180,7 @@ def hunks(record: Record) -> dict[str, list[Row]]:
                         else -1
                     )
                     rows.insert(place_of_gap + 1, Row("", "", "gap"))
-                state, place = "removed" * (line.mark == "-"), places.get(line.number)
+                state, place = ("removed" if line.mark == "-" else ""), places.get(line.number)
                 if place:
                     state = (
                         "ran" if place.workloads else "raises" if place.only_raises else "missed"

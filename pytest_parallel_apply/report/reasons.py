@@ -70,7 +70,7 @@ def worded(record: Record) -> Record:
 
 def of_oracle(run: OracleRun) -> str:
     idle = run.worker_share is not None and run.worker_share < ENGAGED_SHARE
-    return run.reason or "the rows are right, but no parallel worker took part" * idle
+    return run.reason or ("the rows are right, but no parallel worker took part" if idle else "")
 
 
 def of_gate(gate: Gate) -> str:
@@ -82,7 +82,7 @@ def of_gate(gate: Gate) -> str:
     if gate.gave_up + gate.reference_gave_up > len(gate.whole + gate.sliced):
         return unlike(gate)
     if measured:
-        return f"{NO_TIME}; " * (gate.obstacle == Cause.NO_TIME) + _of_rounds(gate)
+        return (f"{NO_TIME}; " if gate.obstacle == Cause.NO_TIME else "") + _of_rounds(gate)
     if cause == Cause.BASELINE_BROKE:
         return f"the baseline {gate.against_build} is at fault: {gate.detail}"
     if cause == Cause.BUILD_BROKE:
@@ -120,7 +120,7 @@ def _of_rounds(gate: Gate) -> str:
         return flaw
     if gate.cause == Cause.NOT_ENGAGED:
         forfeited = any(r.standing in (Standing.MISS, Standing.GROSS_MISS) for r in rounds)
-        return flaw + f", unlike on {gate.against_build}" * forfeited
+        return f"{flaw}, unlike on {gate.against_build}" if forfeited else flaw
     if gate.cause == Cause.TOO_SMALL:
         return "beyond the limit, but the difference is too small to count"
     every = gate.whole + gate.sliced
@@ -139,7 +139,11 @@ def _of_rounds(gate: Gate) -> str:
 
 def _aside(gate: Gate) -> str:
     spread = disagreement(gate.whole) if gate.agreement else 0
-    return f", and the repeated counts disagree by {spread:.2%}" * (spread > (gate.agreement or 0))
+    return (
+        f", and the repeated counts disagree by {spread:.2%}"
+        if spread > (gate.agreement or 0)
+        else ""
+    )
 
 
 def in_brief(gate: Gate) -> str:
@@ -149,7 +153,9 @@ def in_brief(gate: Gate) -> str:
     if not gate.rounds or gate.cause not in _STANDING:
         return of_gate(gate).partition("\n")[0] or "no reason recorded"
     idle = not gate.shortfall and any(r.standing == Standing.NO_PASS for r in gate.rounds)
-    second = f", and in some rounds {NOT_ENGAGED}" * (idle and gate.cause != Cause.IDLE_WORKERS)
+    second = (
+        f", and in some rounds {NOT_ENGAGED}" if idle and gate.cause != Cause.IDLE_WORKERS else ""
+    )
     return _STANDING[gate.cause] + second + _aside(gate)
 
 

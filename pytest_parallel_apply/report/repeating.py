@@ -83,9 +83,9 @@ def _steps(cell: Cell, arms: list[tuple[str, int]], figures: Figures, script: st
     size = figures.backlog(Row.of(cell)) * (1 if cell.family == "drain" else _LONGER_THAN_SURVEYED)
     found = []
     for label, workers in arms:
-        words = [f"workers={workers}"] * bool(workers) + _settings(builds[label])
-        words += [f"transactions={float(f'{size:.2g}'):.0f}"] * bool(size)
-        words += [f"build={label}"] * ("pa_build" in script)
+        words = ([f"workers={workers}"] if workers else []) + _settings(builds[label])
+        words += [f"transactions={float(f'{size:.2g}'):.0f}"] if size else []
+        words += [f"build={label}"] if "pa_build" in script else []
         if any("data_checksums" in word for word in words):  # only initdb takes it
             return []
         found.append(shlex.join(["sh", SCRIPT, builds[label].bindir, *words]))

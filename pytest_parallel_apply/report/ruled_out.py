@@ -74,7 +74,7 @@ def _doubts(unsure: list[Ratio], figures: Figures, nameless: bool) -> list[str]:
         ratio, *ends = shown.ratios
         interval = numbers.interval(ends[0], ends[1], shown.digits)
         size = f"{numbers.ratio(ratio or 1)}, {f'interval {interval}' if interval else 'run once'}"
-        whose = f" on {change.arm.build}" * (len(figures.labels) > 2)
+        whose = f" on {change.arm.build}" if len(figures.labels) > 2 else ""
         what = shown.measure.partition(",")[0].replace("apply rate", "speed")
         return f"{what} in {'one test' if nameless else timed.place(change)}{whose} ({size})"
 
@@ -166,7 +166,8 @@ def _uncounted(record: Record) -> list[str]:
     timed_too = any(not record.facts(gate.family).screening for gate in record.gates)
     so = "so speed rests on CPU time and on timing" if timed_too else "so speed was not compared"
     cause = record.uncounted.partition("\n")[0].rstrip(":")
-    return [f"Instructions were not counted{f', {so}' * bool(record.baseline)}: {cause}."]
+    consequence = f", {so}" if record.baseline else ""
+    return [f"Instructions were not counted{consequence}: {cause}."]
 
 
 def _without_workers(idle: list[Ratio], figures: Figures) -> list[str]:

@@ -50,7 +50,11 @@ def _tidied(tables: list[Table]) -> list[Table]:
 def figure(figures: Figures, row: Row, arm: Arm, metric: Metric | None = None) -> str:
     digits = 5 if metric and metric.agreement else 3
     text = numbers.figure(figures.value(row, arm, metric), digits)
-    return text + "*" * bool(text and figures.was_cut(row, arm))
+    return text + ("*" if text and figures.was_cut(row, arm) else "")
+
+
+def _if_cut(figures: Figures, row: Row, arm: Arm) -> str:
+    return "*" if figures.was_cut(row, arm) else ""
 
 
 def _group(line: Line) -> tuple[str, str, str]:
@@ -74,21 +78,23 @@ def compared(
     group = None
     for line in in_order(lines, figures):
         if group != (group := _group(line)):
-            whose = line.build + f" against {line.against}" * (", against " not in line.measure)
-            rows.append([f"{f'{whose}: ' * (len(pairs) > 1)}{line.measure}:"])
+            whose = line.build + (
+                f" against {line.against}" if ", against " not in line.measure else ""
+            )
+            rows.append([f"{whose}: {line.measure}:" if len(pairs) > 1 else f"{line.measure}:"])
         ratio, low, high = line.ratios
         each = "transactions/s" in line.measure and rows_too
         rate = figures.rows_per_second(line.row, Arm(line.build, line.workers)) if each else None
         rows.append(
             [
                 wording.short(line.row.title()),
-                str(line.workers) * any(other.workers for other in lines),
+                str(line.workers) if any(other.workers for other in lines) else "",
                 line.before,
                 line.after,
                 numbers.figure(rate),
                 numbers.ratio(ratio, line.digits) if ratio else "",
                 numbers.interval(low, high, line.digits),
-                line.verdict * verdicts,
+                line.verdict if verdicts else "",
             ]
         )
     header = ["workload", "workers", *names, "rows/s", "ratio", "interval", "verdict"]
@@ -98,8 +104,10 @@ def compared(
 def _note(lines: list[Line], figures: Figures) -> str:
     cut = any("*" in line.before + line.after for line in lines)
     own = figures.record.gates and not any(sample.values for sample in figures.record.samples)
-    notes = ["* So slow that it was stopped; the figure is of the part it did."] * cut
-    notes += ["Each rate is that build's own median, and the ratio is of paired runs."] * bool(own)
+    notes = ["* So slow that it was stopped; the figure is of the part it did."] if cut else []
+    notes += (
+        ["Each rate is that build's own median, and the ratio is of paired runs."] if own else []
+    )
     return " ".join(notes)
 
 
@@ -113,7 +121,8 @@ def _uncompared(figures: Figures, lines: list[Line]) -> list[Table]:
             arms = [Arm(build, w) for w in figures.workers(row) for build in figures.labels]
             every = [arm for arm in arms if figures.value(row, arm)]
             arms = [arm for arm in every if (row, arm) not in shown]
-            own = arms if len(figures.labels) == 1 else every * (not figures.record.gates)
+            ungated = [] if figures.record.gates else every
+            own = arms if len(figures.labels) == 1 else ungated
             found = [change for arm in own if (change := figures.speedup(row, arm))]
             speedups += [timed.line(change, figures) for change in found if family != "tablesync"]
             for arm in arms:
@@ -124,7 +133,9 @@ def _uncompared(figures: Figures, lines: list[Line]) -> list[Table]:
     tables = [compared(speedups, figures, rows_too=True)]
     for (family, build), body in rows.items():
         facts, metric = figures.facts[family], figures.metric(figures.rows(family)[0])
-        what = facts.title + f" {metric.title}" * (metric.title not in ("rate", facts.title))
+        what = facts.title + (
+            f" {metric.title}" if metric.title not in ("rate", facts.title) else ""
+        )
         header = ["workload", "workers", wording.in_full(metric.unit), "rows/s"]
         tables.append(Table(f"{build}: {what}", header, body, keys=2))
     lone = [f for f in figures.families if len(figures.labels) == 1 and not figures.facts[f].main]
@@ -156,7 +167,8 @@ def of_metrics(figures: Figures, family: str, metrics: list[Metric], title: str)
             for build in figures.labels:
                 cells = [figure(figures, row, Arm(build, workers), metric) for metric in metrics]
                 filled = 2 * sum(map(bool, cells)) >= len(cells) > 0
-                rows += [[row.title(workers), build, *cells]] * filled
+                if filled:
+                    rows.append([row.title(workers), build, *cells])
     header = ["cell", "build", *(f"{metric.title}, {metric.unit}" for metric in metrics)]
     return Table(f"{title[0].upper()}{title[1:]}", header, rows, keys=2)
 
@@ -167,7 +179,7 @@ def _seconds(figures: Figures, row: Row) -> Table:
 
     def cell(arm: Arm) -> str:
         rate = figures.value(row, arm)
-        return f"{size / rate:.2f}{'*' * figures.was_cut(row, arm)}" if rate else ""
+        return f"{size / rate:.2f}{_if_cut(figures, row, arm)}" if rate else ""
 
     rows = [
         [str(w or "serial"), *(cell(Arm(b, w)) for b in figures.labels)]
@@ -186,10 +198,12 @@ def of_local_clients(figures: Figures) -> list[Table]:
             kinds = sum((Counter(s.conflicts) for s in figures.samples(row, arm)), Counter[str]())
             counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
             if rate := figure(figures, row, arm, figures.metric(row, "subscriber_tps")):
-                title = row.title(arm.workers) + f" ({row.family})" * (row.family != "drain")
+                title = row.title(arm.workers) + (
+                    f" ({row.family})" if row.family != "drain" else ""
+                )
                 rows.append([title, arm.build, rate, counts or "none logged"])
     header = ["cell", "build", "txn/s", "conflicts"]
-    return [Table("The subscriber's own clients", header, rows, 2)] * bool(rows)
+    return [Table("The subscriber's own clients", header, rows, 2)] if rows else []
 
 
 def _sync_grid(figures: Figures) -> Table:
@@ -202,12 +216,10 @@ def _sync_grid(figures: Figures) -> Table:
         for build in figures.labels:
             rates = [figures.value(row, Arm(build, workers)) for workers in counts]
             cells = [
-                f"{1000 * size / rate:,.0f}{'*' * figures.was_cut(row, Arm(build, w))}"
-                if rate
-                else ""
+                f"{1000 * size / rate:,.0f}{_if_cut(figures, row, Arm(build, w))}" if rate else ""
                 for rate, w in zip(rates, counts, strict=True)
             ]
-            rows += [[row.title(), build, *cells]] * any(cells)
+            rows += [[row.title(), build, *cells]] if any(cells) else []
             if build != figures.labels[0] and any(rates):
                 pairs = zip(first, rates, strict=True)
                 gains = [f"{round(100 * (1 - a / b))}%" if a and b else "" for a, b in pairs]

@@ -19,7 +19,9 @@ def render(record: Record, width: int = 100, explain: bool = False) -> str:
     if failed and summary.figures.was_surveyed and len(summary.findings) > _FEW_FINDINGS:
         kept = caveats.essential(record)  # the findings need the room
         more = numbers.counted(len(notes) - len(kept), "more note")
-        notes = kept + [f"the reports of --pa-out have every finding, and {more}"] * (notes != kept)
+        notes = kept + (
+            [f"the reports of --pa-out have every finding, and {more}"] if notes != kept else []
+        )
     # In a run that the user has narrowed, every figure was asked for.
     most = MOST_LINES * (1 if summary.figures.was_surveyed else 3)
     most += sum(len(plain.table(each, width)) for each in sweep.tables(summary.figures))

@@ -82,12 +82,12 @@ def _sentence(change: Ratio, figures: Figures) -> str:
     facts, metric, build = figures.facts[change.row.family], change.metric, change.arm.build
     other, shown = reference(change, figures), line(change, figures)
     interval = numbers.interval(*shown.ratios[1:], shown.digits)
-    sure = f" (interval {interval})" * bool(interval)
+    sure = f" (interval {interval})" if interval else ""
     if metric.unit == "tables/s":
         amount = f"{numbers.ratio(1 / change.ratio)} as long as {other}{sure}"
         text = f"{build} takes {amount} for the table sync {place(change)}"
     elif metric.better == "higher" and metric.name == facts.main:
-        lead = f"In {facts.title}, " * (facts.title != "apply")
+        lead = f"In {facts.title}, " if facts.title != "apply" else ""
         side = "faster" if change.ratio > 1 else "slower"
         amount = f"{numbers.ratio(change.ratio)} the speed{sure}"
         text = f"{lead}{build} is {side} than {other} in {place(change)}: {amount}"
@@ -119,7 +119,8 @@ def _others(group: list[Ratio], is_speed: bool) -> str:
     factors = sorted(1 / c.ratio if c.metric.unit == "tables/s" else c.factor for c in rest)
     span = " to ".join(unique(map(numbers.ratio, (factors[0], factors[-1]))))
     speed = is_speed and first.metric.better == "higher"
-    side = ("lower", "higher", "slower", "faster")[2 * speed + (first.factor > 1)]
+    less, more = ("slower", "faster") if speed else ("lower", "higher")
+    side = more if first.factor > 1 else less
     return f"It is {side} in {numbers.counted(len(rest), 'more test')}, at {span}."
 
 
@@ -141,7 +142,7 @@ def line(change: Ratio, figures: Figures) -> Line:
         measure += f", against {reference(change, figures)}"
     before, after = (
         numbers.figure(value, 5 if metric.agreement else 3)
-        + "*" * bool(value and figures.was_cut(row, arm))
+        + ("*" if value and figures.was_cut(row, arm) else "")
         for value, arm in zip(values, (change.against, change.arm), strict=True)
     )
     ratio, ends = change.ratio, (change.low, change.high)
@@ -150,6 +151,7 @@ def line(change: Ratio, figures: Figures) -> Line:
     elif less_is_better:
         ends = 1 / change.high, 1 / change.low
     ratios = (1 / ratio if less_is_better else ratio), *ends
+    side = "better" if ratio > 1 else "worse"
     found = Line(
         measure,
         change.against.build,
@@ -160,7 +162,7 @@ def line(change: Ratio, figures: Figures) -> Line:
         after,
         digits=3 if metric.agreement else 2,
         verdict=wording.verdict(change.gate) if change.gate else "",
-        side=("better" if ratio > 1 else "worse") * (change.is_real and not change.is_idle),
+        side=side if change.is_real and not change.is_idle else "",
     )
     return found if "0" in (before, after) else replace(found, ratios=ratios)
 

@@ -53,7 +53,7 @@ def statement(gate: Gate, record: Record) -> str:
     elif metric and metric.better == "lower":
         finding = f"in {metric.title} it is {numbers.ratio(gate.ratio)} as good as {reference}"
     else:
-        mode = f"{'parallel' if gate.workers else 'serial'} " * (facts.title == "apply")
+        mode = f"{'parallel' if gate.workers else 'serial'} " if facts.title == "apply" else ""
         finding = f"{mode}{facts.title} runs at {numbers.ratio(gate.ratio)} of {reference}"
     return f"{where}: {finding}; {bar(gate)}{f' ({reason})' if reason else ''}"
 
@@ -73,7 +73,7 @@ def short(name: str) -> str:
 
 
 def place(workload: str, workers: int) -> str:
-    return short(workload) + f" with {numbers.arm(workers)}" * bool(workers)
+    return short(workload) + (f" with {numbers.arm(workers)}" if workers else "")
 
 
 def in_full(measure: str) -> str:
@@ -104,9 +104,9 @@ def headline(record: Record, passed: str) -> str:
         g.verdict == "inconclusive" and not g.ratio for g in record.gates
     ):
         buts.append(" in part: not everything was measured")
-    buts += [", but a threshold reached no gate"] * bool(record.unused_thresholds)
+    buts += [", but a threshold reached no gate"] if record.unused_thresholds else []
     if buts:
-        word[0] = f"{passed}. " * (passed != "Passed") + f"Passed{buts[0]}"
+        word[0] = (f"{passed}. " if passed != "Passed" else "") + f"Passed{buts[0]}"
     if record.measure_only:
         word[0], word[5] = "".join(["Measured", *buts[:1]]), "Not everything was measured"
     parts = [

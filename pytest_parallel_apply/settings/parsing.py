@@ -150,9 +150,8 @@ class Threshold:
         pattern = "" if self.pattern == "*" else self.pattern + (":" if self.metric else "=")
         share = name in ("tolerance", "max_cost")
         value = f"{100 * self.value:g}%" if share else f"{self.value:g}"
-        return (
-            f"--pa-{name.replace('_', '-')}={pattern}{self.metric}{'=' * bool(self.metric)}{value}"
-        )
+        metric = f"{self.metric}=" if self.metric else ""
+        return f"--pa-{name.replace('_', '-')}={pattern}{metric}{value}"
 
     def matches(self, cell: str) -> bool:
         names = (cell.lower(), cell.lower().rpartition("-w")[0])

@@ -55,7 +55,7 @@ def files(recipe: Recipe) -> dict[str, str]:
         "check": recipe.check,
         "missing_rows": recipe.missing_rows,
         "scripts": weights if set(weights.values()) != {1} else {},
-        "subscriber_clients": recipe.subscriber_clients * bool(local),
+        "subscriber_clients": recipe.subscriber_clients if local else 0,
         "subscriber_scripts": local,
         "variables": recipe.variables,
         "publisher_settings": recipe.publisher_settings,
@@ -96,7 +96,7 @@ def _script(
     used = "".join(present.get(name, "") for name in weights)
     by_build = "pa_build" in "".join(present.values())
     variables = [shlex.quote(f"-v{name}={value}") for name, value in recipe.variables.items()]
-    variables += ['-v pa_build="$build"'] * by_build
+    variables += ['-v pa_build="$build"'] if by_build else []
     names = ('"' + name.replace('"', '""') + '"' for name in ("repro", *recipe.publications))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True, keep_trailing_newline=True
@@ -119,7 +119,7 @@ def _script(
         by_build=by_build,
         psql_variables="".join(f"{each} " for each in variables),
         pgbench=shlex.join(
-            [*[f"-Dpa_clients={clients}"] * (":pa_clients" in used), *chosen(weights)]
+            [*([f"-Dpa_clients={clients}"] if ":pa_clients" in used else []), *chosen(weights)]
         ),
         warms_up=":pa_warm_up" in used,
         numbered=":pa_first" in used,

@@ -123,7 +123,9 @@ class Folder(Workload):
     def load(self, transactions: int) -> str:
         text = self._sql.get("load.sql", "")
         # On the first line, so that errors keep their line numbers.
-        return f"\\set {COUNT_VARIABLE} {transactions} \\\\ " * (COUNT_VARIABLE in text) + text
+        return (
+            f"\\set {COUNT_VARIABLE} {transactions} \\\\ " if COUNT_VARIABLE in text else ""
+        ) + text
 
     def _pa_portable(self) -> Portable:
         return Portable(load=self._sql.get("load.sql", ""))

@@ -26,16 +26,18 @@ def overview(width: int) -> str:
             usual = kind._of_size(kind._usual_size)
             forms = ", ".join(filter(None, [f"{kind._stem}<{kind._size_name}>", kind._plain_name]))
             oldest = usual._pa_needs(PROFILES["quick"]).oldest_version
-            since = f" From PostgreSQL {oldest}." * (oldest > 15)
+            since = f" From PostgreSQL {oldest}." if oldest > 15 else ""
             text = f"{usual.description} Exercises {kind._feature}.{since}"
             lines.append(f"{usual.name}  ({forms})")
             lines += textwrap.wrap(text, width, initial_indent="    ", subsequent_indent="    ")
         lines.append("")
     lines += ["Features, which make a workload such as update+toast+row_filter:", ""]
     for name, feature in FEATURES.items():
-        text = feature.words.format("N") + f"; N is {feature.size} if left out" * bool(feature.size)
-        text += f"; from PostgreSQL {feature.oldest_version}" * (feature.oldest_version > 15)
-        head = f"{name}{'<N>' * bool(feature.size)}".ljust(27)
+        text = feature.words.format("N") + (
+            f"; N is {feature.size} if left out" if feature.size else ""
+        )
+        text += f"; from PostgreSQL {feature.oldest_version}" if feature.oldest_version > 15 else ""
+        head = (f"{name}<N>" if feature.size else name).ljust(27)
         lines += textwrap.wrap(text, width, initial_indent=head, subsequent_indent=" " * len(head))
     return "\n".join([*lines, "", "Give a name to see its SQL, and --out to write it as files."])
 

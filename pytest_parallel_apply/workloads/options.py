@@ -57,7 +57,7 @@ def read(table: Mapping[str, object], source: str) -> Options:
                 msgspec.convert({key: {name: entry} if name else value}, Options)
             except msgspec.ValidationError as error:
                 problem = str(error).partition(" - at ")[0]
-                problem += ", not simple, extended or prepared" * (key == "protocol")
+                problem += ", not simple, extended or prepared" if key == "protocol" else ""
                 raise refuse(f"{key}.{name}" if name else key, problem) from None
     options = msgspec.convert(dict(table), Options)
     for name in options.variables:

@@ -21,7 +21,7 @@ def check_pattern(threshold: Threshold, workloads: Iterable[str], others_exist: 
     numbers = {n[:9] for n in re.findall(r"[0-9]+", concrete)} | {"1", "4"}
     numbers = {str(int(lead + n)) for n in numbers for lead in ("", "1")}
     names = [*dict.fromkeys(workloads), *spellings(numbers)]
-    names += [re.sub(r"-w.*", "", concrete)] * _is_composed(concrete)
+    names += [re.sub(r"-w.*", "", concrete)] if _is_composed(concrete) else []
     names += [
         f"busy{busy}{tables}{rows}"
         for busy in numbers

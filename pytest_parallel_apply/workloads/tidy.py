@@ -7,4 +7,5 @@ import re
 def tidy(text: str, is_sql: bool) -> str:
     """Without the indentation of the Python around it."""
     text = inspect.cleandoc(re.sub(r";(?=CREATE )", ";\n", text)).strip()
-    return f"{text}{';' * (is_sql and not text.endswith((';', 'gexec')))}\n"
+    is_unended = is_sql and not text.endswith((";", "gexec"))
+    return f"{text};\n" if is_unended else f"{text}\n"

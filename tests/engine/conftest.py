@@ -17,6 +17,7 @@ from pytest_parallel_apply.errors import (
     MachineError,
     WrongRows,
 )
+from pytest_parallel_apply.events import runner, scripts
 from pytest_parallel_apply.measurements.drain import DrainTrial
 from pytest_parallel_apply.measurements.tablesync import SyncTrial
 from pytest_parallel_apply.reach import comparing
@@ -31,6 +32,7 @@ from pytest_parallel_apply.workloads import catalog, scenarios
 from pytest_parallel_apply.workloads.composed import covering
 
 COMPOSED = ["update+toast+row_filter", "delete+indexes"]
+EVENTS = ["enable_when_new", "enable_when_idle", "drop_when_idle"]
 
 
 def _crash(_):
@@ -70,6 +72,7 @@ class World:
     effects: object = lambda step: ()
     changed: str = ""  # the one function in which the builds differ
     labels: tuple = ("old", "new")
+    parallel: bool = False  # whether the builds hand every transaction to workers
     steps: list = field(default_factory=list)
     restarts: int = 0  # how often all servers were discarded
 
@@ -100,7 +103,10 @@ class World:
         sample = Sample(
             build=run.build, workload=name, workers=0, round=0, seconds=1, transactions=100
         )
-        if how == "native":
+        if how == "large":
+            sample.values = {"apply_cpu": 9e4 if "square" in shown else 3e4, "decode_cpu": 1e4}
+            return Reading([sample])
+        if how in ("native", "workers", "long"):
             leak = 64 if "leak" in shown else 0
             sample.values = {"apply_leak": 0, "decode_leak": leak}
             sample.values["apply_memory"] = 90 if "peak" in shown else 3
@@ -116,11 +122,34 @@ class World:
         samples = [] if how == "trace" else [sample] * (2 if run.stream.confirming else 1)
         return Reading(samples, functions, places if self.labels.index(run.build) else None)
 
+    def events(self, turns, has_time):
+        for turn in turns if has_time() else ():
+            try:
+                shown = self.shows(turn.build, turn.script.name, "event")
+            except MachineError:
+                raise
+            except (InvalidDrain, Killed, InstrumentError) as error:
+                turn.error = error
+                continue
+            turn.transcript = ["sleep 1"]
+            turn.sample = Sample(
+                build=turn.build,
+                workload=turn.script.name,
+                workers=0,
+                round=0,
+                seconds=1,
+                transactions=1,
+            )
+            turn.sample.values = {"event_time": 5.0 if "stall" in shown else 0.02}
+            if "hang" in shown:
+                turn.sample.values["event_time"], turn.sample.endless = 12, "event_time"
+                turn.sample.cut, turn.sample.shortfall = True, "we waited 12 s in vain for a row"
+
     def timed(self, trial, arms, method):
         samples = []
         for arm in arms:
             shown = self.shows(arm.build, trial.name, "timed")
-            seconds = 2 if shown & {"work", "slow"} else 1
+            seconds = 2 if shown & {"work", "slow", "square"} else 1
             sample = Sample(**trial.cell(arm).where, round=0, seconds=seconds, transactions=100)
             samples.append(replace(sample, method=method, started=1.0))
         return samples
@@ -145,6 +174,9 @@ def compare(pytester, pg18, monkeypatch, tmp_path):
     monkeypatch.setattr("pytest_parallel_apply.survey.count_cache.folder", lambda: tmp_path)
     monkeypatch.setattr(comparing, "of_the_run", lambda *given: now.changes(*given))
     monkeypatch.setattr(Bench, "take", lambda _, runs, has_time: now.take(runs, has_time))
+    some_events = {name: scripts.named(name) for name in EVENTS}
+    monkeypatch.setattr(scripts, "every", lambda: some_events)
+    monkeypatch.setattr(runner, "run", lambda _, turns, has_time: now.events(turns, has_time))
     discard = Pool.discard
 
     def counted_discard(pool, pairs=None):
@@ -153,7 +185,7 @@ def compare(pytester, pg18, monkeypatch, tmp_path):
 
     monkeypatch.setattr(Pool, "discard", counted_discard)
     monkeypatch.setattr(Pool, "equip", lambda *_: None)
-    monkeypatch.setattr(probe, "_try", lambda *_: "none")
+    monkeypatch.setattr(probe, "_try", lambda *_: "all" if now.parallel else "none")
     monkeypatch.setattr(DrainTrial, "explain", lambda *_: None)
     monkeypatch.setattr(DrainTrial, "inability", lambda *_: None)
     for kind in (DrainTrial, SyncTrial):
@@ -172,6 +204,7 @@ def compare(pytester, pg18, monkeypatch, tmp_path):
         )
         assert result.ret == status or (status is None and result.ret in (0, 1, 5))
         result.record, result.world = record.load(pytester.path / "out"), now
+        result.folder = pytester.path
         result.mail = " ".join((pytester.path / "out/mail.txt").read_text().split())
         return result
 

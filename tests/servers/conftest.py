@@ -1,4 +1,6 @@
 import os
+import subprocess
+import tempfile
 from pathlib import Path
 
 import psutil
@@ -30,6 +32,10 @@ BEGIN
         IF (SELECT backend_type FROM pg_stat_get_activity(pg_backend_pid())) ~ 'parallel' THEN
             PERFORM pg_sleep(0.001);
             NEW.n := 0;
+        END IF;
+    WHEN 'worker_drop' THEN
+        IF (SELECT backend_type FROM pg_stat_get_activity(pg_backend_pid())) ~ 'parallel'
+            AND NEW.id = 3000 THEN RETURN NULL;
         END IF;
     WHEN 'drop' THEN IF NEW.id = 9 THEN RETURN NULL; END IF;
     ELSE NULL;
@@ -118,3 +124,24 @@ def no_valgrind(monkeypatch):
         raise UsageError("counting instructions needs Valgrind")
 
     monkeypatch.setattr(valgrind, "find", missing)
+
+
+@pytest.fixture(scope="session")
+def library(pg18):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        Path(folder).chmod(0o755)
+        source, headers = Path(__file__).parents[1] / "data/plant.c", pg18 / "include/server"
+        command = ["cc", "-shared", "-fPIC", "-O1", f"-I{headers}", f"-I{headers.parent}", source]
+        Path(folder, "xlocale.h").touch()  # the release was built with a C library that had it
+        subprocess.run([*command, f"-I{folder}", "-o", f"{folder}/plant.so"], check=True)
+        yield f"{folder}/plant.so"
+
+
+@pytest.fixture
+def plant(library):
+    def plant(**defects):
+        """Both builds load the library. A key is a build and a role, such as bad_apply."""
+        settings = [f"{key.replace('_', ':plant.')}={value}" for key, value in defects.items()]
+        return [f"--pa-set={each}" for each in (f"shared_preload_libraries={library}", *settings)]
+
+    return plant

@@ -4,7 +4,6 @@ import re
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -20,27 +19,6 @@ from pytest_parallel_apply.settings.model import PROFILES
 
 BUILDS = ["--pa-bin=good=pg18", "--pa-bin=bad=pg18"]
 ONLY = ["--pa-survey=only", "--pa-workloads=hot10"]
-
-
-@pytest.fixture(scope="session")
-def library(pg18):
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        Path(folder).chmod(0o755)
-        source, headers = Path(__file__).parents[1] / "data/plant.c", pg18 / "include/server"
-        command = ["cc", "-shared", "-fPIC", "-O1", f"-I{headers}", f"-I{headers.parent}", source]
-        Path(folder, "xlocale.h").touch()  # the release was built with a C library that had it
-        subprocess.run([*command, f"-I{folder}", "-o", f"{folder}/plant.so"], check=True)
-        yield f"{folder}/plant.so"
-
-
-@pytest.fixture
-def plant(library):
-    def plant(**defects):
-        """Both builds load the library. A key is a build and a role, such as bad_apply."""
-        settings = [f"{key.replace('_', ':plant.')}={value}" for key, value in defects.items()]
-        return [f"--pa-set={each}" for each in (f"shared_preload_libraries={library}", *settings)]
-
-    return plant
 
 
 def found(record):
@@ -161,7 +139,7 @@ def test_a_build_that_valgrind_cannot_run_is_timed(run, open_folder, monkeypatch
     monkeypatch.setenv("PATH", str(open_folder))
     options = ["--pa-workloads=hot10", "--pa-workers=0", "--pa-rounds=1", "--pa-transactions=8"]
     result = run(*BUILDS, "--pa-survey=on", *options, status=5)
-    assert "so speed rests on timing alone: Valgrind cannot run good" in said(result)
+    assert "so speed rests on CPU time and on timing: Valgrind cannot run good" in said(result)
     assert [gate.family for gate in result.record.gates] == ["drain"]
 
 

@@ -18,7 +18,7 @@ from pytest_parallel_apply.workloads.recipe import Recipe
 
 QUICK = PROFILES["quick"]
 NEWEST = max(feature.oldest_version for feature in FEATURES.values())
-DEFAULT_SET = covering.default_set(NEWEST)
+DEFAULT_SET = covering.default_set(lambda version, _: version <= NEWEST)
 
 
 def possible(*names):
@@ -30,7 +30,9 @@ def possible(*names):
 
 def uncovered(major):
     known = [n for n, f in FEATURES.items() if f.paired and f.oldest_version <= major]
-    rows = [workload.parts for workload in covering.default_set(major)]
+    rows = [
+        workload.parts for workload in covering.default_set(lambda version, _: version <= major)
+    ]
     pairs = (pair for pair in combinations(known, 2) if possible(*pair))
     return [(a, b) for a, b in pairs if not any(a in row and b in row for row in rows)]
 
@@ -38,13 +40,19 @@ def uncovered(major):
 @pytest.mark.parametrize("major", [15, 16, 18, NEWEST])
 def test_the_default_set_covers_every_valid_pair_that_a_version_has(major):
     assert uncovered(major) == []
-    needs = (Recipe(workload, QUICK).needs for workload in covering.default_set(major))
+    needs = (
+        Recipe(workload, QUICK).needs
+        for workload in covering.default_set(lambda version, _: version <= major)
+    )
     assert max(each.oldest_version for each in needs) <= major
 
 
 def test_the_saved_covering_is_whole_and_takes_few_streams():
     assert covering.more_rows(covering._pinned()) == []
-    recipes = [Recipe(workload, QUICK) for workload in covering.default_set(NEWEST)]
+    recipes = [
+        Recipe(workload, QUICK)
+        for workload in covering.default_set(lambda version, _: version <= NEWEST)
+    ]
     assert len(stream.streams(recipes, lambda _: ["a"], QUICK, lanes=1)) <= 10
 
 
@@ -52,14 +60,16 @@ def test_the_saved_covering_is_whole_and_takes_few_streams():
 def test_a_new_feature_meets_all_the_others_and_no_name_changes(monkeypatch):
     before = {
         workload.name
-        for workload in covering.default_set(NEWEST)
+        for workload in covering.default_set(lambda version, _: version <= NEWEST)
         if "crowded" not in workload.parts
     }
     monkeypatch.setitem(FEATURES, "novel", Feature("with something new"))
     monkeypatch.setitem(EFFECTS, "novel", lambda design, size: None)
     monkeypatch.setattr(covering, "valid_pairs", covering.valid_pairs.__wrapped__)
     assert uncovered(NEWEST) == []
-    assert before < {workload.name for workload in covering.default_set(NEWEST)}
+    assert before < {
+        workload.name for workload in covering.default_set(lambda version, _: version <= NEWEST)
+    }
 
 
 @pytest.mark.parametrize(

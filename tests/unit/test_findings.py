@@ -147,7 +147,9 @@ def test_a_run_with_many_findings_fits_and_loses_none_in_silence():
     assert [f.text[:9] for f in summary.findings[:2]] == ['b logs "W', "b is slow"]
     for text, most in ((terminal.render(record, 80), 38), (mail.render(record), 60)):
         assert len(text.splitlines()) <= most
-        assert re.search(r"Also worse in places \(\d+ findings, \d+ grave", " ".join(text.split()))
+        assert re.search(
+            r"has \d+ more findings, about .* Of those, \d+ would fail", " ".join(text.split())
+        )
         assert "Good news: b is faster than a in gains" in text
     assert all(finding.subject for finding in summary.findings)
     assert html.render(record).count("more instructions than") >= 40

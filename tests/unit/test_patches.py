@@ -111,3 +111,24 @@ def test_what_is_no_patch_is_refused(tmp_path, content, words):
 def test_lines_that_only_raise_an_error():
     lines = ["if (x)", "\tereport(ERROR,", '\t\terrmsg("a ( b"));', "f();", 'elog(LOG, "x");']
     assert c_text.raising(dict(enumerate(lines, 1))) == {2, 3}
+
+
+HUNK = "--- a/src/a.c\n+++ b/src/a.c\n@@ -1,4 +1,5 @@\n one\n \n+new\n two\n three\n"
+
+
+def test_a_blank_line_of_context_that_lost_its_space_is_read(tmp_path):
+    (tmp_path / "p.diff").write_text(HUNK.replace("\n \n", "\n\n"))
+    assert added(patches.read([tmp_path / "p.diff"])) == {"src/a.c": {3: "new"}}
+
+
+def test_a_patch_that_is_cut_off_is_refused(tmp_path):
+    (tmp_path / "p.diff").write_text(HUNK.partition("+new")[0])
+    with pytest.raises(UsageError, match="is cut off or damaged: its hunk @@ -1,4 \\+1,5 @@"):
+        patches.read([tmp_path / "p.diff"])
+
+
+def test_the_condition_of_a_line_is_the_nearest_if_around_it():
+    lines = ["\tif (a)", "\t{", "\t\tx = 1;", "\t}", "\tAssert(a &&", "\t\t   b);", "\ty = 2;"]
+    numbered = dict(enumerate(lines, 1))
+    assert [c_text.condition_of(number, numbered) for number in (3, 7)] == [1, None]
+    assert c_text.assertions(numbered) == {5, 6}

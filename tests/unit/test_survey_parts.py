@@ -1,16 +1,16 @@
 """What the survey reads and plans, without a server."""
 
-from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 
 from pytest_parallel_apply.errors import InstrumentError
-from pytest_parallel_apply.postgres import valgrind
+from pytest_parallel_apply.postgres import install, valgrind
 from pytest_parallel_apply.postgres.log import Log
+from pytest_parallel_apply.record import DESCRIPTORS, LOCKS
 from pytest_parallel_apply.replication import messages
 from pytest_parallel_apply.settings.model import PROFILES
-from pytest_parallel_apply.survey import contexts, sizes, stream
+from pytest_parallel_apply.survey import contexts, holdings, sizes, stream
 from pytest_parallel_apply.workloads import catalog
 from pytest_parallel_apply.workloads.recipe import Recipe
 
@@ -48,8 +48,24 @@ def test_contexts_are_summed_by_name_for_one_process():
     ],
 )
 def test_only_steady_growth_is_a_leak(used, leak):
-    memories = [contexts.Memory(Counter(c=size), 0) for size in used]
-    assert contexts.leaks(memories, 100).get("c") == leak
+    assert holdings.leaks([{"c": size} for size in used], 100).get("c") == leak
+
+
+def test_one_more_descriptor_in_every_step_is_a_leak_and_one_in_all_is_not():
+    steps = [{DESCRIPTORS: 20 + n, LOCKS: 3 + min(n, 1)} for n in range(4)]
+    assert holdings.leaks(steps, 100) == {DESCRIPTORS: 0.01}
+
+
+@pytest.mark.parametrize(
+    ("names", "shape"),
+    [
+        (b"main\0", (True, False)),
+        (b"MemoryContextSwitchTo\0", (False, False)),
+        (b"f.lto_priv.0\0", (True, True)),
+    ],
+)
+def test_a_programs_symbols_show_how_it_was_optimised(names, shape):
+    assert install.shape_of(names) == shape
 
 
 def test_warnings_and_what_comes_with_each_transaction_are_read_and_ours_are_not(tmp_path):
@@ -60,7 +76,9 @@ def test_warnings_and_what_comes_with_each_transaction_are_read_and_ours_are_not
     (tmp_path / "log").write_text("".join(f"2026-01-01 00:00:00.000 UTC {x}\n" for x in lines))
     (tmp_path / "empty").touch()
     nodes = [SimpleNamespace(log=Log(tmp_path / name)) for name in ("log", "empty")]
-    assert [(m.text, m.count, m.rare) for m in messages.read(SimpleNamespace(nodes=nodes), 10)] == [
+    assert [
+        (m.text, m.count, m.rare) for m in messages.read(SimpleNamespace(servers=nodes), 10)
+    ] == [
         ('relation "..." was not closed at N', 2, False),
         ("each N", 10, False),
         ("once", 1, True),

@@ -6,13 +6,12 @@ new feature's, are covered at each start. `python -m` of this module prints the 
 
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 from itertools import combinations
 from typing import Any
 
-from ...postgres.build import Build
 from . import naming
 from .feature import FEATURES
 from .workload import Composed, design_of
@@ -65,16 +64,17 @@ def _library_rows(presets: Sequence[Row], in_few_streams: bool, salt: int) -> li
     factors: dict[str, list[tuple[str, ...]]] = {"stream": list(_STREAMS)} if in_few_streams else {}
     for name, feature in FEATURES.items():
         if feature.paired and not (in_few_streams and name in _OF_A_STREAM):
-            none: list[tuple[str, ...]] = [()] * (feature.group != "change")
+            none: list[tuple[str, ...]] = [()] if feature.group != "change" else []
             factors.setdefault(feature.group or name, none).append((name,))
     factor_of = {name: key for key, values in factors.items() for each in values for name in each}
     rules = []
     for name, key in factor_of.items():
         feature = FEATURES[name]
         needed = {factor_of[other] for other in feature.needs}
-        rules += [_rule({key, *needed}, name, feature.needs, True)] * bool(needed)
+        rules += [_rule({key, *needed}, name, feature.needs, True)] if needed else []
         apart = [o for o in factor_of if o < name and factor_of[o] != key and naming.clash(name, o)]
-        apart += _NOT_BESIDE_ALL_TABLES * (in_few_streams and name == "all_tables")
+        if in_few_streams and name == "all_tables":
+            apart += _NOT_BESIDE_ALL_TABLES
         rules += [_rule({key, factor_of[other]}, name, (other,), False) for other in apart]
     given = [{factor_of[name]: (name,) for name in row} for row in presets]
     rows = make(factors, constraints=rules, presets=given, salt=str(salt))
@@ -160,8 +160,8 @@ def _crowded() -> list[Row]:
     return rows
 
 
-def default_set(builds: Sequence[Build]) -> list[Composed]:
-    """Without the features that any of the builds lacks."""
+def default_set(has: Callable[[int, Sequence[str]], bool]) -> list[Composed]:
+    """`has` says whether the builds are of some version, and have some catalog columns."""
     rows = _pinned()
     every = [
         naming.parse(f"{feature.growth.beside}+{name}{feature.growth.counted}")
@@ -173,7 +173,7 @@ def default_set(builds: Sequence[Build]) -> list[Composed]:
     too_new = [
         name
         for name, feature in FEATURES.items()
-        if not all(build.has(feature.oldest_version, feature.catalog_columns) for build in builds)
+        if not has(feature.oldest_version, feature.catalog_columns)
     ]
     return list(dict.fromkeys(Composed.of(naming.without(parts, too_new)) for parts in every))
 

@@ -35,7 +35,7 @@ class Table:
         return [f"{name}_p{n}" for n in range(self.partitions)]
 
     def create(self, name: str) -> list[str]:
-        divided = " PARTITION BY HASH (id)" * bool(self.partitions)
+        divided = " PARTITION BY HASH (id)" if self.partitions else ""
         found = self._made(name, self.columns, divided)
         for n, leaf in enumerate(self.leaves(name)):
             bounds = f"\n    FOR VALUES WITH (MODULUS {self.partitions}, REMAINDER {n})"
@@ -153,14 +153,15 @@ class Design:
 
     def _publish(self) -> list[str]:
         listed = (name for name in self._sent() if name != "note")
-        what = f" ({', '.join(listed)})" * self.column_list
-        what += f" WHERE ({self.row_filter})" * bool(self.row_filter)
+        what = f" ({', '.join(listed)})" if self.column_list else ""
+        what += f" WHERE ({self.row_filter})" if self.row_filter else ""
         by_leaf = self.publisher.partitions and not self.via_root and what
         leaves = (leaf for name in self.names for leaf in self.publisher.leaves(name))
         tables = [f"{name}{what}" for name in (leaves if by_leaf else self.names)]
         scope = self.scope or "TABLE " + ",\n    ".join(tables + self.side_tables)
-        options = [*["publish_via_partition_root = true"] * self.via_root, *self.publish_with]
-        scope += f"\n    WITH ({', '.join(options)})" * bool(options)
+        options = ["publish_via_partition_root = true"] if self.via_root else []
+        options += self.publish_with
+        scope += f"\n    WITH ({', '.join(options)})" if options else ""
         return [f"CREATE PUBLICATION {name} FOR {scope}" for name in self.publication_names]
 
     def _sent(self) -> list[str]:
@@ -204,7 +205,7 @@ class Design:
 
     def _meet_every_partition(self) -> list[str]:
         some = " WHERE id IN (SELECT min(id) FROM {table} GROUP BY tableoid)"
-        update = f"UPDATE {{table}} SET n = n{some * bool(self.publisher.partitions)};"
+        update = f"UPDATE {{table}} SET n = n{some if self.publisher.partitions else ''};"
         return _for_each(self.names, [update] if self._many_partitions else [])
 
     def _transaction(self, end: str) -> list[str]:

@@ -79,7 +79,7 @@ class Designed(BuiltIn):
             oldest_version=max(FEATURES[name].oldest_version for name in self.parts),
             catalog_columns=[c for name in self.parts for c in FEATURES[name].catalog_columns],
             work=round(self.rows_per_transaction * design.weight) + design.overhead,
-            company=(*design.company, *everything * (design.scope == "ALL TABLES")),
+            company=design.company + everything if design.scope == "ALL TABLES" else design.company,
             disturbs_the_server=design.disturbs_the_server,
             warms_itself=True,
             drain_share=1 / 3,

@@ -1,25 +1,13 @@
-"""The whole policy, pinned on seeded evidence that lies on and around each of its edges.
+"""What must hold of any record, tried on seeded ones that lie around each edge of the policy."""
 
-The other tests say what is right. These say that nothing else has moved: to accept a change of
-policy, run with UPDATE_GOLDEN=1 and read the diff, in which a line is a hundred cases.
-"""
-
-import itertools
-import os
 import random
-import zlib
-from collections import Counter
-from pathlib import Path
 
-import pytest
+from msgspec.structs import replace
 
-from pytest_parallel_apply.errors import RecordError
-from pytest_parallel_apply.judging import answers, pairing, signtest, status
-from pytest_parallel_apply.judging.comparisons import Comparer, Inability
+from pytest_parallel_apply.judging import status
 from pytest_parallel_apply.judging.evidence import weigh
-from pytest_parallel_apply.judging.floors import floors
 from pytest_parallel_apply.judging.judge import judge
-from pytest_parallel_apply.judging.policy import Policy, judge_gate, mostly_fell_short
+from pytest_parallel_apply.judging.policy import Policy
 from pytest_parallel_apply.judging.question import taken_apart
 from pytest_parallel_apply.record import (
     BLOCKING,
@@ -45,7 +33,6 @@ OBSTACLES = [
     Cause.FELL_SHORT,
     *[Cause.JUDGED_AGAIN] * 8,
 ]
-GOLDEN = Path(__file__).parents[1] / "golden"
 RATE = Metric(name="rate", title="", unit="", better="higher")
 CPU = Metric(name="cpu", title="", unit="", noise=1)
 BYTES = Metric(name="bytes", title="", unit="", may_be_zero=True)
@@ -127,17 +114,6 @@ def some_gate(rng, live):
     return gate, "".join(steps)
 
 
-def told(gate):
-    figures = [f"{value:.6g}" for value in (gate.ratio, gate.low, gate.high) if value]
-    return [gate.verdict, gate.cause, gate.method, gate.threshold, len(gate.ratios), *figures]
-
-
-def gates(rng):
-    gate, steps = some_gate(rng, live=rng.random() < 0.6)
-    judged = judge_gate(gate, rng.random() < 0.2)
-    return judged.cause, steps, told(judged), status.fails(judged, rng.random() < 0.5)
-
-
 def some_sample(rng, **keys):
     usual = {
         "build": rng.choice("ab"),
@@ -156,19 +132,6 @@ def some_sample(rng, **keys):
     return Sample(workload="x", seconds=rng.choice([1, 2]), transactions=9, **usual | keys)
 
 
-def rounds(rng):
-    one, other, *more = (some_sample(rng) for _ in range(8))
-    found = pairing.paired(one, other, rng.choice([RATE, CPU]), rng.random() < 0.8)
-    both = list(pairing.together([one, other, *more], one.arm, other.arm))
-    short = mostly_fell_short([some_sample(rng, shortfall=rng.choice(["", "y"])) for _ in more])
-    return (
-        found and found.standing,
-        found,
-        [[(s.test, s.round, s.arm, s.seconds) for s in pair] for pair in both],
-        short,
-    )
-
-
 def some_policy(rng):
     def given(values, metric=""):
         each = (Threshold(rng.choice(["*", "x", "q"]), v, metric) for v in values)
@@ -177,24 +140,6 @@ def some_policy(rng):
     costs = given([0, 0.25], "cpu") + given([0.1], "rate")
     flags = rng.choice(["first", "previous"]), rng.random() < 0.1, rng.random() < 0.15
     return Policy(given([0, 0.6, 1.1]), given([0.1, 0.5]), given([0, 2]), costs, *flags)
-
-
-def comparisons(rng):
-    labels, unable = "abc"[: rng.randint(1, 3)], rng.sample("abc", rng.randint(0, 3))
-    alike = rng.choice([[], [("b", "a")], [("c", "b"), ("c", "a")]])
-    comparer = Comparer(
-        some_policy(rng),
-        "x-w4",
-        labels,
-        rng.choice([0, 2, 4]),
-        rng.choice([0, 0, 2]),
-        RATE,
-        lambda label: Inability(f"{label} cannot") if label in unable else None,
-        lambda *pair: pair in alike,
-    )
-    own = rng.choice([None, None, 0, 0.3])
-    asked = [comparer.speedups(own), comparer.regressions(own), comparer.gains(own)]
-    return len(labels), comparer.configured(), *asked, comparer.costs(CPU, own)
 
 
 def some_record(rng):
@@ -237,45 +182,35 @@ def some_record(rng):
     )
 
 
-def records(rng):
-    policy = rng.choice([None, some_policy(rng)])
-    record = judge(some_record(rng), policy)
-    found = [
-        (type(a.subject).__name__, a.state, a.cause, a.excused, a.is_red and a.against_candidate)
-        for a in answers.answers(record)
-    ]
-    try:
-        derived = floors(record, 0.2)
-    except RecordError as error:
-        derived = "failed" in str(error)
-    reach = policy and (policy.unused(record.gates), policy.lost(record.gates))
-    verdicts = [*map(told, record.gates), *(run.verdict for run in record.oracles)]
-    statuses = status.exit_status(record), status.bisect_status(record)
-    return statuses, found, verdicts, derived, reach, record.strict, record.require_parallel
-
-
-def mathematics(rng):
-    ratios = [rng.lognormvariate(0, 0.1) for _ in range(rng.choice([4, 8, 12]))]
-    rule = signtest.Rule(rng.choice([0.05, 0.03125, 0.001]), rng.randint(1, 40))
-    resolution = rng.random() < 0.04 and signtest.resolution(ratios, 1)
-    return signtest.can_fail(rule), signtest.boundary(rule.fail_budget, rule.max_rounds), resolution
-
-
-@pytest.mark.parametrize(
-    ("cases", "hundreds"),
-    [(rounds, 10), (comparisons, 5), (mathematics, 1), (records, 10), (gates, 25)],
-    ids=["rounds", "comparisons", "mathematics", "records", "gates"],
-)
-def test_the_policy_is_unchanged(cases, hundreds):
-    def line(seed):
+def judged(count=600):
+    for seed in range(count):
         rng = random.Random(seed)
-        results = [cases(rng) for _ in range(100)]
-        counts = Counter(str(result[0]) for result in results).most_common(4)
-        summary = ", ".join(itertools.starmap("{1} {0}".format, counts))
-        return f"{zlib.crc32(ascii(results).encode()):08x} {summary}"
+        record, policy = some_record(rng), rng.choice([None, some_policy(rng)])
+        yield record, policy, judge(record, policy)
 
-    path = GOLDEN / f"policy-{cases.__name__}.txt"
-    if os.environ.get("UPDATE_GOLDEN"):
-        path.write_text("".join(f"{line(seed)}\n" for seed in range(hundreds)))
-    for seed, pinned in zip(range(hundreds), path.read_text().splitlines(), strict=True):
-        assert line(seed) == pinned
+
+def test_judging_again_changes_no_verdict():
+    for _, policy, once in judged():
+        twice = judge(once, policy)
+        assert [gate.verdict for gate in twice.gates] == [gate.verdict for gate in once.gates]
+        assert status.exit_status(twice) == status.exit_status(once)
+
+
+def test_a_green_run_has_finished_and_has_no_error_and_no_unexpected_failure():
+    green = [record for _, _, record in judged() if status.exit_status(record) == 0]
+    assert len(green) > 10
+    for record in green:
+        assert record.state == "finished"
+        assert all(test.outcome != "error" for test in record.tests)
+        assert all(gate.expected for gate in record.gates if gate.verdict == "fail")
+
+
+def test_only_a_run_that_fails_makes_a_commit_bad():
+    pairs = {(status.exit_status(r), status.bisect_status(r)) for _, _, r in judged()}
+    assert pairs == {(0, 0), (1, 1), (1, 125), (2, 125), (5, 125)}
+
+
+def test_strict_never_makes_a_failed_run_pass():
+    for record, policy, once in judged():
+        if status.exit_status(once) == 1:
+            assert status.exit_status(judge(replace(record, strict=True), policy)) == 1

@@ -1,0 +1,97 @@
+"""Known findings and shards, in a made-up world."""
+
+import shutil
+
+import pytest
+
+from pytest_parallel_apply import record
+from pytest_parallel_apply.cli import main
+
+PLACES = {"slow": "hot10", "stall": "enable"}
+
+
+def planted(*symptoms):
+    def effects(step):
+        own = [each for each in symptoms if PLACES.get(each, "toast") in step.workload]
+        return own if step.build else ()
+
+    return effects
+
+
+def accept(result, capsys):
+    capsys.readouterr()
+    assert main(["accept", "out"]) == 0
+    (result.folder / "known.toml").write_text(capsys.readouterr().out)
+    return "--pa-known=known.toml"
+
+
+@pytest.mark.parametrize("symptom", ["leak", "warning", "peak", "work", "slow", "crash", "stall"])
+def test_an_accepted_finding_passes_and_hides_no_other(compare, capsys, symptom):
+    option = accept(compare(planted(symptom), status=1), capsys)
+    assert main(["judge", "out", "--known=known.toml"]) == 0
+    result = compare(planted(symptom), option, status=0)
+    assert "Accepted, and still there" in result.mail
+    assert "failed" not in result.parseoutcomes()
+    other = "slow" if symptom == "crash" else "leak" if symptom == "warning" else "warning"
+    compare(planted(symptom, other), option, status=1)
+
+
+@pytest.mark.parametrize(
+    ("symptom", "size", "smaller"), [("leak", "64.0", "50"), ("slow", "2.0", "1.5")]
+)
+def test_an_accepted_finding_that_grows_fails_again(compare, capsys, symptom, size, smaller):
+    option = accept(result := compare(planted(symptom), status=1), capsys)
+    path = result.folder / "known.toml"
+    path.write_text(path.read_text().replace(f"size = {size}", f"size = {smaller}"))
+    assert "Grown beyond its accepted size" in compare(planted(symptom), option, status=1).mail
+
+
+def test_a_finding_is_called_gone_only_if_its_test_ran(compare, capsys):
+    option = accept(compare(planted("leak"), status=1), capsys)
+    assert (
+        "no longer needed among the known: leak:decode_leak:cache"
+        in compare(planted(), option).mail
+    )
+    assert "no longer needed" not in compare(planted(), option, "-k", "test_event").mail
+
+
+@pytest.fixture
+def shards(compare):
+    def shards(effects, count, *options):
+        steps = []
+        for number in range(1, count + 1):
+            result = compare(effects, f"--pa-shard={number}/{count}", *options)
+            assert result.ret != 5
+            shutil.move("out", f"{number}of{count}")
+            steps += [(s.build, s.workload, s.how) for s in result.world.steps if s.how != "timed"]
+        return [f"{number}of{count}" for number in range(1, count + 1)], steps
+
+    return shards
+
+
+def failing(found):
+    return sorted(each.key for each in found.findings if each.fails)
+
+
+def test_merged_shards_have_the_findings_of_a_whole_run(compare, shards, tmp_path):
+    effects = planted("leak", "slow", "stall")
+    whole = compare(effects, status=1).record
+    folders, _ = shards(effects, 3)
+    assert main(["merge", *folders, f"--out={tmp_path}/all"]) == 1
+    merged = record.load(tmp_path / "all")
+    assert failing(merged) == failing(whole)
+    assert sorted(merged.planned) == sorted(whole.planned)
+
+
+def test_no_work_is_done_twice_and_only_all_shards_are_green(compare, shards, capsys):
+    folders, steps = shards(planted(), 3)
+    assert len(steps) == len(set(steps))
+    assert main(["merge", *folders, "--out=all"]) == 0
+    assert main(["merge", *folders[1:], "--out=some"]) == main(["judge", folders[0]]) == 5
+    assert "of 3 shards, these are missing: 1" in capsys.readouterr().out
+    compare(planted(), "--pa-shard=1/3")
+    assert main(["merge", *folders, "out", "--out=doubled"]) == 4
+    assert "the shard 1/3 was given twice" in capsys.readouterr().err
+    compare(planted(), "--pa-shard=1/3", "--pa-tolerance=20%")
+    assert main(["merge", "out", *folders[1:], "--out=mixed"]) == 4
+    assert "the shards are not of one run" in capsys.readouterr().err

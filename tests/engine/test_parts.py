@@ -1,0 +1,77 @@
+"""The later parts of a survey, and events, in a made-up world."""
+
+import pytest
+
+
+def on(how, part, *symptoms, builds=(1,)):
+    def effects(step):
+        return (
+            symptoms if step.how in how and part in step.workload and step.build in builds else ()
+        )
+
+    return effects
+
+
+def failing(result):
+    return [each for each in result.record.findings if each.fails]
+
+
+@pytest.mark.parametrize("symptom", ["leak", "warning", "crash", "wrong rows"])
+def test_a_fault_with_workers_alone_is_found_and_shrunk(compare, symptom):
+    result = compare(on(["workers"], "toast", symptom), status=1, parallel=True)
+    assert ("insert+toast", 4) in {(each.workload, each.workers) for each in failing(result)}
+    assert "in insert+toast with 4 workers" in result.mail
+    assert (result.folder / "out/attachments/insert-toast/repro.sh").exists()
+    counted = [g for g in result.record.gates if g.workload == "update+toast+row_filter"]
+    assert {gate.verdict for gate in counted} == {"pass"}
+
+
+def test_builds_that_start_no_worker_are_not_replayed_with_any(compare):
+    assert not [step for step in compare(status=0).world.steps if step.how == "workers"]
+
+
+def test_a_cost_of_large_transactions_fails_only_by_timing(compare):
+    result = compare(on(["large", "timed"], "toast", "square"), status=1)
+    assert [each.kind for each in failing(result)] == ["speed"]
+    assert "takes 3.0x the CPU time of old's in insert+toast" in result.mail
+    compare(on(["large"], "toast", "square"), status=0)
+
+
+def test_a_crash_in_the_long_run_alone_fails(compare):
+    (found,) = failing(compare(on(["long"], "hot10", "crash"), status=1))
+    assert found.failure.instrument == "long"
+
+
+def test_a_stall_names_its_timer_and_is_good_news_the_other_way(compare):
+    result = compare(on(["event"], "enable", "stall"), status=1)
+    assert [each.key for each in failing(result)] == ["stall:event_time:enable"]
+    assert (
+        "ENABLE soon after DISABLE takes effect after 5.0 s on new, against 0.020 s on old; that "
+        "matches wal_retrieve_retry_interval. The same shows in 1 more state." in result.mail
+    )
+    assert (
+        "after 5.0 s on old" in compare(on(["event"], "enable", "stall", builds=[0]), status=0).mail
+    )
+
+
+@pytest.mark.parametrize(("builds", "status"), [([1], 1), ([0, 1], 0)])
+def test_a_wait_without_an_end_fails_unless_both_builds_have_it(compare, builds, status):
+    result = compare(on(["event"], "drop", "hang", builds=builds), status=status)
+    (found,) = result.record.findings
+    assert (found.kind, found.side) == ("stall", "worse" if status else "shared")
+
+
+@pytest.mark.parametrize(("slow_rounds", "status"), [(1, 0), (3, 0), (7, 0), (8, 1)])
+def test_a_stall_must_show_in_eight_rounds_of_ten(compare, slow_rounds, status):
+    slow = iter(range(slow_rounds))
+
+    def effects(step):
+        is_struck = (step.how, step.workload, step.build) == ("event", "drop_when_idle", 1)
+        return ["stall"] if is_struck and next(slow, None) is not None else ()
+
+    compare(effects, status=status)
+
+
+def test_the_events_run_alone(compare):
+    steps = compare(lambda step: (), "-k", "test_event", status=0).world.steps
+    assert {step.how for step in steps} == {"event"}
