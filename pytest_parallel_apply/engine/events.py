@@ -10,7 +10,7 @@ from ..events import runner, scripts
 from ..events.facts import FACTS
 from ..events.runner import Turn
 from ..events.scripts import Script
-from ..judging import differences, failures, grouping
+from ..judging import differences, failures, findings, grouping
 from ..judging.events import CONFIRMING_ROUNDS
 from ..record import Cell, Record, Sample, Side
 from ..replication.pool import Pool
@@ -18,6 +18,7 @@ from .attempts import FEWEST_SOUND_TRIES, Attempts, Unsupported, first_failing
 from .context import Context
 
 SECONDS_EACH = 0.08  # of a script on a build, roughly, on 2 CPUs
+_MOST_AT_ONCE = 12  # doubts; one real cause can give a hundred, and confirming it settles them all
 _MOST_CONFIRMED = 3  # causes on each side; more would only tell the same at length
 
 
@@ -89,13 +90,16 @@ class Events:
         room.subtract(group[0].side for group in groups)
         wanted: dict[Script, int] = {}
         topics = set()
-        for each in found:
+        # Those that have had more rounds come first, so that a cause is confirmed before others.
+        for each in sorted(found, key=lambda d: -self._rounds[scripts.named(d.workload)]):
             script, topic = scripts.every()[each.workload], grouping.topic(each)
             have = min(sum(s.build == b for s in self._samples[script]) for b in self._labels)
             if id(each) in explained or room[each.side] <= 0 or self._attempts[script].broken:
                 continue
             if self._rounds[script] == 1:
-                wanted[script] = 2
+                if topic not in topics and len(wanted) < _MOST_AT_ONCE:
+                    wanted[script] = 2
+                    topics.add(topic)
             elif topic not in topics and self._rounds[script] < 2 * CONFIRMING_ROUNDS:
                 wanted[script] = max(1, CONFIRMING_ROUNDS - have)
                 topics.add(topic)
@@ -119,6 +123,10 @@ class Events:
             samples=[sample for script in chosen for sample in self._samples[script]],
             failures=[each for script in chosen for each in self._attempts[script].failures],
         )
+
+    def failing_tests(self) -> list[str]:
+        found = findings.find(self._record(*self._cells)) if self.is_done else []
+        return [each.test for each in found if each.fails]
 
     def was_run(self, script: Script) -> bool:
         builds = {each.build for each in self._samples[script]}

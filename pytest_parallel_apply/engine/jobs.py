@@ -11,8 +11,8 @@ class Stage(IntEnum):
     CONFIRM = auto()  # what may fail the run is settled before anything else is looked for
     EARLY_EVENTS = auto()  # for a patch to code that waits or wakes
     SCREEN = auto()
-    WORKERS = auto()
     COUNT = auto()
+    WORKERS = auto()  # a hang here costs a lane its tables, which counting has no more need of
     LARGER = auto()  # large transactions, and long runs
     RECHECK = auto()  # differences that fail nothing by themselves
     ENLARGE = auto()

@@ -20,6 +20,12 @@ def with_workers(streams: Iterable[Stream], streamed: Collection[str] | None) ->
     return [each for each in replayed if streamed is None or {*each.names} & {*streamed}]
 
 
+def is_only_a_crowd(subject: Subject) -> bool:
+    """Nobody asked for it, and each worker would take seconds to fill its caches."""
+    workload = subject.recipe.workload
+    return not subject.named and isinstance(workload, Composed) and "crowded" in workload.parts
+
+
 def _has_a_backlog(recipe: Recipe) -> bool:
     return Instrument.NATIVE in instruments_for(recipe) and recipe.workload._pa_has_a_backlog
 

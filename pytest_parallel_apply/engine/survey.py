@@ -142,7 +142,6 @@ class Survey:
         taker = self._taker(Pass.FIRST)
         taker.take(orders)
         self._in_company += taker.sound
-        self._bench.drop_recordings()
         self._confirm_soon()
 
     def _with_workers(self) -> None:
@@ -153,12 +152,18 @@ class Survey:
             return
         if forced or abilities.applies_all_in_parallel(self._pool):
             streamed = None
-        streams = parts.with_workers(filter(self._is_sound, self._streams), streamed)
+        sound = [each for each in self._streams if self._is_sound(each)]
+        if self._profile.name == "quick":
+            sound = [
+                each for each in sound if not parts.is_only_a_crowd(self.planned[each.names[0]])
+            ]
+        streams = parts.with_workers(sound, streamed)
         own = (self.planned[name] for each in streams for name in each.names)
         subjects = [replace(each, part=Instrument.WORKERS) for each in own]
         self._take_part(subjects, [Order(each, Instrument.WORKERS) for each in streams])
 
     def _larger(self) -> None:
+        self._bench.forget(order.stream for order in self._in_company)
         able, lanes = self.observations.able, self._bench.lanes
         sound = [self.planned[n] for s in self._streams if self._is_sound(s) for n in s.names]
         subjects, orders = [*parts.large(sound, self._profile), *parts.long(sound)], []
@@ -183,7 +188,6 @@ class Survey:
                 self.observations.of(self.planned[name]).untouched = spared
             in_part = Instrument.DECODE in spared and Instrument.APPLY not in spared
             absorb(self._reach, self._follower.note_untouched(each.labels[-1], each.names, in_part))
-        self._bench.forget(self._streams)
         self._confirm_soon()
 
     def _is_sound(self, of: Stream) -> bool:
@@ -241,7 +245,7 @@ class Survey:
             each
             for each in found
             if each.side == Side.WORSE and each.confirmed and each.family == "survey"
-            if not (each.derived or each.comes_with or each.needs_company)
+            if not (each.derived or each.comes_with or each.needs_company or each.accepted)
             if (each.failure.signature if each.failure else each.key) not in self._shrunk
             if each.kind != FindingKind.THRESHOLD and each.fault != "machine"
             if self._composed(each)
@@ -311,7 +315,11 @@ class Survey:
             )
             if not owner or not isinstance(workload := owner.recipe.workload, Composed):
                 continue
-            if each.kind in differences.KINDS and not each.comes_with and each.confirmed:
+            if (
+                each.kind in differences.KINDS
+                and each.confirmed
+                and not (each.comes_with or each.accepted)
+            ):
                 larger = [
                     shrinking.enlarged(workload, g.parameter) for g in growth.of(each, record)
                 ]

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-import jinja2
-
 from ..errors import Hang, UsageError, WrongRows
 from ..postgres.pair import Pair
 from ..record import Sample
 from ..replication.steps import Stage
 from ..settings.parsing import nearest
-from ..workloads.export import SCRIPT
+from ..workloads import script_templates
+from ..workloads.script_templates import SCRIPT
 from . import common
 from .events import EVENTS
 from .facts import FACTS
@@ -160,10 +159,7 @@ def _timeout(pair: Pair, offsets: Sequence[int]) -> str:
 
 def files(script: Script, transcript: Sequence[str]) -> dict[str, str]:
     """What repeats it with PostgreSQL's own programs."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True, keep_trailing_newline=True
-    )
-    text = environment.get_template(f"{SCRIPT}.j2").render(
+    text = script_templates.of(__package__).render(
         description=textwrap.wrap(f"{script.name}: {script.description}.", 70),
         tables=textwrap.dedent(common.TABLES).strip(),
         publications=textwrap.dedent(common.PUBLICATIONS).strip(),

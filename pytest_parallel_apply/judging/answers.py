@@ -177,6 +177,7 @@ def _of_tests(record: Record) -> Iterator[Answer]:
             yield Answer(test, State.UNMEASURED, Cause.EVIDENCE_MISSING)
         elif test.cause == Cause.CLEARED:
             counted = any(record.facts(gate.family).screening for gate in record.gates)
+            counted |= any("sync_instructions" in sample.values for sample in record.samples)
             yield Answer(test, State.UNMEASURED, test.cause, excused=counted or untouched)
         elif test.cause == Cause.UNTOUCHED:
             yield Answer(test, State.UNMEASURED, test.cause, excused=untouched)

@@ -73,12 +73,20 @@ def of_record(record: Record) -> list[Finding]:
                 each += _leaks(both)
             if record.facts(family).screening:
                 each += _counts(both, part)
-                each += _cpu_times(both, part, counted=not record.uncounted)
+                # Each sleep and each wake-up takes CPU time too, which would be told twice.
+                if not any(difference.kind == FindingKind.SLEEP for difference in each):
+                    each += _cpu_times(both, part, counted=not record.uncounted)
             for difference in each:
                 difference.against = against
             found += each
     for difference in filter(is_fault, found):
         known.accept(difference, record.known)
+    passed = (gate for gate in record.gates if gate.accepted and gate.verdict == "pass")
+    entries = {(gate.test, gate.title, gate.build, gate.metric): gate.accepted for gate in passed}
+    for difference in found:
+        key = difference.test, difference.title, difference.build, difference.metric
+        if difference.kind == FindingKind.INSTRUCTIONS and (entry := entries.get(key)):
+            difference.accepted, difference.confirmed = entry, True
     return sorted(found, key=lambda difference: -difference.size)
 
 
@@ -126,19 +134,20 @@ def _leaks(both: _Both) -> Iterator[Finding]:
 def _leaks_with_workers(both: _Both, serial: _Both) -> Iterator[Finding]:
     """A worker that ends takes its part of a leak with it, so a reading may be far too low.
 
-    So a build is worse only if it leaks twice the most that the other ever did in this workload.
+    So a build is worse only if it leaks twice as much as the other has ever grown by there.
     """
     for each in _leaks(both):
         other = int(each.side == Side.WORSE)
-        sizes = (
+        sizes = [
             s.leaks.get(each.metric, {}).get(each.name, 0) for s in (*both[other], *serial[other])
-        )
-        if each.side != Side.SHARED and max(each.before, each.after) < 2 * (
-            most := max(sizes, default=0)
-        ):
+        ]
+        if each.metric == "apply_leak":
+            sizes += [s.growth.get(each.name, 0) for s in surest(both, each.metric)[other]]
+        if each.side == Side.SHARED or max(each.before, each.after) >= 2 * max(sizes, default=0):
+            yield each
+        elif each.before and each.after:
             each.side, each.confirmed = Side.SHARED, True
-            each.before, each.after = (most, each.after) if other else (each.before, most)
-        yield each
+            yield each
 
 
 def _side_of_a_leak(name: str, old: float, new: float) -> Side:

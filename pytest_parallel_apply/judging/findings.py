@@ -61,6 +61,7 @@ def _counted(record: Record) -> Iterator[Finding]:
 def _give_effects(every: Sequence[Finding], record: Record) -> None:
     """A mark of xfail covers a leak or a peak. An expected message has --pa-allow-log."""
     marked = {test.test for test in record.tests if test.expected}
+    broken = {(each.test, each.id, each.build) for each in record.failures}
     failed = {
         (gate.test, gate.title, gate.build, gate.metric): number
         for number, gate in enumerate(record.gates)
@@ -70,7 +71,11 @@ def _give_effects(every: Sequence[Finding], record: Record) -> None:
         excused = each.test in marked and each.kind != FindingKind.MESSAGE
         excused |= record.measure_only and each.kind == FindingKind.MEMORY
         if differences.is_fault(each) and not each.confirmed:
-            each.effect = Effect.UNDECIDED
+            # Where both builds break when they run it alone, that is told, and nothing compares.
+            both_broke = {
+                (each.test, each.id, build) for build in (each.build, each.against)
+            } <= broken
+            each.effect = Effect.NONE if both_broke else Effect.UNDECIDED
         elif differences.is_fault(each) and not excused:
             each.effect, each.fault = Effect.FAILS, "candidate"
         elif each.side == Side.WORSE and each.confirmed:

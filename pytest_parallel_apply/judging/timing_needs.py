@@ -52,7 +52,7 @@ def of_survey(record: Record, lost: Set[str] = frozenset()) -> SurveyResult:
     """`lost` are the workloads on which an instrument failed, which the others cannot clear."""
     counted = [gate for gate in record.gates if record.facts(gate.family).screening]
     doubted = {gate.workload for gate in counted if gate.verdict != "pass"}
-    found = differences.of_record(record)
+    found = [each for each in differences.of_record(record) if not each.accepted]
     # Whether a sleep or a trade pays, only timing can say. One reading of CPU time says little.
     trades = [d for d in found if d.kind in differences.POINTERS]
     trades = [d for d in trades if d.confirmed or d.kind != FindingKind.CPU]

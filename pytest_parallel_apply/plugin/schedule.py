@@ -225,7 +225,12 @@ class Schedule:
         while not self._engine.has_a_verdict:
             self._engine.jobs.run_next()
             if events and events.is_done:
-                yield from (item for item in part.of_module("event") if item.nodeid in self._left)
+                tests = [
+                    *events.failing_tests(),
+                    *(item.nodeid for item in part.of_module("event")),
+                ]
+                yield from (self._left[test] for test in tests if test in self._left)
+                events = None
             yield from (self._left[test] for test in answers.failing_tests() if test in self._left)
         if chooser:
             drains.sort(key=lambda item: chooser.rank(_parameters(item)["workload"]))

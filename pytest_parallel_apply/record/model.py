@@ -67,6 +67,7 @@ class Sample(Cell, kw_only=True):
     repeated: bool = False  # whether the survey ran its first pass again, beside the same workloads
     reused: bool = False  # whether it is a count that an earlier run left in the cache
     leaks_in_workers: list[str] = []  # those of `leaks` that are mostly the parallel workers'
+    growth: dict[str, float] = {}  # with workers, the most that each such thing grew in a step
     # For each changed function: its instructions with those of its callees, and its calls.
     own_costs: dict[str, tuple[float, float]] = {}
     waits: dict[str, list[str]] = {}  # by metric of an event that took long, where each process was

@@ -82,6 +82,6 @@ def ruled_out(record: Record) -> list[str]:
     stalls = (each for each in findings.of(record) if each.kind == FindingKind.STALL)
     clear = every - {p.workload for each in stalls for p in each.places if p.side == Side.WORSE}
     count = numbers.counted(len(clear), "event")
-    scope = count if clear == every else f"the other {count}"
+    scope = count if clear == every or len(clear) == 1 else f"the other {count}"
     what = "new stall" if record.baseline else "hang"
     return [f"{what} in {scope}, such as a start, a stop or an ALTER SUBSCRIPTION"] if clear else []

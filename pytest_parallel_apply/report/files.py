@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import RecordError
 from ..record import Record, dumps, load, write_atomically
-from ..workloads.export import SCRIPT
+from ..workloads.script_templates import SCRIPT
 from . import exports, html, mail, markdown, reasons, repeating
 from .summary import summarised
 

@@ -1,6 +1,7 @@
 """`report.html`: one file that loads nothing."""
 
 import math
+from functools import cache
 
 import jinja2
 
@@ -33,7 +34,8 @@ def _position(ratio: float) -> float:
     return round(50 + math.copysign(48 * share, ratio - 1), 1)
 
 
-def render(record: Record) -> str:
+@cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -41,9 +43,13 @@ def render(record: Record) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    return environment.get_template("report.html")
+
+
+def render(record: Record) -> str:
     whole = summarised(record)
     summary, figures = whole.shortened(_MOST_FINDINGS), whole.figures
-    return environment.get_template("report.html").render(
+    return _template().render(
         record=record,
         labels=figures.labels,
         status=exit_status(record),

@@ -8,7 +8,8 @@ from ..judging.figures import Figures
 from ..judging.ratios import Row
 from ..record import BuildFacts, Cell, unique
 from ..replication.pool import file_name
-from ..workloads.export import SCRIPT, USUAL_SETTINGS
+from ..workloads.export import USUAL_SETTINGS
+from ..workloads.script_templates import SCRIPT
 from . import commands, conditions
 from .summary import Summary
 

@@ -17,7 +17,8 @@ def tables(figures: Figures) -> list[Table]:
         return []
     labels = figures.labels
     groups = [labels] if len(labels) <= _SIDE_BY_SIDE else [[label] for label in labels]
-    return [_table(figures, rows, builds) for builds in groups]
+    found = (_table(figures, rows, builds) for builds in groups)
+    return [table for table in found if len(table.header) > 2]
 
 
 def _has_workers(figures: Figures, row: Row) -> bool:

@@ -90,11 +90,6 @@ class Bench:
             for own in self._lanes.values():
                 own.forget(stream)
 
-    def drop_recordings(self) -> None:
-        """Of the native replays, which are kept for a replay with workers."""
-        for own in self._lanes.values():
-            own.drop_recordings()
-
     def release(self) -> None:
         """Stop all its servers, which would disturb a timed run. It may be used again."""
         self._pool.discard(own.pair for own in self._lanes.values())

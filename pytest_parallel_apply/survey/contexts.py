@@ -21,6 +21,8 @@ def parse(log: str, pid: int) -> Counter[str]:
     """The bytes in use, by the name of their context."""
     used: Counter[str] = Counter()
     above: dict[int, str] = {}
+    mark = f"[{pid}] "
+    log = "\n".join(line for line in log.splitlines() if mark in line)
     for owner, level, name, in_use in _CONTEXT.findall(log):
         if int(owner) == pid:
             # Beyond 100 children, the rest are logged as one sum.

@@ -104,10 +104,6 @@ class Lane:
                 self._equip([run], replace(demands_of(run.stream), on_subscriber=_READABLE))
                 self._template(run.stream)
 
-    def drop_recordings(self) -> None:
-        self.pair.chores += [each.backlog.drop for each in self._recorded.values()]
-        self._recorded.clear()
-
     def forget(self, stream: Stream) -> None:
         """Its databases are dropped when the servers are next used."""
         for recordings in (self._counted, self._recorded):

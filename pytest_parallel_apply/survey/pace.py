@@ -15,6 +15,7 @@ class Pace:
     def __init__(self) -> None:
         self._rates: dict[str, float] = {}  # of the publisher or of apply, whichever is lower
         self._cpu_seconds: dict[str, float] = {}  # of a transaction, in the busier role
+        self._seconds: dict[str, float] = {}  # the same, with its time asleep
         self._plans: dict[tuple[Stream, str, str], Sequence[int]] = {}
 
     def learn(
@@ -28,6 +29,8 @@ class Pace:
             )
             cpu = max(sample.values["apply_cpu"], sample.values["decode_cpu"]) / 1e6
             self._cpu_seconds[name] = max(self._cpu_seconds.get(name, 0), cpu)
+            asleep = sample.values.get("asleep", 0) / 1000
+            self._seconds[name] = max(self._seconds.get(name, 0), cpu + asleep)
 
     def native_steps(self, stream: Stream, member: Member, rate: float) -> Sequence[int]:
         """`rate` is infinite until the warm-up is done. The first build to know it decides."""
@@ -35,7 +38,7 @@ class Pace:
         if stream.sized_for == Instrument.LARGE:
             return sizes.large(stream.confirming)
         if stream.sized_for == Instrument.LONG:
-            return sizes.long()
+            return sizes.long(self._seconds.get(recipe.name, 0))
         if stream.confirming:
             known = self._rates.get(recipe.name) or self._rates.get(stream.like, math.inf)
             return self._plans.setdefault(key, sizes.confirming(recipe.work, known))

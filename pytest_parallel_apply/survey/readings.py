@@ -113,11 +113,27 @@ def _add_leaks(found: Sample, afters: Sequence[After], count: int) -> None:
         found.values[metric] = sum(size for name, size in leaks.items() if name not in HANDLES)
         if leaks:
             found.leaks[metric] = leaks
+    if WORKERS in afters[-1].roles.values():
+        found.growth = _growth(afters, count)
     found.leaks_in_workers = [
         name
         for name, size in leaks_of(WORKERS).items()
         if 2 * size > by_metric["apply_leak"].get(name, 0)
     ]
+
+
+def _growth(afters: Sequence[After], count: int) -> dict[str, float]:
+    """The most that anything of apply's grew in one step, however unsteadily."""
+    found: dict[str, float] = {}
+    for before, after in pairwise(afters):
+        pids = [
+            pid for pid in after.held if pid in before.held and after.roles.get(pid) != WALSENDER
+        ]
+        then, now = (holdings.together(each.held[pid] for pid in pids) for each in (before, after))
+        for name, size in now.items():
+            if size > then.get(name, 0):
+                found[name] = max(found.get(name, 0), round((size - then.get(name, 0)) / count, 2))
+    return found
 
 
 def _add_peaks(found: Sample, afters: Sequence[After]) -> None:

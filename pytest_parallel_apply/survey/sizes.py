@@ -12,7 +12,7 @@ _APART_ROWS = _TRACED_ROWS = 2000
 _LARGER_COUNT = 2  # times, when a count is confirmed
 _COUNTED_CPU = 0.005  # seconds that a counted step may take natively; Callgrind takes 50 times that
 _CHOSEN_CPU = 0.12
-_LONG_STEP = 5000
+_LONG_STEP, _LONG_SECONDS = 5000, 0.7
 
 
 def _fitted(rows: int, work: int, most: float) -> int:
@@ -41,8 +41,10 @@ def large(confirming: bool) -> list[int]:
     return [1] * (_NATIVE_STEPS if confirming else 1)
 
 
-def long() -> list[int]:
-    return [_WARM_UP, *[_LONG_STEP] * _NATIVE_STEPS]
+def long(seconds: float) -> list[int]:
+    """`seconds` is what a transaction took on the slowest build, without waiting for a CPU."""
+    step = max(_MOST, int(min(_LONG_STEP, _LONG_SECONDS / (seconds or 1e-9))))
+    return [_WARM_UP, *[step] * _NATIVE_STEPS]
 
 
 def counted(work: int, cpu_seconds: float, confirming: bool) -> list[int]:

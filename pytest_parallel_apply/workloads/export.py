@@ -5,15 +5,15 @@ import shlex
 import textwrap
 from pathlib import Path
 
-import jinja2
 import tomli_w
 
 from ..errors import UsageError
 from ..settings.parsing import printable
+from . import script_templates
 from .recipe import Recipe
+from .script_templates import SCRIPT
 from .tidy import tidy
 
-SCRIPT = "repro.sh"
 USUAL_SETTINGS = {"autovacuum": "off", "fsync": "off", "shared_buffers": "256MB"}  # of SCRIPT
 _ROWS = 200_000  # in the backlog that SCRIPT makes
 _FEWEST = 8
@@ -98,10 +98,7 @@ def _script(
     variables = [shlex.quote(f"-v{name}={value}") for name, value in recipe.variables.items()]
     variables += ['-v pa_build="$build"'] if by_build else []
     names = ('"' + name.replace('"', '""') + '"' for name in ("repro", *recipe.publications))
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True, keep_trailing_newline=True
-    )
-    return environment.get_template(f"{SCRIPT}.j2").render(
+    return script_templates.of(__package__).render(
         description=textwrap.wrap(f"{recipe.name}: {recipe.description}", 70),
         files=present,
         transactions=max(_FEWEST, _ROWS // max(1, recipe.work)),

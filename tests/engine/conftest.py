@@ -20,6 +20,7 @@ from pytest_parallel_apply.errors import (
 from pytest_parallel_apply.events import runner, scripts
 from pytest_parallel_apply.measurements.drain import DrainTrial
 from pytest_parallel_apply.measurements.tablesync import SyncTrial
+from pytest_parallel_apply.postgres import machine
 from pytest_parallel_apply.reach import comparing
 from pytest_parallel_apply.reach.changes import Changes, Target
 from pytest_parallel_apply.record import Change, Message, Place, Sample
@@ -177,6 +178,7 @@ def compare(pytester, pg18, monkeypatch, tmp_path):
     some_events = {name: scripts.named(name) for name in EVENTS}
     monkeypatch.setattr(scripts, "every", lambda: some_events)
     monkeypatch.setattr(runner, "run", lambda _, turns, has_time: now.events(turns, has_time))
+    monkeypatch.setattr(machine.OtherWork, "_seconds", lambda _: 0.0)
     discard = Pool.discard
 
     def counted_discard(pool, pairs=None):

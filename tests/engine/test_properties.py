@@ -20,12 +20,13 @@ def keys(result):
     return sorted((each.key, each.side, each.effect) for each in result.record.findings)
 
 
+@pytest.mark.parametrize("every", [3, pytest.param(1, marks=pytest.mark.soak)])
 @pytest.mark.parametrize("symptom", SYMPTOMS)
-def test_no_error_at_any_step_turns_a_failing_run_green(compare, symptom):
-    """Of each instrument, some steps are struck: once, or from there on."""
+def test_no_error_at_any_step_turns_a_failing_run_green(compare, symptom, every):
+    """Of every so many instruments, some steps are struck: once, or from there on."""
     rng, effects = random.Random(symptom), planted(symptom, [1])
     steps = compare(effects, status=1).world.steps
-    for how in sorted({step.how for step in steps}):
+    for how in sorted({step.how for step in steps})[SYMPTOMS.index(symptom) % every :: every]:
         struck = rng.choice([step for step in steps if step.how == how])
         trouble, lasts = rng.choice(TROUBLES), rng.random() < 0.5
 
@@ -42,7 +43,7 @@ def test_no_error_at_any_step_turns_a_failing_run_green(compare, symptom):
 
 
 @pytest.mark.parametrize("symptom", SYMPTOMS)
-@pytest.mark.parametrize("builds", [[1], [0, 1], [0]])
+@pytest.mark.parametrize("builds", [[1], [0, 1], pytest.param([0], marks=pytest.mark.soak)])
 def test_renaming_the_builds_changes_nothing(compare, symptom, builds):
     first, second = (
         compare(planted(symptom, builds), labels=labels)

@@ -66,7 +66,7 @@ def test_the_baseline_is_counted_once_and_its_kept_counts_fail_nothing(compare):
     assert MIX in done(compare(lambda step: [], "--pa-cache=on", status=0), "apply", build=0)
     again = compare(lambda step: [], "--pa-cache=on", status=0)
     assert not done(again, "apply", build=0)
-    assert "The counts of old in 6 workloads are from an earlier run" in again.mail
+    assert "The counts of old in 7 workloads are from an earlier run" in again.mail
     # Now both builds do more work than the kept counts say, as if the key had missed something.
     both = compare(lambda step: ["work"] if step.workload == MIX else [], "--pa-cache=on", status=0)
     assert done(both, "apply", build=0) == {MIX}

@@ -145,3 +145,10 @@ def plant(library):
         return [f"--pa-set={each}" for each in (f"shared_preload_libraries={library}", *settings)]
 
     return plant
+
+
+@pytest.fixture(autouse=True)
+def no_long_run(request, monkeypatch):
+    """It would add seconds to each survey of hot10, so only the tests of the parts have it."""
+    if "test_survey_parts" not in request.node.nodeid:
+        monkeypatch.setattr("pytest_parallel_apply.engine.parts._OF_A_LONG_RUN", ())

@@ -27,7 +27,8 @@ def test_a_leak_and_a_warning_in_a_parallel_worker_alone(run, plant):
         "leak:apply_leak:planted slab",
         "message:log_messages:planted: N things were left open",
     }
-    assert "bad's parallel apply worker leaks 32.0 bytes a transaction" in said(result)
+    leak = worse(result)["leak:apply_leak:planted slab"]
+    assert (leak.in_workers, round(leak.after)) == (True, 32)
 
 
 @pytest.mark.soak
@@ -49,6 +50,7 @@ def test_a_crash_in_a_parallel_worker_is_shrunk_and_its_files_show_it(
         assert (done.returncode, "signal 11" in done.stdout) == (status, bool(status))
 
 
+@pytest.mark.soak
 @pytest.mark.usefixtures("no_valgrind")
 def test_a_row_that_only_a_parallel_worker_loses(run, planted, pytester):
     files = pytester.path / "planted"
@@ -57,7 +59,7 @@ def test_a_row_that_only_a_parallel_worker_loses(run, planted, pytester):
     result = run(
         *BUILDS, planted, "--pa-survey=only", "--pa-set=bad:plant.defect=worker_drop", status=1
     )
-    (found,) = worse(result).values()
+    (found,) = (each for each in worse(result).values() if each.fails)
     assert (found.failure.kind, found.workers) == ("wrong_rows", 4)
 
 

@@ -19,7 +19,7 @@ def test_what_is_written_is_read_again_also_from_windows(tmp_path):
 @pytest.mark.parametrize(
     ("entry", "complaint"),
     [
-        ('note = "x"\nkey = "leek:apply_leak:c"', "line 7: the key .* did you mean 'leak'"),
+        ('note = "x"\nkey = "leek:apply_leak:c"', "line 7: the key .* did you mean leak"),
         ('key = "speed:hot10"\nsize = 2', "line 6: the key 'speed:hot10' is malformed"),
         ('key = "leak:apply_leak:c"', "line 6: .* needs a size"),
         ('key = "leak:apply_leak:c"\nsize = "big"', "line 7: Expected `float"),

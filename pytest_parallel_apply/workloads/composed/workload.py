@@ -73,13 +73,15 @@ class Designed(BuiltIn):
     def _pa_needs(self, profile: Profile) -> Needs:
         design = self.design
         # A publication of all tables has its way with those of other workloads too.
-        everything = [design.scope, str(design.via_root), *design.publish_with]
+        everything = []
+        if design.scope == "ALL TABLES":
+            everything = [design.scope, str(design.via_root), *design.publish_with]
         return replace(
             super()._pa_needs(profile),
             oldest_version=max(FEATURES[name].oldest_version for name in self.parts),
             catalog_columns=[c for name in self.parts for c in FEATURES[name].catalog_columns],
             work=round(self.rows_per_transaction * design.weight) + design.overhead,
-            company=design.company + everything if design.scope == "ALL TABLES" else design.company,
+            company=(*design.company, *everything),
             disturbs_the_server=design.disturbs_the_server,
             warms_itself=True,
             drain_share=1 / 3,
