@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from pytest_parallel_apply import record
+from pytest_parallel_apply.events.events import EVENTS
+from pytest_parallel_apply.events.states import STATES
 from pytest_parallel_apply.measurements import registry
 from pytest_parallel_apply.measurements.instructions import COUNTERS
 from pytest_parallel_apply.plugin.options import OPTIONS
@@ -75,6 +77,11 @@ def features():
     return table(("Axis", "Features"), *((axis, ", ".join(names)) for axis, names in axes.items()))
 
 
+def described(title, registered):
+    rows = [(f"`{name}`", each.words) for name, (each, _) in registered.items()]
+    return table((title, "In a finding's words"), *rows)
+
+
 def metrics():
     kinds = [kind for each in registry.modules().values() for kind in each]
     kinds = [
@@ -86,7 +93,12 @@ def metrics():
         for m in facts.metrics:
             found.setdefault(
                 m.name,
-                (f"`{m.name}`", facts.title, m.unit, (f"{m.noise:g}" if m.noise > 1e-4 else "")),
+                (
+                    f"`{m.name}`",
+                    facts.title,
+                    m.unit,
+                    (f"{m.noise:,.10g}" if m.noise > 1e-4 else ""),
+                ),
             )
     return table(("Metric", "Of", "Unit", "A smaller difference is none"), *found.values())
 
@@ -114,7 +126,7 @@ Write options with `=`: after a space, pytest takes a path for its rootdir. Each
 such as `pa_min_speedup`. The command line replaces the ini value, but adds to thresholds, settings
 and allowed messages. Paths in an ini file start from it, and `[tool.pytest]` takes lists.
 A LIST has commas, and a TIME is `90`, `90s`, `5m` or `1h`. A PATTERN is a glob on
- a cell or a workload, such as `indepK*-w4`; the last threshold that matches wins.
+a cell or a workload, such as `indepK*-w4`; the last threshold that matches wins.
 
 {options()}
 
@@ -138,6 +150,12 @@ The number in a name is a size that you can change.
 
 {features()}
 
+## Events
+
+{described("Event", EVENTS)}
+
+{described("State", STATES)}
+
 ## Metrics
 
 "Apply" is the leader with its parallel workers, and "decode" is the walsender.
@@ -154,6 +172,7 @@ At most {model.MAX_BUILDS} builds, {model.MAX_WORKERS} workers, {model.MAX_CLIEN
 {model.MAX_CELLS:,} cells, {record.MAX_ROUNDS} rounds,
 {model.MAX_TRANSACTIONS:,} transactions, {model.MAX_TABLES:,} tables in a sync, and \
 {record.MAX_BYTES >> 20} MB of results.
+A run can have {model.MAX_SUBSCRIPTIONS} subscriptions or {model.MAX_READERS} readers.
 An error names any other limit. A run that needs more memory or disk than is free is refused, and a
 build may use a quarter of the memory.
 """

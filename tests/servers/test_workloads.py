@@ -64,6 +64,13 @@ def test_the_examples(run, pytester):
 
 
 @pytest.mark.soak
+def test_the_example_of_a_measurement(run, pytester):
+    shutil.copy(ROOT / "examples/test_first_row.py", pytester.path)
+    (gate,) = run("--pa-bin=a=pg18", "--pa-bin=b=pg18", "--pa-rounds=1", status=5).record.gates
+    assert (gate.workload, len(gate.ratios)) == ("enable_until_the_first_row", 1)
+
+
+@pytest.mark.soak
 def test_a_setting_can_be_swept_and_a_skip_hides_no_later_gate(run, pytester):
     pytester.makepyfile("""
         from dataclasses import dataclass
