@@ -75,6 +75,11 @@ def planted_test(folder, plant, body):
     return str(path)
 
 
+def spin():
+    while True:
+        pass
+
+
 @contextmanager
 def neighbours(work, count):
     processes = [multiprocessing.Process(target=work, daemon=True) for _ in range(count)]

@@ -7,7 +7,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from common import main, neighbours, pair, report, run
+from common import main, neighbours, pair, report, run, spin
 
 LIMITS = {"apply_instructions": 0.001, "decode_instructions": 0.003}
 BOTH = f"""
@@ -47,11 +47,6 @@ def same(where, name="alone"):
         figure = f"{within} of {len(gaps)} counts within {limit:.1%}; at most {max(gaps):.3%}"
         met.append(report(f"{gate['metric']} against itself, {name}", figure, within == 10))
     return all(met)
-
-
-def spin():
-    while True:
-        pass
 
 
 def busy(where):

@@ -9,7 +9,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
-from common import main, neighbours, pair, place, report, run
+from common import main, neighbours, pair, place, report, run, spin
 
 from pytest_parallel_apply.judging.differences import of_record
 from pytest_parallel_apply.judging.grouping import by_cause
@@ -32,11 +32,6 @@ def clean(name, runs):
 
 def quiet(where):
     return clean("on a quiet machine", [findings(*pair(where)) for _ in range(RUNS)])
-
-
-def spin():
-    while True:
-        pass
 
 
 def busy(where):

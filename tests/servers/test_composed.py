@@ -57,6 +57,7 @@ def test_a_trigger_that_misses_a_row_makes_wrong_rows(run, plant):
 
 
 @pytest.mark.usefixtures("no_valgrind")
+@pytest.mark.soak
 def test_a_finding_is_shrunk_and_told_once_with_its_command(run, plant):
     plant("RAISE WARNING 'planted'", lambda design: bool(design.row_filter))
     names = "update+row_filter+indexes+after_trigger,delete+row_filter+indexes+after_trigger"

@@ -50,6 +50,7 @@ def test_rows_are_compared_in_a_count_where_no_local_client_runs(run, folder):
     assert "the candidate bad is at fault: wrong rows" in result.text
 
 
+@pytest.mark.soak
 def test_conflicts_are_counted_and_local_clients_are_answered_for(run, folder):
     conflicting = folder(
         "conflicting",

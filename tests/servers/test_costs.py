@@ -67,6 +67,7 @@ def test_the_bytes_spilled_are_those_of_a_slot_decoded_by_hand(run, pytester):
     run("--pa-bin=pg18", *options, status=0)
 
 
+@pytest.mark.soak
 def test_a_build_that_takes_runaway_memory_fails_its_cell(run, folder, monkeypatch):
     monkeypatch.setattr("pytest_parallel_apply.postgres.machine.runaway_memory", lambda: 30 << 20)
     slow = f"{LEAK} ALTER TABLE t ADD CHECK (id < 800 OR pg_sleep(1) IS NOT NULL);"

@@ -6,8 +6,6 @@ import subprocess
 
 import pytest
 
-from pytest_parallel_apply.events import scripts
-
 BUILDS = ["--pa-bin=good=pg18", "--pa-bin=bad=pg18"]
 
 
@@ -34,14 +32,11 @@ def test_a_slot_that_is_held_back_is_a_wait_without_an_end(run, plant):
     assert "the release of WAL by checkpoints has not taken effect after 3.0 s on bad" in said
 
 
-def test_each_state_and_each_quick_event_is_valid(run):
-    """The soak has every pair of them, on every release."""
-    quick = [each for each in scripts.every().values() if each.seconds < 3]
-    chosen = {each.state: each.name for each in quick} | {
-        each.event: each.name for each in quick[::-1]
-    }
-    record = run("--pa-bin=pg18", *map(event, set(chosen.values())), status=0).record
-    assert {test.outcome for test in record.tests} == {"passed"}
+def test_equal_builds_pass_events_of_every_sort(run):
+    """The soak has every event in every state, on every release."""
+    names = ["refresh_when_busy", "stop_publisher_when_streaming", "promote_when_synchronised"]
+    record = run(*BUILDS, *map(event, names), status=0).record
+    assert [test.outcome for test in record.tests] == ["passed"] * len(names)
 
 
 @pytest.mark.soak

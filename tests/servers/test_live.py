@@ -19,6 +19,7 @@ def pause(folder):
     )
 
 
+@pytest.mark.soak
 def test_a_pause_at_each_commit_fails_both_tests_and_passes_as_the_baseline(run, pause, pytester):
     result = run(GOOD, BAD, *LIVE, pause, "--pa-live-rate=200", "--benchmark-json=b.json", status=1)
     lag, sync = result.record.gates
@@ -63,6 +64,7 @@ def test_a_known_delay_shows_in_the_median_and_a_rate_out_of_reach_does_not_coun
     assert "a round did not count: pgbench could not" in run(BAD, status=0).text
 
 
+@pytest.mark.soak
 def test_a_warm_up_that_crawls_is_given_up(run, folder):
     crawl = folder(subscriber_sql="ALTER TABLE t ADD CHECK (pg_sleep(0.5)::text = '')")
     options = ["--pa-live", "--pa-workers=0", "--pa-live-rate=10", "--pa-hang-time=2", "-k", "lag"]

@@ -19,6 +19,7 @@ ALTER TABLE t ENABLE REPLICA TRIGGER warn;
 """
 
 
+@pytest.mark.soak
 def test_its_commands_and_its_sql_run_as_they_are_pasted(run, folder, open_folder, as_user):
     defect = "--pa-set=bad:sub.plant.a_setting_with_a_long_name=it's on"
     builds = ["--pa-bin=good=pg18", "--pa-bin=bad=pg18", defect]

@@ -22,8 +22,9 @@ ONLY = ["--pa-survey=only", "--pa-workloads=hot10"]
 
 
 def found(record):
+    """CPU times are left out: they only point at what to time, and any defect may move them."""
     groups = by_cause(of_record(record))
-    return {(g[0].side, g[0].metric, g[0].name) for g in groups}
+    return {(g[0].side, g[0].metric, g[0].name) for g in groups if g[0].kind != "cpu"}
 
 
 def said(result):
@@ -73,6 +74,7 @@ def test_a_sleep_is_shown_and_what_the_patch_mends_is_good_news(run, plant):
 
 
 @pytest.mark.usefixtures("no_valgrind")
+@pytest.mark.soak
 def test_a_workload_that_breaks_a_build_costs_the_others_nothing(run, folder, monkeypatch):
     """One breaks inside a shared stream, a folder breaks every build, and one is too new."""
     crash = """DO $$ BEGIN IF current_setting('plant.crash', true) = 'on' THEN
@@ -110,6 +112,7 @@ def test_signal_9_is_tried_again_and_then_the_machines_fault(run, plant):
     assert main(["judge", "--bisect", "out"]) == 125
 
 
+@pytest.mark.soak
 def test_a_changed_setting_is_counted_though_the_cache_is_warm(run, plant, monkeypatch, tmp_path):
     monkeypatch.setattr("pytest_parallel_apply.survey.count_cache.folder", lambda: tmp_path)
     run(*BUILDS, *ONLY, *plant(), status=0)
@@ -133,6 +136,7 @@ def test_a_timed_run_reads_the_log_and_a_message_can_be_allowed(run, plant):
     assert main(["judge", "out", r"--allow-log=\d+ things"]) == 5
 
 
+@pytest.mark.soak
 def test_a_build_that_valgrind_cannot_run_is_timed(run, open_folder, monkeypatch):
     (open_folder / "valgrind").write_text("#!/bin/sh\necho 'valgrind: unhandled instruction'\n")
     (open_folder / "valgrind").chmod(0o755)

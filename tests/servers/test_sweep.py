@@ -108,6 +108,7 @@ def test_cut_drains_cannot_hide_wrong_rows(run, planted):
     assert "wrong rows" in result.text
 
 
+@pytest.mark.soak
 def test_a_fault_fails_its_test_and_the_next_still_runs(run, folder):
     faults = {
         "error": "ERROR:  planted",
