@@ -94,7 +94,7 @@ class _Open:
             return None
         if verdict != "fail" and giving_up.needs_another_round(question, evidence):
             return method
-        if giving_up.hides_the_speed(evidence):
+        if giving_up.hides_the_speed(question, evidence):
             return None
         return method if not verdict or len(evidence.of(method)) < (fixed or 0) else None
 

@@ -5,20 +5,21 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from ..errors import BuildChanged, Error
+from ..errors import BuildChanged, Error, FailureKind
 from ..events import runner, scripts
 from ..events.facts import FACTS
 from ..events.runner import Turn
 from ..events.scripts import Script
 from ..judging import differences, failures, findings, grouping
-from ..judging.events import CONFIRMING_ROUNDS
+from ..judging.events import CONFIRMING_ROUNDS, FIRST_ROUNDS
 from ..record import Cell, Record, Sample, Side
 from ..replication.pool import Pool
 from .attempts import FEWEST_SOUND_TRIES, Attempts, Unsupported, first_failing
 from .context import Context
 
 SECONDS_EACH = 0.08  # of a script on a build, roughly, on 2 CPUs
-_MOST_AT_ONCE = 12  # doubts; one real cause can give a hundred, and confirming it settles them all
+# One real cause can give a hundred doubts, and confirming one of them settles them all.
+_MOST_AT_ONCE, _MOST_OF_A_CAUSE = 36, 6
 _MOST_CONFIRMED = 3  # causes on each side; more would only tell the same at length
 
 
@@ -82,36 +83,48 @@ class Events:
                     self._transcripts[script] = turn.transcript
 
     def _to_confirm(self) -> dict[Script, int]:
-        """Two more rounds clear most doubts. The largest of each cause then gets all its rounds."""
+        """A second round clears most doubts. The largest of each cause then gets more."""
         found = differences.of_record(self._record(*self._cells))
         groups = grouping.by_cause(found)
         explained = {id(each) for group in groups for each in group}
         room = Counter({Side.WORSE: _MOST_CONFIRMED, Side.BETTER: _MOST_CONFIRMED})
-        room.subtract(group[0].side for group in groups)
+        room.subtract(group[0].side for group in groups if not group[0].accepted)
         wanted: dict[Script, int] = {}
-        topics = set()
+        places: Counter[object] = Counter()  # that each cause has taken in this turn
         # Those that have had more rounds come first, so that a cause is confirmed before others.
         for each in sorted(found, key=lambda d: -self._rounds[scripts.named(d.workload)]):
             script, topic = scripts.every()[each.workload], grouping.topic(each)
             have = min(sum(s.build == b for s in self._samples[script]) for b in self._labels)
+            drawn, is_full = self._rounds[script], places[topic] >= _MOST_OF_A_CAUSE
             if id(each) in explained or room[each.side] <= 0 or self._attempts[script].broken:
                 continue
-            if self._rounds[script] == 1:
-                if topic not in topics and len(wanted) < _MOST_AT_ONCE:
-                    wanted[script] = 2
-                    topics.add(topic)
-            elif topic not in topics and self._rounds[script] < 2 * CONFIRMING_ROUNDS:
+            if is_full or drawn >= 2 * CONFIRMING_ROUNDS or len(wanted) >= _MOST_AT_ONCE:
+                continue
+            if have < FIRST_ROUNDS:
+                wanted[script] = min(have, FIRST_ROUNDS - have)
+                places[topic] += wanted[script]
+            else:
                 wanted[script] = max(1, CONFIRMING_ROUNDS - have)
-                topics.add(topic)
+                places[topic] += _MOST_OF_A_CAUSE
                 room[each.side] -= 1
-        return wanted
+        return {script: max(1, rounds) for script, rounds in wanted.items()}
 
     def _to_try_again(self) -> dict[Script, int]:
-        return {
-            script: max(1, FEWEST_SOUND_TRIES - self._rounds[script]) if attempts.broken else 1
-            for script, attempts in self._attempts.items()
-            if attempts.needs_another_try(self._labels, self._rounds[script])
-        }
+        wanted = {}
+        for script, attempts in self._attempts.items():
+            if attempts.needs_another_try(self._labels, self._rounds[script]):
+                enough = FEWEST_SOUND_TRIES - self._rounds[script] if attempts.broken else 1
+                wanted[script] = max(1, enough)
+            elif self._was_killed_once(script):
+                wanted[script] = 1
+        return wanted
+
+    def _was_killed_once(self, script: Script) -> bool:
+        """So that a build has not yet got through it."""
+        attempts = self._attempts[script]
+        killed = [each for each in attempts.failures if each.kind == FailureKind.KILLED]
+        ended = {each.build for each in self._samples[script]} | attempts.broken
+        return any(each.build not in ended for each in killed) and not failures.recurs(killed)
 
     def _record(self, *chosen: Script) -> Record:
         return Record(

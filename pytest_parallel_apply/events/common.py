@@ -1,5 +1,6 @@
 """The tables of every script, and the steps that many of them take."""
 
+from ..errors import Hang, WrongRows
 from ..replication.steps import Stage
 
 # Only `items` is published at first. `hidden` never is.
@@ -42,7 +43,17 @@ def alter(s: Stage, how: str) -> None:
 def send_a_row(s: Stage) -> None:
     """Commit a row, and wait until it has arrived."""
     s.note("id", "pub", f"{ROW} RETURNING id")
-    s.wait("a row to arrive", "sub", "SELECT count(*) = 1 FROM items WHERE id = :'id'")
+    lsn = s.peek("pub", "SELECT pg_current_wal_flush_lsn()")
+    try:
+        s.wait("a row to arrive", "sub", "SELECT count(*) = 1 FROM items WHERE id = :'id'")
+    except Hang:
+        passed = f"""SELECT confirmed_flush_lsn >= '{lsn}' FROM pg_replication_slots
+                     WHERE slot_name = 'watched' """
+        if s.peek("pub", passed):
+            raise WrongRows(
+                f"wrong rows on {s.pair.subscriber.name}: it has confirmed a row that it lacks"
+            ) from None
+        raise
 
 
 def until_ready(s: Stage, table: str) -> None:

@@ -129,7 +129,8 @@ def _with_known(found: list[Answer], record: Record) -> list[Answer]:
 
 def of_gate(gate: Gate, strict: bool) -> Answer:
     state, cause = _STATES[gate.verdict], gate.cause or gate.obstacle or Cause.ROUNDS_MISSING
-    if gate.any_verdict and state != State.SHOWN and not gate_is_too_slow(gate):
+    is_worse = gate_is_too_slow(gate) or cause in (Cause.FELL_SHORT, Cause.UNMEASURABLE)
+    if gate.any_verdict and state != State.SHOWN and not is_worse:
         return Answer(gate, State.UNMEASURED, cause, excused=True, accepted=gate.accepted)
     if state == State.REFUTED or (strict and state == State.OPEN):
         return Answer(gate, State.REFUTED, cause, gate.expected, state == State.REFUTED)

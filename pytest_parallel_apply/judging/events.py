@@ -12,6 +12,7 @@ CONFIRMING_ROUNDS = 10
 # Of those rounds, one build must be slow in so many more than the other. A race that strikes both
 # builds every second time then blames one of them once in 5,000 runs.
 _MORE_OFTEN = 8
+FIRST_ROUNDS = 4  # a doubt must show in every one of these, so that a race is soon cleared
 _FACTOR = 1.5
 
 
@@ -48,7 +49,7 @@ def _of_a_metric(
         return
     new, old = new[:rounds], old[:rounds]
     confirmed = rounds >= CONFIRMING_ROUNDS
-    needed = max(1, rounds * _MORE_OFTEN // CONFIRMING_ROUNDS)
+    needed = rounds if rounds <= FIRST_ROUNDS else rounds * _MORE_OFTEN // CONFIRMING_ROUNDS
     if median(new) == median(old) == math.inf:
         side, confirmed = Side.SHARED, True
     elif _slow_rounds(new, old, metric) >= needed:

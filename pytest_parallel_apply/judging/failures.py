@@ -70,7 +70,13 @@ def _of_a_cell(failures: list[Failure], record: Record) -> Iterator[Finding]:
             later = [each for other, some in by_build.items() if other != build for each in some]
             yield from _of_the_baseline(own, later, record)
         else:
-            yield _of_a_lone_build(own, record)
+            yield _of_a_lone_build(_beyond_the_accepted(own, record), record)
+
+
+def _beyond_the_accepted(failures: list[Failure], record: Record) -> list[Failure]:
+    """An accepted failure must not stand for another in its cell. If all are accepted, all stay."""
+    others = [f for f in failures if not known.entry_for(known.key_of_a_failure(f), record.known)]
+    return others or failures
 
 
 def _of_a_candidate(
@@ -84,7 +90,7 @@ def _of_a_candidate(
     elif shared:
         effect = Effect.UNDECIDED if shared[0].named and recurs(own + theirs) else Effect.NONE
         yield _finding(shared, Side.SHARED, effect, None, against)
-    if not new:
+    if not (new := _beyond_the_accepted(new, record)):
         return
     if theirs and _gravity(new) <= _gravity(theirs):
         # One bug can show in several ways. If the two never fail alike, we cannot tell.
@@ -152,7 +158,7 @@ def _finding(
     return Finding(
         **shown.where,
         kind=FindingKind.FAILURE,
-        key=f"failure:{shown.family}:{shown.title}:{shown.signature}",
+        key=known.key_of_a_failure(shown),
         side=side,
         effect=Effect.NONE if shown.expected else effect,
         fault=fault,

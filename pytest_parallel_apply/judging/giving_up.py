@@ -5,7 +5,7 @@ gives up more often is a question of its own, which gets the same sign test as a
 """
 
 from .question import Evidence, Question
-from .signtest import GROSS_ROUNDS, boundary
+from .signtest import GROSS_ROUNDS, below, boundary
 
 
 def is_more_often(question: Question, evidence: Evidence) -> bool:
@@ -25,7 +25,13 @@ def needs_another_round(question: Question, evidence: Evidence) -> bool:
     return leans_badly(evidence) and drawn < question.rule.max_rounds
 
 
-def hides_the_speed(evidence: Evidence) -> bool:
-    """Whether so few rounds are alike that more would not be worth their time."""
-    unlike = evidence.gave_up + evidence.reference_gave_up
-    return unlike >= GROSS_ROUNDS + 2 * len(evidence.rounds)
+def hides_the_speed(question: Question, evidence: Evidence) -> bool:
+    """Whether so few rounds are alike that more would not be worth their time.
+
+    In a cell that nobody named half are too few, unless those hint at a failure.
+    """
+    unlike, alike = evidence.gave_up + evidence.reference_gave_up, evidence.rounds
+    misses = sum(below(each, question.threshold) for each in alike)
+    if question.decisive and len(alike) >= 3 * misses:
+        return unlike >= max(GROSS_ROUNDS, len(alike))
+    return unlike >= GROSS_ROUNDS + 2 * len(alike)

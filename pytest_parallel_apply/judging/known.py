@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ..record import Cell, Finding, FindingKind, Gate, Known
+from ..record import Cell, Failure, Finding, FindingKind, Gate, Known
 
 # How many times its accepted size a finding may have. Each is about what that figure repeats to.
 _MARGINS = {
@@ -14,6 +14,7 @@ _MARGINS = {
     FindingKind.STALL: 1.5,
     FindingKind.MESSAGE: 2,
 }
+_MOST_SECONDS = 1  # beyond an accepted stall, so that it cannot turn into a wait without an end
 _GATE_MARGIN, _WITH_WORKERS = 1.1, 1.3
 _OF_SPEED = re.compile(r"^(speed|regression|speedup):")
 
@@ -36,6 +37,10 @@ def key_of_a_cause(finding: Finding) -> str:
     return ":".join(filter(None, [finding.kind, finding.metric, cause]))
 
 
+def key_of_a_failure(failure: Failure) -> str:
+    return f"failure:{failure.family}:{failure.title}:{failure.signature}"
+
+
 def key_of_a_cell(kind: str, cell: Cell, metric: str, against_workers: int) -> str:
     key = f"{kind}:{cell.family}:{cell.title}:{metric}"
     return key if against_workers == cell.workers else f"{key}:against-w{against_workers}"
@@ -55,7 +60,10 @@ def accept(finding: Finding, known: Sequence[Known]) -> None:
     """For a leak, a message, a peak or a stall. An accepted one needs no confirming."""
     margin = max(_MARGINS[finding.kind], _WITH_WORKERS if finding.workers else 1)
     for each in matching(key_of_a_cause(finding), known):
-        if size_of(finding) <= margin * (each.size or 0):
+        limit = margin * (each.size or 0)
+        if finding.metric.endswith("_time"):
+            limit = min(limit, (each.size or 0) + _MOST_SECONDS)
+        if size_of(finding) <= limit:
             finding.accepted, finding.confirmed = each.key, True
 
 
@@ -72,6 +80,7 @@ def held_to(known: Sequence[Known], gate: Gate) -> Gate:
     for each in matching(key, known):
         if each.size and (lowest := round(1 / each.size / margin, 6)) < gate.threshold:
             gate = replace(gate, threshold=lowest, usual_threshold=usual, accepted=each.key)
-    if entry := entry_for(f"{key}:verdict", known):
+    of_verdicts = (each for each in known if each.key.endswith(":verdict"))
+    if entry := entry_for(f"{key}:verdict", of_verdicts):
         gate = replace(gate, accepted=gate.accepted or entry, any_verdict=True)
     return gate

@@ -21,7 +21,7 @@ def rule_on(question: Question, evidence: Evidence, require_parallel: bool) -> R
         return Ruling("fail", Cause.NOT_ENGAGED, ruling.method)
     if mostly:
         return Ruling("inconclusive", Cause.LEANS_BADLY, ruling.method)
-    if ruling.cause == Cause.ROUNDS_MISSING and giving_up.hides_the_speed(evidence):
+    if ruling.cause == Cause.ROUNDS_MISSING and giving_up.hides_the_speed(question, evidence):
         return Ruling("inconclusive", Cause.UNLIKE_ROUNDS, ruling.method)
     return ruling
 

@@ -154,6 +154,10 @@ class Trial(ABC):
         if number > 1 and number % (_RESTART_EVERY * (1 if self.settings.comparing else 2)) == 1:
             self.pairs(unique(arm.build for arm in arms), restart=True)
 
+    @property
+    def title_with_variant(self) -> str:
+        return f"{self.name} [{self.setup.variant}]" if self.setup.variant else self.name
+
     def cell(self, arm: Arm) -> Cell:
         return Cell(
             build=arm.build,

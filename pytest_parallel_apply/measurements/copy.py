@@ -30,8 +30,10 @@ from ..replication.template import Template
 from ..replication.watchdog import Watchdog, describe_standstill
 from ..settings.model import MAX_TABLES, MAX_WORKERS, Settings
 from ..settings.parsing import bounded
+from ..workloads import export
 from ..workloads.base import Workload
 from ..workloads.recipe import Recipe
+from ..workloads.script_modes import SYNC_WORKERS, Mode
 from .base import GridCell, Setup, Trial
 
 _ROWS = 200_000  # where the starting rows are made for a number of transactions
@@ -82,7 +84,8 @@ class CopyTrial(Trial):
             if not self.unsupported(label):
                 self.builds[label] = build.with_defaults(recipe.subscription)
         self._key = "copy", recipe.name, recipe.needs.home, recipe.fingerprint, setup.variant
-        self.load = recipe.workload.load(self.settings.transactions or max(1, _ROWS // recipe.work))
+        self._transactions = self.settings.transactions or max(1, _ROWS // recipe.work)
+        self.load = recipe.workload.load(self._transactions)
         if recipe.subscriber_scripts or (recipe.check and not recipe.needs.listed):
             self.notes.append(f"the copy of {recipe.name} runs no subscriber_scripts and no check")
         self.reference_workers = min(self.settings.copy_workers)
@@ -116,6 +119,9 @@ class CopyTrial(Trial):
     def about(self) -> Record:
         record, recipe = super().about(), self.recipe
         record.sources = {} if recipe.needs.listed else {self.name: recipe.shown_files}
+        does = "loads the rows, and then times their initial copy"
+        mode = Mode("copy", does, [SYNC_WORKERS], transactions=self._transactions)
+        record.attachments = export.attachments(recipe, mode, self.title_with_variant)
         return record
 
     def run_round(self, arms: Sequence[Arm], method: Method, number: int) -> list[Sample]:

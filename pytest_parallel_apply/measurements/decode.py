@@ -15,6 +15,7 @@ from ..replication.readers import Output, Readers
 from ..settings.model import MAX_READERS, Settings
 from ..settings.parsing import Plugin, bounded
 from ..workloads.base import Workload
+from ..workloads.script_modes import Mode, decoding
 from .base import GridCell, Setup
 from .workload_trial import WorkloadTrial
 
@@ -97,6 +98,10 @@ class DecodeTrial(WorkloadTrial):
             for readers in settings.readers or (1,)
             for by_sql in (False, True)
         ]
+
+    def script_mode(self) -> Mode:
+        options = self._plugin.options_for(["repro", *self.recipe.publications])
+        return decoding(self._plugin.name, options, self._readers, self._by_sql)
 
     def run_round(self, arms: Sequence[Arm], method: Method, number: int) -> list[Sample]:
         self.backlogs.renew(number)

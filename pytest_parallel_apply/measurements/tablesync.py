@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 from ..errors import UsageError
 from ..postgres.database import Database, compose
 from ..postgres.pair import Pair
-from ..record import Arm, MeasurementFacts, Method, Sample
+from ..record import Arm, MeasurementFacts, Method, Record, Sample
 from ..record.metrics import SYNC_RATE
 from ..replication import markers, messages, validity
 from ..replication.expectation import Start
@@ -22,6 +22,8 @@ from ..replication.watchdog import Watchdog, check_health
 from ..settings.model import MAX_CELLS, MAX_WORKERS, Settings
 from ..settings.parsing import bounded
 from ..workloads.base import Workload
+from ..workloads.script_modes import SYNC_WORKERS, Argument, Mode
+from ..workloads.script_templates import SCRIPT
 from ..workloads.sync import BUSY_ROWS_PER_SECOND, SyncLoad
 from .base import GridCell, Setup, Trial
 
@@ -114,6 +116,20 @@ class SyncTrial(Trial):
                 GridCell(f"{load.name}-w{point[3]}", arguments, files, settings.profile.full)
             )
         return cells
+
+    def about(self) -> Record:
+        record, load = super().about(), self._load
+        arguments = [
+            SYNC_WORKERS,
+            Argument("busy", "inserts in each busy transaction", str(load.busy)),
+            Argument("tables", "how many are synchronised", str(load.tables)),
+            Argument("rows", "in each of them", str(load.rows)),
+        ]
+        does = "keeps the apply worker busy, and times the sync of new tables"
+        mode = Mode("tablesync", does, arguments, {"pace": BUSY_ROWS_PER_SECOND})
+        script = mode.script(f"{self.name}: {self.description}")
+        record.attachments = {mode.key(self.title_with_variant): {SCRIPT: script}}
+        return record
 
     def run_round(self, arms: Sequence[Arm], method: Method, number: int) -> list[Sample]:
         self.pool.backlog_cache(None)  # a backlog's slot would hold back all the WAL written here

@@ -1,6 +1,7 @@
 """What the measurements of a workload's transactions share: drains, counts and live load."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
 from ..errors import UsageError
@@ -15,6 +16,7 @@ from ..settings.parsing import bounded
 from ..workloads import export
 from ..workloads.base import Workload
 from ..workloads.recipe import Recipe
+from ..workloads.script_modes import DRAIN, Mode
 from .backlogs import Backlogs
 from .base import GridCell, Setup, Trial
 
@@ -96,7 +98,17 @@ class WorkloadTrial(Trial):
 
     @cached_property
     def _attachments(self) -> dict[str, dict[str, str]]:
-        return export.attachments(self.recipe)
+        mode = replace(
+            self.script_mode(),
+            standby=self.settings.standby,
+            divided=any(build.subscriptions > 1 for build in self.builds.values()),
+        )
+        title = self.name if mode == DRAIN else self.title_with_variant
+        return export.attachments(self.recipe, mode, title)
+
+    def script_mode(self) -> Mode:
+        """What its repro.sh measures."""
+        return DRAIN
 
     def about(self) -> Record:
         record, recipe = super().about(), self.recipe

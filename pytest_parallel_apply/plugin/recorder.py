@@ -24,7 +24,7 @@ from ..record import Cause, Outcome, Record, Shard, loads
 from ..record.merging import absorb
 from ..report import caveats, files, reasons, terminal
 from ..settings.model import USUAL_ROUNDS
-from ..settings.parsing import THRESHOLDS, Threshold, printable
+from ..settings.parsing import Threshold, printable
 from . import reading
 from .fixtures import EXECUTOR, NAMES
 from .options import OPTIONS
@@ -33,7 +33,9 @@ from .plan import Plan
 OBSERVED = "pa_observed"  # the attribute of a test report; as text, it also crosses xdist
 EVERY_TEST = pytest.StashKey[list[str]]()  # of all shards
 _CLAIMED = pytest.StashKey[bool]()
-_SHARED_BY_SHARDS = (*THRESHOLDS, "profile", "known", "allow_log", "strict", "survey", "rounds")
+# The settings in which shards may differ. The builds are compared by their facts.
+_OF_ONE_SHARD = {"seed", "shard", "bin", "publisher", "patch", "cache", "keep", "out", "work_dir"}
+_OF_ONE_SHARD |= {"user", "cpus"}
 _WRITE_SECONDS = 2
 _LISTING_MODES = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "markers")
 
@@ -179,7 +181,7 @@ class Recorder:
     def _whole(self) -> str:
         """A checksum of the tests of all shards, and of the options that can change a verdict."""
         settings = self._plan.settings
-        shared = {name: getattr(settings, name) for name in _SHARED_BY_SHARDS}
+        shared = {name: each for name, each in vars(settings).items() if name not in _OF_ONE_SHARD}
         builds = [(build.label, build.subscriber.checksum) for build in self._plan.builds]
         tests = self._config.stash.get(EVERY_TEST, [])
         return hashlib.sha256(ascii((sorted(tests), shared, builds)).encode()).hexdigest()[:16]

@@ -82,9 +82,9 @@ def select(config: pytest.Config, settings: Settings) -> Selection:
 
 
 def _names_an_event(keyword: str) -> bool:
-    """Whether `-k` asks for the events, or for some of them by a whole name."""
+    """Whether `-k` asks for the events, or for some by a script's name or a part of one."""
     words = {word.lower() for word in re.findall(r"(?<!not )\b\w+", keyword)}
-    return any(_EVENT in word or "_when_" in word for word in words)
+    return any(_EVENT in word or re.search("(^|_)when(_|$)", word) for word in words)
 
 
 def _refuse_options_of_the_suite(config: pytest.Config, given: list[str]) -> None:

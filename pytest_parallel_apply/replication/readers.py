@@ -44,14 +44,7 @@ class Readers:
         self._backlog, self._by_sql = backlog, by_sql
         self._pair, self._node = backlog.pair, backlog.pair.sender
         self._slots = [self._pair.new_name("reader") for _ in range(count)]
-        self._options = dict(plugin.options)
-        if plugin.name == "pgoutput":
-            quoted = (sql.Identifier(name).as_string() for name in backlog.publications)
-            self._options = {
-                "proto_version": "1",
-                "publication_names": ",".join(quoted),
-                **self._options,
-            }
+        self._options = plugin.options_for(backlog.publications)
         self._end = wal.format_lsn(backlog.last)
         for slot in self._slots:
             backlog.at_the_slot.execute(_COPY, [backlog.database, slot, plugin.name])

@@ -33,7 +33,10 @@ def _of_findings(record: Record) -> Iterator[Known]:
         if each.effect == Effect.NONE or each.fault == "machine" or of_a_gate:
             continue
         if each.failure and not each.derived:
-            yield Known(each.key, None, each.test, sentences.of_a_finding(each, record))
+            note, place = sentences.of_a_finding(each, record), (each.test, each.build, each.title)
+            for failure in record.failures:  # one bug can show in several ways
+                if (failure.test, failure.build, failure.title) == place:
+                    yield Known(known.key_of_a_failure(failure), None, each.test, note)
         elif each.kind in (FindingKind.ERROR, FindingKind.IDLE_WORKERS):
             yield Known(each.key, None, each.test)
         elif not each.failure:

@@ -71,7 +71,9 @@ def _how_to_repeat(summary: Summary) -> list[str]:
     if found := repeating.attachment(summary):
         text = f"{wording.short(found.workload)} is attached: {numbers.listed([*found.files], 9)}."
         text += (
-            " This prints its time, memory and warnings (use your paths):" if found.commands else ""
+            " This runs it with PostgreSQL's own programs (use your paths):"
+            if found.commands
+            else ""
         )
         lines += _paragraphs([text]) + _commands(found.commands)
     if record.commands:

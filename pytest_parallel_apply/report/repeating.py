@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 from ..judging.figures import Figures
 from ..judging.ratios import Row
-from ..record import BuildFacts, Cell, unique
+from ..record import BuildFacts, Cell, Record, unique
 from ..replication.pool import file_name
-from ..workloads.export import USUAL_SETTINGS
+from ..workloads.script_modes import USUAL_SETTINGS, key_of
 from ..workloads.script_templates import SCRIPT
 from . import commands, conditions
 from .summary import Summary
 
 _LIKE_A_DRAIN = ("drain", "survey", "instructions", "event")
 _MOST_COMMANDS = 2
-_LONGER_THAN_SURVEYED = 10
+# By family, how many times as many transactions the script commits as the run did.
+_LONGER = {"drain": 1, "decode": 1, "survey": 10, "instructions": 10}
 _PLAIN_NAME = re.compile(r"\w[\w@+. -]{0,200}")
 
 
@@ -58,34 +59,46 @@ def attachments(summary: Summary) -> list[Attachment]:
         other = record.reference(sample.build)
         cells.append((sample, (other, sample.workers) if other else None))
     for cell, against in cells:
-        names = Row.of(cell).title(), cell.workload
-        files = next(filter(None, map(record.attachments.get, names)), {})
+        title = Row.of(cell).title()
+        own_mode = record.attachments.get(key_of(title, cell.family))
+        files = own_mode or record.attachments.get(title) or record.attachments.get(cell.workload)
         wanted = not found or (cell.workload in failing and cell.workload not in found)
         if files and wanted and all(map(_PLAIN_NAME.fullmatch, files)):
             arms = unique([*filter(None, [against]), cell.arm])
-            steps = _steps(cell, arms, summary.figures, files.get(SCRIPT, ""))
+            script = files.get(SCRIPT, "") if own_mode or _is_like_a_drain(cell, record) else ""
+            steps = _steps(cell, arms, summary.figures, script)
             folder = f"attachments/{file_name(cell.workload.replace('+', '-'))}"
             found[cell.workload] = Attachment(cell.workload, folder, files, steps)
     return list(found.values())
+
+
+def _is_like_a_drain(cell: Cell, record: Record) -> bool:
+    one_reader = not record.standby and all(build.subscriptions == 1 for build in record.builds)
+    return cell.family in _LIKE_A_DRAIN and one_reader
 
 
 def _steps(cell: Cell, arms: list[tuple[str, int]], figures: Figures, script: str) -> list[str]:
     """None where the script would not do what the run did."""
     record = figures.record
     builds = {build.label: build for build in record.builds if build.bindir}
-    special = record.delay is not None or record.force_streaming or cell.variant[:1].isalpha()
-    special |= record.standby or any(build.subscriptions > 1 for build in record.builds)
-    if not script or special or cell.family not in _LIKE_A_DRAIN:
+    own_settings = cell.variant[:1].isalpha() and cell.family != "decode"
+    if not script or record.delay is not None or record.force_streaming or own_settings:
         return []
     if any(label not in builds for label, _ in arms):
         return []
     if cell.family == "event":
         return [shlex.join(["sh", SCRIPT, builds[label].bindir]) for label, _ in arms]
-    size = figures.backlog(Row.of(cell)) * (1 if cell.family == "drain" else _LONGER_THAN_SURVEYED)
+    size = figures.backlog(Row.of(cell)) * _LONGER.get(cell.family, 0)
     found = []
     for label, workers in arms:
         words = ([f"workers={workers}"] if workers else []) + _settings(builds[label])
         words += [f"transactions={float(f'{size:.2g}'):.0f}"] if size else []
+        if builds[label].subscriptions > 1:
+            words.append(f"subscriptions={builds[label].subscriptions}")
+        if loads := [
+            s.values["load"] for s in figures.samples(Row.of(cell), cell.arm) if "load" in s.values
+        ]:
+            words.append(f"rate={max(loads):.0f}")
         words += [f"build={label}"] if "pa_build" in script else []
         if any("data_checksums" in word for word in words):  # only initdb takes it
             return []

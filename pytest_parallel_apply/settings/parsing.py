@@ -250,6 +250,13 @@ class Plugin:
     name: str
     options: tuple[tuple[str, str], ...] = ()
 
+    def options_for(self, publications: Iterable[str]) -> dict[str, str]:
+        """With those that pgoutput cannot start without."""
+        if self.name != "pgoutput":
+            return dict(self.options)
+        names = ",".join('"' + name.replace('"', '""') + '"' for name in publications)
+        return {"proto_version": "1", "publication_names": names, **dict(self.options)}
+
 
 def plugin(text: str) -> Plugin:
     """`wal2json,format-version=2`. A value may itself hold commas."""

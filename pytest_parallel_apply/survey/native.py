@@ -48,7 +48,7 @@ class _Replay:
         self._wait(0, lambda: self.holds.is_reached() and LEADER in self.link.workers().values())
         # For its first marker the walsender takes the lock more than once.
         sent = "SELECT sent_lsn - '0/0' FROM pg_stat_replication"
-        while self._pair.publisher.admin.value(sent) <= backlog.start:
+        while self._pair.publisher.admin.value(sent) <= recording.past_the_first_marker:
             self.holds.next()
             self._wait(backlog.end, self.holds.is_reached)
         self._roles = self.link.roles()

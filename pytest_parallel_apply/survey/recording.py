@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ..errors import Error
+from ..postgres import wal
 from ..replication import markers
 from ..replication.backlog import Backlog
 from ..replication.committer import Committer
@@ -29,6 +30,7 @@ class Step:
 @dataclass
 class Recording:
     backlog: Backlog
+    past_the_first_marker: int = 0
     steps: list[Step] = field(default_factory=list)  # each member's begin with its warm-up
     commit_rates: dict[str, float] = field(default_factory=dict)
 
@@ -65,6 +67,7 @@ def record(
         )
     backlog.open()
     backlog.start = steps.begin()  # before any step
+    recording.past_the_first_marker = wal.position(pair.publisher)
     for member in members:
         recipe = member.recipe
         with at_work(member):

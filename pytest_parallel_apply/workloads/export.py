@@ -2,25 +2,23 @@
 
 import re
 import shlex
-import textwrap
 from pathlib import Path
 
 import tomli_w
 
 from ..errors import UsageError
 from ..settings.parsing import printable
-from . import script_templates
 from .recipe import Recipe
+from .script_modes import DRAIN, Argument, Mode
 from .script_templates import SCRIPT
 from .tidy import tidy
 
-USUAL_SETTINGS = {"autovacuum": "off", "fsync": "off", "shared_buffers": "256MB"}  # of SCRIPT
 _ROWS = 200_000  # in the backlog that SCRIPT makes
 _FEWEST = 8
 _MOST_CHARACTERS = 100_000  # in a record
 
 
-def files(recipe: Recipe) -> dict[str, str]:
+def files(recipe: Recipe, mode: Mode = DRAIN) -> dict[str, str]:
     workload, portable = recipe.workload, recipe.workload._pa_portable()
     scripts = {
         f"{name.removesuffix('.pgbench')}.pgbench": text
@@ -64,31 +62,34 @@ def files(recipe: Recipe) -> dict[str, str]:
     toml = tomli_w.dumps(
         {key: value for key, value in options.items() if value}, multiline_strings=True
     )
-    script = _script(recipe, found, weights, local, portable.clients or recipe.clients)
+    clients = portable.clients or mode.clients or recipe.clients
+    script = _script(recipe, mode, found, weights, local, clients)
     return {**found, "workload.toml": toml, SCRIPT: script}
 
 
-def attachments(recipe: Recipe) -> dict[str, dict[str, str]]:
-    """By its name, its files, if they are few enough for a mail and stand for it truly."""
+def attachments(recipe: Recipe, mode: Mode = DRAIN, title: str = "") -> dict[str, dict[str, str]]:
+    """By their key, its files, if they are few enough for a mail and stand for it truly."""
     portable = recipe.workload._pa_portable()
-    if not (portable.is_whole and (recipe.scripts or portable.script)):
+    if not (portable.is_whole and (recipe.scripts or portable.script or mode.family == "copy")):
         return {}
     if not portable.load and recipe.has_rows_for_each_transaction:
         return {}
-    found = files(recipe)
+    found = files(recipe, mode)
     text = "".join(found.values())
     whole = len(text) <= _MOST_CHARACTERS and not re.search(r"(?i)\\copy\b.*\bfrom\s+'", text)
-    return {recipe.name: {printable(n): printable(t) for n, t in found.items()}} if whole else {}
+    key = mode.key(title or recipe.name)
+    return {key: {printable(n): printable(t) for n, t in found.items()}} if whole else {}
 
 
 def _script(
     recipe: Recipe,
+    mode: Mode,
     present: dict[str, str],
     weights: dict[str, int],
     local: dict[str, int],
     clients: int,
 ) -> str:
-    """The same as a drain, with PostgreSQL's own programs alone."""
+    """The same as the measurement, with PostgreSQL's own programs alone."""
 
     def chosen(scripts: dict[str, int]) -> list[str]:
         return [*recipe.pgbench_options, *(f"-f{name}@{n}" for name, n in scripts.items())]
@@ -98,12 +99,19 @@ def _script(
     variables = [shlex.quote(f"-v{name}={value}") for name, value in recipe.variables.items()]
     variables += ['-v pa_build="$build"'] if by_build else []
     names = ('"' + name.replace('"', '""') + '"' for name in ("repro", *recipe.publications))
-    return script_templates.of(__package__).render(
-        description=textwrap.wrap(f"{recipe.name}: {recipe.description}", 70),
+    transactions = str(mode.transactions or max(_FEWEST, _ROWS // max(1, recipe.work)))
+    meaning = "that the starting rows are for" if mode.transactions else "how many to commit"
+    arguments = [Argument("transactions", meaning, transactions)]
+    if by_build:
+        arguments.append(Argument("build", "the value of :pa_build in the SQL files", "", "TEXT"))
+    warms_up, first = ":pa_warm_up" in used, ""
+    if warms_up or ":pa_first" in used:
+        first = f" -Dpa_first={clients if warms_up else 0} -Dpa_warm_up=0"
+    return mode.script(
+        f"{recipe.name}: {recipe.description}",
+        arguments,
         files=present,
-        transactions=max(_FEWEST, _ROWS // max(1, recipe.work)),
         clients=clients,
-        usual=[f"{name}={value}" for name, value in USUAL_SETTINGS.items()],
         settings=[shlex.quote(f"{k}={v}") for k, v in recipe.publisher_settings.items()],
         options=[shlex.quote(f"{k}={v}") for k, v in recipe.subscription.items()],
         subscriber_settings=[
@@ -113,13 +121,12 @@ def _script(
         check=recipe.check and shlex.quote(recipe.check),
         publications=recipe.publications,
         names=shlex.quote(", ".join(names)),
-        by_build=by_build,
         psql_variables="".join(f"{each} " for each in variables),
         pgbench=shlex.join(
             [*([f"-Dpa_clients={clients}"] if ":pa_clients" in used else []), *chosen(weights)]
         ),
-        warms_up=":pa_warm_up" in used,
-        numbered=":pa_first" in used,
+        warms_up=warms_up,
+        first=first,
         local=local and shlex.join([f"-c{recipe.subscriber_clients}", *chosen(local)]),
     )
 

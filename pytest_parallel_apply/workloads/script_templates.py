@@ -1,5 +1,6 @@
 """The templates of the scripts that repeat a finding with PostgreSQL's own programs."""
 
+import shlex
 from functools import cache
 
 import jinja2
@@ -8,7 +9,8 @@ SCRIPT = "repro.sh"
 
 
 @cache
-def of(package: str) -> jinja2.Template:
+def of(package: str, name: str = SCRIPT) -> jinja2.Template:
     loader = jinja2.PackageLoader(package, ".")
     environment = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
-    return environment.get_template(f"{SCRIPT}.j2")
+    environment.filters["quoted"] = shlex.quote
+    return environment.get_template(f"{name}.j2")

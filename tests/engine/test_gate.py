@@ -6,6 +6,8 @@ import pytest
 
 from pytest_parallel_apply import record
 from pytest_parallel_apply.cli import main
+from pytest_parallel_apply.judging import known
+from pytest_parallel_apply.record import Gate, Known
 
 PLACES = {"slow": "hot10", "stall": "enable"}
 
@@ -95,3 +97,46 @@ def test_no_work_is_done_twice_and_only_all_shards_are_green(compare, shards, ca
     compare(planted(), "--pa-shard=1/3", "--pa-tolerance=20%")
     assert main(["merge", "out", *folders[1:], "--out=mixed"]) == 4
     assert "the shards are not of one run" in capsys.readouterr().err
+    compare(planted(), "--pa-shard=1/3", "--pa-time-budget=1h")
+    assert main(["merge", "out", *folders[1:], "--out=mixed"]) == 4
+
+
+def test_an_accepted_stall_cannot_turn_into_a_wait_without_an_end(compare, pytester):
+    pytester.makefile(".toml", known='[[finding]]\nkey = "stall:event_time:*"\nsize = 10')
+    for symptom, status in (("stall", 0), ("hang", 1)):
+
+        def effects(step, symptom=symptom):
+            return [symptom] if step.build and "enable" in step.workload else []
+
+        compare(effects, "--pa-known=known.toml", "-k", "test_event", status=status)
+
+
+def test_an_accepted_crash_hides_no_wrong_rows_in_its_workload(compare, capsys):
+    option = accept(compare(planted("crash"), status=1), capsys)
+    symptoms = iter(["crash"])
+
+    def crash_and_then_wrong_rows(step):
+        return [next(symptoms, "wrong rows")] if step.build and "toast" in step.workload else []
+
+    compare(crash_and_then_wrong_rows, option, status=1)
+
+
+def test_a_pattern_accepts_a_slowdown_and_no_verdict():
+    gate = Gate(
+        build="new",
+        workload="hot10",
+        workers=4,
+        kind="regression",
+        metric="rate",
+        threshold=0.9,
+        ratios=[],
+        ratio=None,
+        low=None,
+        high=None,
+        verdict="inconclusive",
+        reason="",
+        against_build="old",
+        against_workers=4,
+    )
+    held = known.held_to([Known("speed:drain:*:*", 2)], gate)
+    assert (held.threshold < gate.threshold, held.any_verdict) == (True, False)

@@ -1,5 +1,7 @@
 """The later parts of a survey, and events, in a made-up world."""
 
+import itertools
+
 import pytest
 
 
@@ -75,3 +77,26 @@ def test_a_stall_must_show_in_eight_rounds_of_ten(compare, slow_rounds, status):
 def test_the_events_run_alone(compare):
     steps = compare(lambda step: (), "-k", "test_event", status=0).world.steps
     assert {step.how for step in steps} == {"event"}
+
+
+def test_a_race_that_both_builds_have_is_soon_cleared(compare):
+    turns = itertools.count()
+
+    def races(step):
+        return ["stall"] if step.how == "event" and next(turns) % 3 == 0 else []
+
+    result = compare(races, "-k", "test_event", status=0)
+    assert max(sample.round for sample in result.record.samples) <= 4
+
+
+def test_an_event_whose_process_is_killed_is_run_again(compare):
+    struck = []
+
+    def once(step):
+        if step.build == 1 and step.how == "event" and not struck:
+            struck.append(step.workload)
+            return ["killed"]
+        return []
+
+    samples = compare(once, "-k", "test_event", status=0).record.samples
+    assert {each.build for each in samples if each.workload == struck[0]} == {"old", "new"}

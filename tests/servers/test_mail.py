@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ONCE = ["--pa-workers=0", "--pa-rounds=1", "--pa-transactions=8"]
 WARNS = """
 CREATE FUNCTION warn() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN

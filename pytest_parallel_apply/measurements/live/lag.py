@@ -10,6 +10,7 @@ from ...replication import costs, local_load
 from ...replication.clock import COURSE_POINTS
 from ...settings.parsing import Rate
 from ...workloads.base import Workload
+from ...workloads.script_modes import Argument, Mode
 from ..base import Setup
 from .trial import LiveTrial, Load
 
@@ -50,6 +51,10 @@ class LagTrial(LiveTrial):
         super().__init__(setup, workload, workers, load)
         self._asked = rate or self.settings.live_rate
         self._rate = 0.0 if self._asked.is_share else self._asked.value
+
+    def script_mode(self) -> Mode:
+        does = "runs pgbench at a fixed rate, and measures the lag of marks that it sends meanwhile"
+        return self.live_mode(does, Argument("rate", "transactions a second", "100"))
 
     def run_round(self, arms: Sequence[Arm], method: Method, number: int) -> list[Sample]:
         if not self._rate:

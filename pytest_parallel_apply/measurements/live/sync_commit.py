@@ -12,6 +12,7 @@ from ...replication.template import Template
 from ...settings.model import SYNC_LEVELS
 from ...settings.parsing import choice
 from ...workloads.base import Workload
+from ...workloads.script_modes import Argument, Mode
 from ..base import Setup
 from .trial import LiveRun, LiveTrial, Load
 
@@ -61,6 +62,10 @@ class SyncCommitTrial(LiveTrial):
     def unsupported(self, label: str) -> str | None:
         cascading = "a commit never waits for a subscription on a standby"
         return cascading if self.settings.standby else super().unsupported(label)
+
+    def script_mode(self) -> Mode:
+        does = "and runs pgbench with the subscription as its synchronous standby"
+        return self.live_mode(does, Argument("level", "synchronous_commit", self._level, "NAME"))
 
     def _without_standby(self, template: Template) -> Summary:
         pair = template.pair

@@ -24,9 +24,11 @@ from ...replication.watchdog import Watchdog
 from ...settings.model import MAX_CLIENTS, Settings
 from ...settings.parsing import bounded
 from ...workloads.base import Workload
+from ...workloads.script_modes import APPLY_WORKERS, Argument, Mode
 from ..base import Setup
 from ..workload_trial import WorkloadTrial
 
+_SCRIPTS_ROWS_PER_SECOND = 100_000  # that repro.sh loads rows for
 _CLIENTS = 4
 _RETAINED = """SELECT max(sent_lsn - restart_lsn)::bigint
                FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
@@ -189,6 +191,14 @@ class LiveTrial(WorkloadTrial):
 
     def unsupported(self, label: str) -> str | None:
         return super().unsupported(label) if self.recipe.uses_pgbench else "pgbench cannot drive it"
+
+    def live_mode(self, does: str, own: Argument) -> Mode:
+        seconds = Argument("seconds", "how long pgbench runs", str(math.ceil(self.seconds)))
+        transactions = max(1000, int(_SCRIPTS_ROWS_PER_SECOND * self.seconds / self.recipe.work))
+        arguments = [APPLY_WORKERS, seconds, own]
+        return Mode(
+            self.facts.family, does, arguments, transactions=transactions, clients=self.clients
+        )
 
     def committer(self, pair: Pair, database: str) -> Committer:
         return Committer(pair, database, self.recipe, self.clients, self.settings.seed)
