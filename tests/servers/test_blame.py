@@ -76,6 +76,7 @@ def test_values_that_changed_places_between_rows_of_a_built_in_workload_are_wron
     assert "only on the subscriber: (9990,1)" in test.message
 
 
+@pytest.mark.soak
 def test_what_a_users_code_leaves_behind_breaks_its_own_test_alone(run, pytester):
     pytester.makepyfile("""
         from dataclasses import dataclass

@@ -27,6 +27,7 @@ def test_streamed_apply_that_waits_gains_from_a_releases_workers(run):
     assert re.search(r"waiting_streamed1-w4 +pg18 +[\d.,]+x +(walsender|leader)", result.text)
 
 
+@pytest.mark.soak
 def test_a_build_that_slows_the_subscribers_own_clients_fails(run, folder):
     slow = f"SELECT pg_sleep(0.01) WHERE {PLANTED};\nUPDATE t SET n = n + 1 WHERE id = 1;"
     local = folder(local_sql=slow, workload_toml=LOCAL)
@@ -89,6 +90,7 @@ def test_conflicts_are_counted_and_local_clients_are_answered_for(run, folder):
         assert re.search(expected, test.message, re.DOTALL)
 
 
+@pytest.mark.soak
 def test_a_dump_with_its_rows_is_copied_and_a_wrong_copy_fails(run, pytester):
     dump = pytester.mkdir("dump")
     (dump / "schema.sql").write_text(

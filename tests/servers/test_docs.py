@@ -43,6 +43,7 @@ def test_each_pytest_command_is_accepted_and_selects_tests(pytester, pg18, monke
     """With a release in place of each build, and whatever room a full-size run would need."""
     monkeypatch.setattr(plan.workspace, "choose_place", lambda *_: pytester.path)
     pytester.makeini(*blocks("ini"))
+    pytester.makefile(".toml", known=blocks("toml", (ROOT / "docs/ci.md").read_text())[0])
     for command in commands(MANUAL):
         if re.match(r"pytest (?!.*(mine|pg17\.))", command):
             words = shlex.split(re.sub(r"/builds/\w+", str(pg18), command), comments=True)[1:]

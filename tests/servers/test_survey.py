@@ -122,6 +122,7 @@ def test_a_changed_setting_is_counted_though_the_cache_is_warm(run, plant, monke
 
 
 @pytest.mark.usefixtures("no_valgrind")
+@pytest.mark.soak
 def test_the_surveys_kept_clusters_are_where_it_says(run, open_folder):
     options = ["--pa-bin=pg18", *ONLY, f"--pa-work-dir={open_folder}", "--pa-keep"]
     notes = run(*options, status=0).record.notes
