@@ -124,6 +124,7 @@ def test_a_round_trip_bounds_synchronous_commit_and_shows_in_the_lag(run):
         "--pa-live",
         "--pa-live-clients=1",
         "--pa-live-rate=50",
+        "--pa-live-time=1",
         "--pa-workloads=hot10",
         *ONCE,
     ]

@@ -8,7 +8,7 @@ from pytest_parallel_apply.judging.pairing import paired, together
 from pytest_parallel_apply.judging.signtest import above
 
 GOOD, BAD = "--pa-bin=good=pg18", "--pa-bin=bad=pg18"
-LIVE = ["--pa-live", "--pa-workers=0", "--pa-transactions=400"]
+LIVE = ["--pa-live", "--pa-live-time=1", "--pa-workers=0", "--pa-transactions=400"]
 
 
 @pytest.fixture

@@ -15,6 +15,8 @@ from ..base import Setup
 from .trial import LiveTrial, Load
 
 _FEWEST_TRANSACTIONS = 20
+# A 99th percentile rests on the slowest few, so a run at a low rate is made longer for it.
+_FOR_A_TAIL, _MOST_SECONDS_FOR_A_TAIL = 1000, 4
 _MOST_OF_PGBENCH = 0.25  # of the rate at which the publisher committed the trial backlog
 _LATE_SHARE = 0.05  # of the run, by which pgbench may be behind its schedule on average
 BEHIND = "the subscriber fell ever further behind"
@@ -49,6 +51,7 @@ class LagTrial(LiveTrial):
         self, setup: Setup, workload: Workload, workers: int, load: Load, rate: Rate | None
     ) -> None:
         super().__init__(setup, workload, workers, load)
+        self._may_lengthen = load.seconds is None and not self.settings.live_time
         self._asked = rate or self.settings.live_rate
         self._rate = 0.0 if self._asked.is_share else self._asked.value
 
@@ -68,6 +71,9 @@ class LagTrial(LiveTrial):
 
     def run(self, arm: Arm) -> Sample:
         seconds = max(self.seconds, min(60, math.ceil(_FEWEST_TRANSACTIONS / self._rate)))
+        if self._may_lengthen:
+            for_a_tail = min(_MOST_SECONDS_FOR_A_TAIL, math.ceil(_FOR_A_TAIL / self._rate))
+            seconds = max(seconds, for_a_tail)
         run = self.open(self.template(arm.build, 2 * self._rate * seconds + 50), arm)
         with run.pair.answering():
             run.load([f"--rate={self._rate:f}", f"--time={seconds}"], "local")
