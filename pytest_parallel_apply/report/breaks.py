@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ..errors import FailureKind
 from ..judging import failures, findings
 from ..postgres.diagnosis import NodeState, diagnose
+from ..postgres.log import normalised
 from ..record import Failure, Finding, FindingKind, Outcome, Record, Side, unique
 from . import numbers, reasons, wording
 from .account import Account, Gravity
@@ -51,7 +52,10 @@ def by_cause(record: Record) -> list[list[Finding]]:
     groups: dict[object, list[Finding]] = defaultdict(list)
     for each in findings.of(record):
         if each.failure and not each.accepted:
-            groups[each.side, each.effect, each.build, each.failure.signature].append(each)
+            cause = each.failure.signature
+            if each.failure.kind == FailureKind.HANG:  # a crawl and a standstill are told apart
+                cause = normalised(each.failure.summary)
+            groups[each.side, each.effect, each.build, cause].append(each)
     plainest = (
         sorted(g, key=lambda f: (not f.is_shrunk, len(f.workload))) for g in groups.values()
     )
