@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..record import Arm, Cell, Gate, Metric, Round
+from ..record.cells import titled
 from .signtest import GROSS_FACTOR
 
 _NOTABLE = 1.03  # the least timed difference that is named
@@ -31,7 +32,7 @@ class Row(NamedTuple):
 
     def title(self, workers: int | None = None) -> str:
         name = self.workload if workers is None else f"{self.workload}-w{workers}"
-        return f"{name} [{self.variant}]" if self.variant else name
+        return titled(name, self.variant)
 
 
 @dataclass(frozen=True)

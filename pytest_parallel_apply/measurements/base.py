@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 from ..judging.comparisons import Inability
@@ -19,6 +20,7 @@ from ..record import (
     Sample,
     unique,
 )
+from ..record.cells import titled
 from ..replication.pool import Demands, Pool
 from ..settings.model import Settings
 from ..workloads.base import Workload
@@ -145,7 +147,16 @@ class Trial(ABC):
             measurements={self.facts.family: self.facts},
             workloads={self.name: self.description + extra} if self.description else {},
             notes=self.notes,
+            attachments=self._attachments,
         )
+
+    def attachments(self) -> dict[str, dict[str, str]]:
+        """The files that repeat it with PostgreSQL's own programs, by their key in a record."""
+        return {}
+
+    @cached_property
+    def _attachments(self) -> dict[str, dict[str, str]]:
+        return self.attachments()
 
     def pairs(self, labels: Sequence[str], restart: bool = False) -> list[Pair]:
         return self.pool.pairs([self.builds[label] for label in labels], self.demands, restart)
@@ -156,7 +167,7 @@ class Trial(ABC):
 
     @property
     def title_with_variant(self) -> str:
-        return f"{self.name} [{self.setup.variant}]" if self.setup.variant else self.name
+        return titled(self.name, self.setup.variant)
 
     def cell(self, arm: Arm) -> Cell:
         return Cell(

@@ -119,10 +119,12 @@ class CopyTrial(Trial):
     def about(self) -> Record:
         record, recipe = super().about(), self.recipe
         record.sources = {} if recipe.needs.listed else {self.name: recipe.shown_files}
-        does = "loads the rows, and then times their initial copy"
-        mode = Mode("copy", does, [SYNC_WORKERS], transactions=self._transactions)
-        record.attachments = export.attachments(recipe, mode, self.title_with_variant)
         return record
+
+    def attachments(self) -> dict[str, dict[str, str]]:
+        does = "loads the rows, and then times their initial copy"
+        mode = Mode("copy", does, [SYNC_WORKERS], transactions=self._transactions, commits=False)
+        return export.attachments(self.recipe, mode, self.title_with_variant)
 
     def run_round(self, arms: Sequence[Arm], method: Method, number: int) -> list[Sample]:
         self.restart_if_due(arms, number)

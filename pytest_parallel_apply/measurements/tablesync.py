@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 from ..errors import UsageError
 from ..postgres.database import Database, compose
 from ..postgres.pair import Pair
-from ..record import Arm, MeasurementFacts, Method, Record, Sample
+from ..record import Arm, MeasurementFacts, Method, Sample
 from ..record.metrics import SYNC_RATE
 from ..replication import markers, messages, validity
 from ..replication.expectation import Start
@@ -117,8 +117,8 @@ class SyncTrial(Trial):
             )
         return cells
 
-    def about(self) -> Record:
-        record, load = super().about(), self._load
+    def attachments(self) -> dict[str, dict[str, str]]:
+        load = self._load
         arguments = [
             SYNC_WORKERS,
             Argument("busy", "inserts in each busy transaction", str(load.busy)),
@@ -128,8 +128,7 @@ class SyncTrial(Trial):
         does = "keeps the apply worker busy, and times the sync of new tables"
         mode = Mode("tablesync", does, arguments, {"pace": BUSY_ROWS_PER_SECOND})
         script = mode.script(f"{self.name}: {self.description}")
-        record.attachments = {mode.key(self.title_with_variant): {SCRIPT: script}}
-        return record
+        return {mode.key(self.title_with_variant): {SCRIPT: script}}
 
     def run_round(self, arms: Sequence[Arm], method: Method, number: int) -> list[Sample]:
         self.pool.backlog_cache(None)  # a backlog's slot would hold back all the WAL written here

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 from ..errors import UsageError
 from ..judging.comparisons import Inability
@@ -96,8 +96,7 @@ class WorkloadTrial(Trial):
         ]
         return f" It runs with {', '.join(found)}." if found else ""
 
-    @cached_property
-    def _attachments(self) -> dict[str, dict[str, str]]:
+    def attachments(self) -> dict[str, dict[str, str]]:
         mode = replace(
             self.script_mode(),
             standby=self.settings.standby,
@@ -116,7 +115,6 @@ class WorkloadTrial(Trial):
             record.workloads[self.name] += " Its writes were sent in pipelines."
         record.fingerprints = {self.name: {self.setup.variant: recipe.fingerprint}}
         record.sources = {} if recipe.needs.listed else {self.name: recipe.shown_files}
-        record.attachments = self._attachments
         return record
 
     def unsupported(self, label: str) -> str | None:

@@ -13,6 +13,10 @@ def unique(items: Iterable[T]) -> list[T]:
     return list(dict.fromkeys(items))
 
 
+def titled(name: str, variant: str) -> str:
+    return f"{name} [{variant}]" if variant else name
+
+
 class Arm(NamedTuple):
     build: str
     workers: int
@@ -39,7 +43,7 @@ class Cell(Struct, kw_only=True):
 
     @property
     def title(self) -> str:
-        return f"{self.id} [{self.variant}]" if self.variant else self.id
+        return titled(self.id, self.variant)
 
     @property
     def where(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import tomli_w
+from psycopg import sql
 
 from ..errors import UsageError
 from ..settings.parsing import printable
@@ -31,18 +32,18 @@ def files(recipe: Recipe, mode: Mode = DRAIN) -> dict[str, str]:
     )
     if portable.script:
         scripts, weights = {"transaction.pgbench": portable.script}, {"transaction.pgbench": 1}
-    sql = {
+    parts = {
         "schema.sql": workload.schema(),
         "load.sql": portable.load or workload.load(1),
         "subscriber.sql": workload.subscriber(),
     }
     found = {
-        name: tidy(text, is_sql=name in sql) if not recipe.needs.home else text
-        for name, text in (sql | scripts).items()
+        name: tidy(text, is_sql=name in parts) if not recipe.needs.home else text
+        for name, text in (parts | scripts).items()
         if text.strip()
     }
     included = recipe.needs.included
-    named = "".join(t for n, t in (sql | dict(included)).items() if n != "workload.toml")
+    named = "".join(t for n, t in (parts | dict(included)).items() if n != "workload.toml")
     found |= {name: text for name, text in included.items() if Path(name).name in named}
     protocols = (o.partition("=")[2] for o in recipe.pgbench_options if o.startswith("--protocol="))
     options = {
@@ -70,7 +71,7 @@ def files(recipe: Recipe, mode: Mode = DRAIN) -> dict[str, str]:
 def attachments(recipe: Recipe, mode: Mode = DRAIN, title: str = "") -> dict[str, dict[str, str]]:
     """By their key, its files, if they are few enough for a mail and stand for it truly."""
     portable = recipe.workload._pa_portable()
-    if not (portable.is_whole and (recipe.scripts or portable.script or mode.family == "copy")):
+    if not (portable.is_whole and (recipe.scripts or portable.script or not mode.commits)):
         return {}
     if not portable.load and recipe.has_rows_for_each_transaction:
         return {}
@@ -98,7 +99,7 @@ def _script(
     by_build = "pa_build" in "".join(present.values())
     variables = [shlex.quote(f"-v{name}={value}") for name, value in recipe.variables.items()]
     variables += ['-v pa_build="$build"'] if by_build else []
-    names = ('"' + name.replace('"', '""') + '"' for name in ("repro", *recipe.publications))
+    names = (sql.Identifier(name).as_string() for name in ("repro", *recipe.publications))
     transactions = str(mode.transactions or max(_FEWEST, _ROWS // max(1, recipe.work)))
     meaning = "that the starting rows are for" if mode.transactions else "how many to commit"
     arguments = [Argument("transactions", meaning, transactions)]

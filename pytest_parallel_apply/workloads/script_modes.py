@@ -33,6 +33,7 @@ class Mode:
     variables: Mapping[str, object] = field(default_factory=dict)  # that its template takes
     transactions: int = 0  # that the starting rows must last for, if not as many as in a drain
     clients: int = 0  # if not as many as in a drain
+    commits: bool = True  # whether it runs the workload's transactions
     standby: bool = False
     divided: bool = False
 
