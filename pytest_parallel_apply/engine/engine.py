@@ -74,8 +74,10 @@ class Engine:
 
     def events(self, tests: Mapping[Script, tuple[str, bool]]) -> Events:
         """Queue these scripts, each with its test and whether the user named that."""
-        events = Events(self.pool, tests, self.has_time)
-        early = any(each.touch_waiting for each in self.follower.changes.values())
+        share = max((each.share_that_waits for each in self.follower.changes.values()), default=0)
+        seeks_gains = share > 0 or self.pool.settings.profile.name != "quick"
+        events = Events(self.pool, tests, self.has_time, seeks_gains)
+        early = share > 1 / 2  # a patch to many other functions is about more than that
         seconds = SECONDS_EACH * len(tests) * len(self.pool.builds)
         self._add(Stage.EARLY_EVENTS if early else Stage.EVENTS, events.run, seconds)
         return events

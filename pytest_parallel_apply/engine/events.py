@@ -1,4 +1,7 @@
-"""Events as a job: every script once on each build, and more rounds where the builds differ."""
+"""Events as a job: every script once, and more rounds where the builds differ.
+
+A candidate that is prompt cannot be slower than the baseline, which then need not run that script.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -11,23 +14,30 @@ from ..events.facts import FACTS
 from ..events.runner import Turn
 from ..events.scripts import Script
 from ..judging import differences, failures, findings, grouping
-from ..judging.events import CONFIRMING_ROUNDS, FIRST_ROUNDS
+from ..judging.events import CONFIRMING_ROUNDS, FIRST_ROUNDS, is_prompt
 from ..record import Cell, Record, Sample, Side
 from ..replication.pool import Pool
 from .attempts import FEWEST_SOUND_TRIES, Attempts, Unsupported, first_failing
 from .context import Context
 
-SECONDS_EACH = 0.08  # of a script on a build, roughly, on 2 CPUs
+SECONDS_EACH = 0.08  # of a script for each build, roughly, on 2 CPUs
 # One real cause can give a hundred doubts, and confirming one of them settles them all.
 _MOST_AT_ONCE, _MOST_OF_A_CAUSE = 36, 6
 _MOST_CONFIRMED = 3  # causes on each side; more would only tell the same at length
 
 
 class Events:
-    """`tests` holds each script's test, and whether the user named it."""
+    """`tests` holds each script's test, and whether the user named it.
+
+    With `seeks_gains`, the baseline runs every script, since only that shows where it is slower.
+    """
 
     def __init__(
-        self, pool: Pool, tests: Mapping[Script, tuple[str, bool]], has_time: Callable[[], bool]
+        self,
+        pool: Pool,
+        tests: Mapping[Script, tuple[str, bool]],
+        has_time: Callable[[], bool],
+        seeks_gains: bool,
     ) -> None:
         self._pool, self._has_time = pool, has_time
         self._labels = [build.label for build in pool.builds]
@@ -41,6 +51,8 @@ class Events:
         self._samples: dict[Script, list[Sample]] = {script: [] for script in tests}
         self._transcripts: dict[Script, Sequence[str]] = {}  # the longest of each
         self._rounds: Counter[Script] = Counter()
+        self._turns: Counter[tuple[Script, str]] = Counter()  # that each build has had
+        self._spared = set() if seeks_gains or len(self._labels) < 2 else _sparable(tests)
         self._error: Error | None = None  # that ended it, and was of no build
         self.is_done = False
 
@@ -49,7 +61,8 @@ class Events:
         try:
             while wanted and self._has_time():
                 self._draw(wanted)
-                wanted = self._to_confirm() | self._to_try_again()
+                wanted = self._to_compare() | self._to_confirm() | self._to_try_again()
+                self._spared -= wanted.keys()
         except BuildChanged:
             raise
         except Error as error:  # what was observed until then stands
@@ -60,15 +73,17 @@ class Events:
         return [build.label for build in self._pool.builds if not build.has(script.oldest_version)]
 
     def _draw(self, wanted: Mapping[Script, int]) -> None:
+        """A baseline that was spared a script makes up for that here."""
+        self._rounds.update(wanted)
         turns = [
             Turn(script, label)
-            for script, rounds in wanted.items()
-            for _ in range(rounds)
-            for label in self._labels
+            for script in wanted
+            for label in self._builds_for(script)
             if label not in self._attempts[script].broken
+            for _ in range(self._rounds[script] - self._turns[script, label])
         ]
+        self._turns.update((turn.script, turn.build) for turn in turns)
         runner.run(self._pool, turns, self._has_time)
-        self._rounds.update(wanted)
         for turn in turns:
             script, samples = turn.script, self._samples[turn.script]
             if turn.error:
@@ -81,6 +96,17 @@ class Events:
                 )
                 if len(turn.transcript) >= len(self._transcripts.get(script, ())):
                     self._transcripts[script] = turn.transcript
+
+    def _builds_for(self, script: Script) -> list[str]:
+        return self._labels[1:] if script in self._spared else self._labels
+
+    def _to_compare(self) -> dict[Script, int]:
+        """Those in which a candidate was not prompt, and which the baseline has yet to run."""
+        return {
+            script: 1
+            for script, samples in self._samples.items()
+            if script in self._spared and not all(is_prompt(each, FACTS) for each in samples)
+        }
 
     def _to_confirm(self) -> dict[Script, int]:
         """A second round clears most doubts. The largest of each cause then gets more."""
@@ -144,7 +170,7 @@ class Events:
     def was_run(self, script: Script) -> bool:
         builds = {each.build for each in self._samples[script]}
         ended = self._attempts[script].failures or self._error or self._too_old(script)
-        return bool(builds >= {*self._labels} or ended)
+        return bool(builds >= {*self._builds_for(script)} or ended)
 
     def tell(self, context: Context, script: Script) -> None:
         """Raise for a failure. The test raises for any other finding itself."""
@@ -160,3 +186,14 @@ class Events:
             raise context.error_for(failing, self._attempts[script])
         if self._error:
             raise context.blame(self._error)
+
+
+def _sparable(tests: Mapping[Script, tuple[str, bool]]) -> set[Script]:
+    """The baseline always runs each event in its first state, and those that wait on purpose."""
+    first: dict[str, Script] = {}
+    return {
+        script
+        for script, (_, named) in tests.items()
+        if first.setdefault(script.event, script) != script
+        if not (named or script.waits_on_purpose)
+    }

@@ -19,7 +19,8 @@ class Event:
     words: str
     where: Is = Is.LASTING
     but: Is = Is(0)  # noqa: RUF009
-    seconds: float = 0  # that PostgreSQL makes it wait on purpose
+    wait: float = 0  # seconds that PostgreSQL makes it wait on purpose
+    seconds: float = 0  # that its other steps take, if they are slow
 
     def __call__(self, steps: Steps) -> None:
         EVENTS[steps.__name__] = self, steps
@@ -187,17 +188,17 @@ def _death(s: Stage, node: Node, process: str) -> None:
         send_a_row(s)
 
 
-@Event("the restart after the apply worker's death", Is.MORTAL, seconds=5)
+@Event("the restart after the apply worker's death", Is.MORTAL, wait=5)
 def worker_dies(s: Stage) -> None:
     _death(s, "sub", WORKER)
 
 
-@Event("the restart after the walsender's death", Is.MORTAL, seconds=5)
+@Event("the restart after the walsender's death", Is.MORTAL, wait=5)
 def walsender_dies(s: Stage) -> None:
     _death(s, "pub", WALSENDER)
 
 
-@Event("the restart after the sync worker's death", Is.SYNCING, seconds=5)
+@Event("the restart after the sync worker's death", Is.SYNCING, wait=5)
 def sync_worker_dies(s: Stage) -> None:
     with s.timed():
         s.signal("sub", "SELECT pid FROM pg_stat_subscription WHERE relid > 0", signal.SIGTERM)
@@ -213,7 +214,7 @@ def stop_publisher(s: Stage) -> None:
     s.reload("sub", "wal_retrieve_retry_interval", "50ms")
 
 
-@Event("a start of the publisher", Is.PLAIN | Is.SETTLED, seconds=5)
+@Event("a start of the publisher", Is.PLAIN | Is.SETTLED, wait=5)
 def start_publisher(s: Stage) -> None:
     s.stop("pub")
     with s.timed():
@@ -221,7 +222,7 @@ def start_publisher(s: Stage) -> None:
         send_a_row(s)
 
 
-@Event("a stop and a start of the subscriber")
+@Event("a stop and a start of the subscriber", wait=0.3)
 def restart_subscriber(s: Stage) -> None:
     with s.timed():
         s.stop("sub")
@@ -270,7 +271,6 @@ def standby_first(s: Stage) -> None:
 
 @Event("a promotion of the standby", Is.SYNCHRONISED)
 def promote(s: Stage) -> None:
-    s.reload("pub", "synchronized_standby_slots", "pa_standby")
     alter(s, "DISABLE")
     common.until_stopped(s)
     s.stop("pub")

@@ -28,9 +28,11 @@ def measure(s: Stage) -> dict[str, float]:
     both = [(before[pid], after) for pid, after in usage().items() if pid in before]
     seconds = time.monotonic() - began
     lines = sum(len(_ENTRY.findall(node.log.text(offset))) for node, offset in offsets.items())
-    return {
+    found = {
         "idle_wakeups": sum(b.switches - a.switches for a, b in both) / seconds,
         "idle_cpu": 1000 * sum(b.cpu - a.cpu for a, b in both) / seconds,
         "idle_log_lines": lines / seconds,
-        "retained_wal": float(s.peek("pub", _RETAINED)),
     }
+    if not s.pair.standby:  # whose backup has ended a segment, which a slot holds or not by chance
+        found["retained_wal"] = float(s.peek("pub", _RETAINED))
+    return found

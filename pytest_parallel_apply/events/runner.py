@@ -16,6 +16,7 @@ from .scripts import Script
 
 BOUND = 12  # seconds for one wait: more than wal_receiver_status_interval
 _MOST_PAIRS, _PAIR_BYTES = 14, 200 << 20  # of each build
+_QUICK_ON_A_PAIR = 3
 _DEMANDS = Demands(
     settings={"shared_buffers": "16MB", "dynamic_shared_memory_type": "mmap"}, default_timers=True
 )
@@ -43,7 +44,7 @@ def run(pool: Pool, turns: Sequence[Turn], has_time: Callable[[], bool]) -> None
             replace(build, lane=next(_LANES))
             for number in range(most)
             for build in pool.builds
-            if number < len(queues[build.label])
+            if number < _pairs_for(queues[build.label])
         ]
         at_work: dict[Pair, Turn] = {}
         with pool.guard():
@@ -55,6 +56,12 @@ def run(pool: Pool, turns: Sequence[Turn], has_time: Callable[[], bool]) -> None
                     pool.raise_unless_of_a_build(error)
                     at_work[pair].error = error
             pool.discard(pairs)
+
+
+def _pairs_for(turns: Sequence[Turn]) -> int:
+    """Starting a pair takes longer than a quick script, so several of those share one."""
+    apart = sum(turn.script.has_a_standby or turn.script.seconds > 0.5 for turn in turns)
+    return apart + math.ceil((len(turns) - apart) / _QUICK_ON_A_PAIR)
 
 
 def _work(

@@ -50,9 +50,14 @@ class Script:
         return STATES[self.state][0].oldest_version
 
     @property
+    def waits_on_purpose(self) -> bool:
+        return EVENTS[self.event][0].wait > 0
+
+    @property
     def seconds(self) -> float:
         """Roughly, beyond what every script takes."""
-        return STATES[self.state][0].seconds + EVENTS[self.event][0].seconds
+        event = EVENTS[self.event][0]
+        return STATES[self.state][0].seconds + event.seconds + event.wait
 
 
 @cache

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from ..record import Finding, FindingKind, Metric, Record, Sample, Side
+from ..record import Finding, FindingKind, MeasurementFacts, Metric, Record, Sample, Side
 
 FAMILY = "event"
 CONFIRMING_ROUNDS = 10
@@ -28,6 +28,11 @@ def differences(record: Record) -> Iterator[Finding]:
                 continue
             for metric in record.facts(FAMILY).metrics:
                 yield from _of_a_metric(metric, own, builds.get(against, []), against)
+
+
+def is_prompt(sample: Sample, facts: MeasurementFacts) -> bool:
+    """Whether it is within every allowance, so that no other build could make it look slow."""
+    return not sample.cut and all(sample.values.get(m.name, 0) <= m.noise for m in facts.metrics)
 
 
 def _values(samples: Sequence[Sample], metric: Metric) -> list[float]:

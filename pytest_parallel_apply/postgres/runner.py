@@ -130,8 +130,9 @@ class Runner:
     def give(self, path: Path) -> None:
         """Make `path` the servers' own, with all that is below it."""
         if self.ids:
-            for item in (path, *path.rglob("*")):
-                os.chown(item, *self.ids[:2], follow_symlinks=False)
+            for _, _, names, folder in os.fwalk(path):
+                for name in (".", *names):
+                    os.chown(name, *self.ids[:2], dir_fd=folder, follow_symlinks=False)
 
     def closed_folder(self, path: Path) -> Path | None:
         """The first folder on the way to `path` that the servers' user cannot enter."""

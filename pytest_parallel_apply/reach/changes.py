@@ -38,11 +38,11 @@ class Changes:
         return any(re.search(r"^pa_|[Pp]arallel_?[Aa]pply|applyparallel", name) for name in names)
 
     @property
-    def touch_waiting(self) -> bool:
-        """Likewise by the names. A patch to many functions is about more than that."""
+    def share_that_waits(self) -> float:
+        """Of the changed functions, those that wait or wake others. This too goes by the names."""
         names = [each.place.function for each in self.targets]
         waiting = [name for name in names if re.search(r"(?i)launcher|walsnd|wake|latch", name)]
-        return 2 * len(waiting) > len(names)
+        return len(waiting) / max(1, len(names))
 
     def misses(self, functions: Collection[str]) -> bool:
         """Whether a run of these functions is sure to be the same on both builds."""

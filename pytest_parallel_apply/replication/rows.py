@@ -56,6 +56,13 @@ _PARTITIONED = """
     SELECT nspname, relname FROM pg_catalog.pg_class c
     JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace WHERE relkind = 'p'
 """
+_WITHOUT_PAGES = """
+    SELECT nspname, relname FROM pg_catalog.pg_class c
+    JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+    JOIN unnest(%s::name[], %s::name[]) AS wanted (nspname, relname) USING (nspname, relname)
+    WHERE CASE WHEN relkind = 'r' AND relam = 2 THEN pg_catalog.pg_relation_size(c.oid) = 0 END
+"""  # 2 is the heap
+_MANY = 20  # tables
 
 
 @dataclass(frozen=True)
@@ -135,14 +142,25 @@ def every_table(source: Database) -> list[Relation]:
     return [Relation(s, n, tuple(columns)) for s, n, columns in source.execute(_ALL_TABLES)]
 
 
+def _perhaps_with_rows(session: Database, tables: Sequence[Relation]) -> list[Relation]:
+    """One query finds the tables that never had a row, where there are too many to ask each."""
+    if len(tables) < _MANY:
+        return list(tables)
+    names = [[table.schema for table in tables], [table.name for table in tables]]
+    unused = set(session.execute(_WITHOUT_PAGES, names))
+    return [table for table in tables if table.key not in unused]
+
+
 def copy_rows(source: Database, target: Database, spool: Path, sent: list[Relation]) -> None:
     """Give `target` the rows of `source`, frozen, so that no drain pays for hint bits."""
     every = every_table(source)
     file = sql.Literal(str(spool))
-    filled = [t for t in every if source.value(t.query("SELECT EXISTS (TABLE ONLY {table})"))]
+    has_rows = "SELECT EXISTS (TABLE ONLY {table})"
+    filled = [t for t in _perhaps_with_rows(source, every) if source.value(t.query(has_rows))]
     if not filled:
         return
-    names = sql.SQL(", ").join(table.query("ONLY {table}") for table in every)
+    emptied = dict.fromkeys([*filled, *_perhaps_with_rows(target, every)])
+    names = sql.SQL(", ").join(table.query("ONLY {table}") for table in emptied)
     with as_if_replicated(target):
         target.execute("BEGIN; SET LOCAL session_replication_role = replica")
         target.execute(compose("TRUNCATE {names} CASCADE", names=names))
@@ -186,8 +204,10 @@ def _selections(
 
 
 def digests(session: Database, of: Sequence[Relation], filtered: bool = False) -> Digests:
-    found = (session.execute(query)[0] for query in _selections(session, of, _DIGEST, filtered))
-    return {table: Digest(*map(int, row)) for table, row in zip(of, found, strict=True)}
+    tables = _perhaps_with_rows(session, of)
+    found = (session.execute(query)[0] for query in _selections(session, tables, _DIGEST, filtered))
+    own = {table: Digest(*map(int, row)) for table, row in zip(tables, found, strict=True)}
+    return dict.fromkeys(of, EMPTY) | own
 
 
 def divergence(source: Database, target: Database, table: Relation, own: Counter[str]) -> str:

@@ -75,10 +75,18 @@ def _of_idling(finding: Finding, state: str, record: Record) -> str:
 def ruled_out(record: Record) -> list[str]:
     """It completes "No ..."."""
     builds: dict[str, set[str]] = {}
+    slow: set[str] = set()  # these mean something only beside the baseline
     for sample in record.samples:
         if sample.family == events.FAMILY and not sample.cut:
             builds.setdefault(sample.workload, set()).add(sample.build)
-    every = {name for name, own in builds.items() if own >= {*record.labels}}
+            if not events.is_prompt(sample, record.facts(sample.family)):
+                slow.add(sample.workload)
+    candidates = {*record.labels} - {record.baseline}
+    every = {
+        name
+        for name, own in builds.items()
+        if own >= ({*record.labels} if name in slow else candidates)
+    }
     stalls = (each for each in findings.of(record) if each.kind == FindingKind.STALL)
     clear = every - {p.workload for each in stalls for p in each.places if p.side == Side.WORSE}
     count = numbers.counted(len(clear), "event")
