@@ -71,7 +71,8 @@ class Context:
             builds = [replace(build, subscriptions=count) for build in builds]
         arguments = {**(arguments or {}), "subscriptions": subscriptions}
         own = [f"{name}={value}" for name, value in arguments.items() if value is not None]
-        return Setup(self.pool, self.test, builds, " ".join(own + texts[0] + texts[1]))
+        variant = " ".join(own + texts[0] + texts[1])
+        return Setup(self.pool, self.test, builds, variant, self.pool.settings.standby)
 
     def observed(self) -> Record:
         """All that this test has measured so far."""

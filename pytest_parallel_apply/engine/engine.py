@@ -12,7 +12,9 @@ from ..postgres import machine
 from ..reach.changes import Changes
 from ..record import Record
 from ..replication.pool import Pool
+from ..survey.more_readers import MoreReaders
 from ..workloads.base import Workload
+from ..workloads.composed.workload import Composed
 from .answering import Answers
 from .budget import ErrorBudget, TimeBudget
 from .context import Context
@@ -100,7 +102,12 @@ class Engine:
     def _time(self, workload: Workload, test: str, need: Need) -> Record:
         context = self.context(test, "", built_in=True)
         context.need, context.named, context.may_expect_failure = need, False, False
-        result = Result(context, DrainTrial(context.setup(), workload, 0))
+        setup = context.setup()
+        if isinstance(workload, MoreReaders):
+            setup = context.setup(subscriptions=workload.subscriptions)
+            setup = setup.with_a_standby() if workload.from_a_standby else setup
+            workload = Composed(f"update+tables{workload.subscriptions}")
+        result = Result(context, DrainTrial(setup, workload, 0))
         if self.has_time() or need.suspected:  # a gate that has had no time says so
             result._decide(result._configured())
         return context.observed()

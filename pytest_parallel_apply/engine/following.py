@@ -48,12 +48,26 @@ class Trace:
 
 class Follower:
     def __init__(self, pool: Pool, changes: Mapping[str, Changes]) -> None:
-        self._pool = pool
+        self._pool, self._every = pool, changes
         self.changes = {label: each for label, each in changes.items() if each.targets}
         self._ran: dict[str, set[int]] = {label: set() for label in self.changes}
         self._done: set[object] = set()
         self._waiting: list[Trace] = []
         self._news = Record()
+
+    @property
+    def patch_is_parallel(self) -> bool:
+        return any(each.touch_parallel_apply for each in self.changes.values())
+
+    @property
+    def has_seen_all(self) -> bool:
+        """Whether the builds differ in nothing but functions that have been seen to run."""
+        return all(
+            each.only_functions is not None and len(self._ran[label]) == len(each.targets)
+            if each.targets
+            else each.facts.same and not each.facts.beyond_functions
+            for label, each in self._every.items()
+        )
 
     def news(self) -> Record:
         """What has been learnt since this was last asked."""

@@ -22,8 +22,7 @@ def with_workers(streams: Iterable[Stream], streamed: Collection[str] | None) ->
 
 def is_only_a_crowd(subject: Subject) -> bool:
     """Nobody asked for it, and each worker would take seconds to fill its caches."""
-    workload = subject.recipe.workload
-    return not subject.named and isinstance(workload, Composed) and "crowded" in workload.parts
+    return not subject.named and subject.recipe.needs.slow_to_warm
 
 
 def _has_a_backlog(recipe: Recipe) -> bool:

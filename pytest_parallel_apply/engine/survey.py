@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from ..errors import BuildChanged, Error
-from ..judging import differences, findings, growth, timing_needs
-from ..judging.timing_needs import Depth, Need, SurveyResult
+from ..judging import differences, findings, timing_needs
+from ..judging.timing_needs import Need, SurveyResult
 from ..postgres.build import Build
 from ..record import Finding, FindingKind, Record, Side
 from ..record.merging import absorb
@@ -21,11 +21,12 @@ from ..survey.runs import Reading, Run, instruments_for
 from ..survey.stream import Stream
 from ..workloads.base import Workload
 from ..workloads.composed.workload import Composed
-from . import abilities, parts, shrinking
+from . import abilities, parts, pointing, shrinking
 from .first_count import FirstCount
 from .following import Follower, Trace
 from .jobs import Stage
 from .observations import Observations, Pass, Subject
+from .pointing import Timing
 from .suspects import Suspects
 from .taking import Order, Taker
 
@@ -300,42 +301,26 @@ class Survey:
             self._bench.release()
 
     def _choose_what_to_time(self) -> None:
-        """A workload of the catalog has a test of its own for that. A composed one has not."""
         self._bench.release()
         tour = self.planned.get(LifeCycle.name)
         if tour and not self._bench.cannot_count and not self.observations.of(tour).attempts.broken:
             self._follower.add(Trace(tour.recipe, self._builds, always=False))
         if not self._timer:
             return
-        record, result = self.record(), self.result()
-        chosen: dict[Workload, tuple[Subject, Need]] = {}
-        for each in findings.find(record):
-            owner = next(
-                (s for s in self.subjects if (s.name, s.test) == (each.workload, each.test)), None
-            )
-            if not owner or not isinstance(workload := owner.recipe.workload, Composed):
-                continue
-            if (
-                each.kind in differences.KINDS
-                and each.confirmed
-                and not (each.comes_with or each.accepted)
-            ):
-                larger = [
-                    shrinking.enlarged(workload, g.parameter) for g in growth.of(each, record)
-                ]
-                if not larger and workload.name in result.pointed:
-                    larger = [workload]
-                for timed in larger:
-                    chosen.setdefault(timed, (owner, Need(may_stop_early=True, suspected=True)))
-        for subject in self.planned.values():
-            workload, lost = subject.recipe.workload, self.observations.of(subject).lost
-            if isinstance(workload, Composed) and (lost or subject.name in result.spenders):
-                need = Need(suspected=True) if lost else Need(Depth.LOOK, may_stop_early=True)
-                chosen.setdefault(workload, (subject, need))
-        for workload, (owner, need) in chosen.items():
-            self._add(
-                Stage.TIME, partial(self._time, self._timer, workload, owner, need), _TIMING_SECONDS
-            )
+        result, follower = self.result(), self._follower
+        # A patch to parallel apply has its own cells, which say more of it than more readers would.
+        is_explained = follower.has_seen_all or follower.patch_is_parallel
+        chosen: dict[Workload, Timing] = {}
+        for each in (
+            *pointing.of_differences(self.record(), result, self.subjects),
+            *pointing.of_the_rest(
+                [*self.planned.values()], self.observations, result, is_explained
+            ),
+        ):
+            chosen.setdefault(each.workload, each)
+        for each in chosen.values():
+            self._add(Stage.TIME, partial(self._time, self._timer, each), _TIMING_SECONDS)
 
-    def _time(self, timer: Timer, workload: Workload, owner: Subject, need: Need) -> None:
+    def _time(self, timer: Timer, timing: Timing) -> None:
+        workload, owner, need = timing
         self.observations.of(owner).timings.append(timer(workload, owner.test, need))

@@ -15,11 +15,10 @@ from . import scripts
 from .scripts import Script
 
 BOUND = 12  # seconds for one wait: more than wal_receiver_status_interval
-_MOST_PAIRS, _PAIR_BYTES = 14, 200 << 20  # of each build
+_MOST_PAIRS, _PAIR_BYTES = 28, 200 << 20
 _QUICK_ON_A_PAIR = 3
-_DEMANDS = Demands(
-    settings={"shared_buffers": "16MB", "dynamic_shared_memory_type": "mmap"}, default_timers=True
-)
+_SMALL = {"shared_buffers": "16MB", "dynamic_shared_memory_type": "mmap", "wal_init_zero": "off"}
+_DEMANDS = Demands(settings=_SMALL, default_timers=True)
 _LANES = itertools.count(-1, -1)  # those of a survey count upwards
 
 
@@ -38,13 +37,15 @@ def run(pool: Pool, turns: Sequence[Turn], has_time: Callable[[], bool]) -> None
     """The longest come first, and those that use up their pair last."""
     ordered = sorted(turns, key=lambda turn: (turn.script.has_a_standby, -turn.script.seconds))
     queues = {b.label: deque(t for t in ordered if t.build == b.label) for b in pool.builds}
-    most = max(1, min(_MOST_PAIRS, pool.pairs_that_fit(_PAIR_BYTES) // len(pool.builds)))
+    most = min(_MOST_PAIRS, pool.pairs_that_fit(_PAIR_BYTES))
     while any(queues.values()) and has_time():
+        wanted = {label: _pairs_for(queue) for label, queue in queues.items()}
+        share = min(1, most / sum(wanted.values()))
         builds = [
             replace(build, lane=next(_LANES))
             for number in range(most)
             for build in pool.builds
-            if number < _pairs_for(queues[build.label])
+            if number < share * wanted[build.label]
         ]
         at_work: dict[Pair, Turn] = {}
         with pool.guard():

@@ -261,11 +261,12 @@ def _dearer_function(metric: str, both: _Both) -> Iterator[Finding]:
 
 def _cpu_times(both: _Both, part: str, counted: bool) -> Iterator[Finding]:
     """They are far noisier than counts, so they serve only where there are none."""
-    if part not in ("large", "") or (counted and not part):
+    is_gross = part == "large" or "subscriptions" in both[0][0].parameters  # never counted
+    if not is_gross and (part or counted):
         return
     for metric in (f"{role}_cpu" for role in _ROLES):
         alone = any(not each.unconfirmed for each in surest(both, metric)[0])
-        factor, least = _CPU_OF_LARGE if part else _CPU_ALONE if alone else _CPU_AT_FIRST
+        factor, least = _CPU_OF_LARGE if is_gross else _CPU_ALONE if alone else _CPU_AT_FIRST
         for each in _apart(FindingKind.CPU, metric, both, factor, (0, least)):
             if each.side == Side.WORSE or each.size >= _GOOD_NEWS_IN_CPU:
                 yield each

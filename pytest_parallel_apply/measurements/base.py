@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -36,6 +36,10 @@ class Setup:
     test: str
     builds: Sequence[Build]
     variant: str = ""
+    standby: bool = False  # whether subscribers and readers take their changes from one
+
+    def with_a_standby(self) -> "Setup":
+        return replace(self, variant=f"{self.variant} standby".strip(), standby=True)
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class WorkloadTrial(Trial):
             raise UsageError(f"{recipe.source('options')}: {error}") from None
         large = self.pool.large_buffers() if recipe.needs.large_buffers else {}
         self.demands = Demands(
-            workers, large, on_subscriber=recipe.subscriber_settings, standby=self.settings.standby
+            workers, large, on_subscriber=recipe.subscriber_settings, standby=self.setup.standby
         )
         # Streamed transactions overlap in the workers only where they interleave, and at another
         # isolation level they may fail.
@@ -99,7 +99,7 @@ class WorkloadTrial(Trial):
     def attachments(self) -> dict[str, dict[str, str]]:
         mode = replace(
             self.script_mode(),
-            standby=self.settings.standby,
+            standby=self.setup.standby,
             divided=any(build.subscriptions > 1 for build in self.builds.values()),
         )
         title = self.name if mode == DRAIN else self.title_with_variant

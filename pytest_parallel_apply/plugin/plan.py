@@ -20,6 +20,7 @@ from ..settings.parsing import THRESHOLDS, Threshold, nearest, thresholds
 from ..survey.facts import FACTS as SURVEY
 from ..survey.facts import ONLY_POINT
 from ..survey.life_cycle import LifeCycle
+from ..survey.more_readers import FromAStandby, SeveralSubscriptions
 from ..survey.table_sync import TableSync
 from ..survey.writers import Writers
 from ..workloads import catalog, patterns
@@ -150,6 +151,8 @@ def _surveyed(
                 *map(catalog.for_the_survey, every),
                 *covering.default_set(lambda *needs: all(build.has(*needs) for build in builds)),
                 LifeCycle(),
+                SeveralSubscriptions(),
+                FromAStandby(),
                 *counted,
             ]
         )

@@ -125,12 +125,12 @@ class Install:
 
     def has_column(self, name: str) -> bool:
         """Whether one of its catalogs has it. If we cannot read them, the version must tell."""
-        return not self._catalogs or f"\n {name} = " in self._catalogs
+        return not self._columns or name in self._columns
 
     @cached_property
-    def _catalogs(self) -> str:
+    def _columns(self) -> set[str]:
         path = self.files.get("postgres.bki")
-        return path.read_text(errors="replace") if path else ""
+        return {*re.findall(r"\n (\w+) = ", path.read_text(errors="replace") if path else "")}
 
     def check_settings(self, settings: Mapping[str, str]) -> None:
         """Have the server's own parser refuse an unknown name or a bad value."""

@@ -3,6 +3,7 @@
 import marshal
 import os
 import pwd
+import shutil
 import stat
 import subprocess
 import sys
@@ -87,6 +88,10 @@ class Runner:
     def start_client(self, argv: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[str]:
         """A program that ends with its server needs no launcher, and starts ten times sooner."""
         user, group, groups = self.ids or (None, None, None)
+        if groups and (setpriv := shutil.which("setpriv", path=os.defpath)):
+            # To change the user itself, Popen must copy our whole process, and all threads wait.
+            ids = [f"--reuid={user}", f"--regid={group}", f"--groups={','.join(map(str, groups))}"]
+            argv, user, group, groups = [setpriv, *ids, *argv], None, None, None
         before = usable_cpus()
         if self.cpus:  # of this thread, whose child inherits them
             os.sched_setaffinity(0, self.cpus)

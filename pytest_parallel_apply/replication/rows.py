@@ -15,6 +15,8 @@ from .markers import OWN_NAME
 
 SHOWN = 5  # wrong rows in a message
 _ROW_AS_TEXT = 'ROW({columns})::text COLLATE "C"'
+# The text of a row is made byte by byte, so a long value is hashed before it goes into that.
+_HASHED = 'CASE num_nulls({c}) WHEN 0 THEN hashtextextended(concat({c}) COLLATE "C", 0) END'
 _ALL_TABLES = """
     SELECT nspname, relname, array_agg(attname::text ORDER BY attnum)
     FROM pg_catalog.pg_class c
@@ -34,7 +36,9 @@ _PUBLISHED = """
                 AND (attgenerated = '' OR current_setting('server_version_num')::int >= 180000)
               ORDER BY attnum),
         coalesce(rowfilter, 'true'), pubinsert AND pubupdate AND pubdelete
-            AND (pubtruncate OR coalesce(pg_relation_filenode(rel), rel) = rel)
+            AND (pubtruncate OR coalesce(pg_relation_filenode(rel), rel) = rel),
+        ARRAY(SELECT attname::text FROM pg_catalog.pg_attribute
+              WHERE attrelid = rel AND attstorage = 'e')
     FROM pg_catalog.pg_publication_tables JOIN pg_catalog.pg_publication USING (pubname),
         CAST(format('%%I.%%I', schemaname, tablename)::regclass AS oid) rel
     WHERE pubname = ANY(%s) AND schemaname <> %s ORDER BY 1, 2
@@ -72,6 +76,7 @@ class Relation:
     columns: tuple[str, ...]  # those that are published; the subscriber may have more
     row_filter: str = "true"
     complete: bool = True  # whether every kind of change is published
+    external: frozenset[str] = frozenset()  # the columns that are meant for long values
 
     @property
     def key(self) -> tuple[str, str]:
@@ -79,6 +84,11 @@ class Relation:
 
     def query(self, template: str, **more: object) -> sql.Composed:
         columns = sql.SQL(", ").join(map(sql.Identifier, self.columns))
+        if "{values}" in template:
+            more["values"] = sql.SQL(", ").join(
+                compose(_HASHED if name in self.external else "{c}", c=name)
+                for name in self.columns
+            )
         return compose(template, table=(self.schema, self.name), columns=columns, **more)
 
     def __str__(self) -> str:
@@ -101,13 +111,14 @@ class Digest(NamedTuple):
 
 EMPTY = Digest(0, 0)
 Digests = Mapping[Relation, Digest]
-_DIGEST = 'count(*), coalesce(sum(hashtextextended(ROW({columns})::text COLLATE "C", 0)), 0)'
+_DIGEST = 'count(*), coalesce(sum(hashtextextended(ROW({values})::text COLLATE "C", 0)), 0)'
 
 
 def published(source: Database, publications: Sequence[str]) -> list[Relation]:
     found: dict[tuple[str, str], Relation] = {}
-    for schema, name, columns, *rest in source.execute(_PUBLISHED, [list(publications), OWN_NAME]):
-        table = Relation(schema, name, tuple(columns), *rest)
+    every = source.execute(_PUBLISHED, [list(publications), OWN_NAME])
+    for schema, name, columns, row_filter, complete, external in every:
+        table = Relation(schema, name, tuple(columns), row_filter, complete, frozenset(external))
         if other := found.get((schema, name)):
             either = f"{other.row_filter} OR {table.row_filter}"
             table = replace(table, row_filter=either, complete=other.complete and table.complete)

@@ -38,7 +38,7 @@ def _command(command: str, cell: Cell) -> str:
     composed = "+" in cell.workload and f"/{cell.workload}" not in command  # or a folder
     if cell.test.startswith("pa/") and composed and cell.family == "survey":
         return commands.surveying(command, cell.workload)
-    if cell.test.startswith("pa/") and composed and cell.family == "drain":
+    if cell.test.startswith("pa/") and composed and cell.family == "drain" and not cell.variant:
         return commands.narrowed(command, f"--pa-workloads={cell.workload}", "--pa-workers=0")
     return commands.of_one_test(command, cell.test)
 

@@ -36,6 +36,9 @@ class Bench:
         wanted = min(_MOST_LANES, 2 * pool.cpus // len(builds), pool.cpus)
         self.lanes = max(1, min(wanted, pool.pairs_that_fit(_LANE_BYTES) // len(builds)))
         self._numbers = [next(_NUMBERS) for _ in range(self.lanes)]
+        # On some builds a slow warm-up takes a minute under Callgrind, and must hold up no other.
+        has_room = pool.pairs_that_fit(_LANE_BYTES) > (self.lanes + 1) * len(builds)
+        self._apart = next(_NUMBERS) if has_room else self._numbers[-1]
         self._lanes: dict[tuple[str, int], Lane] = {}
         self._lane_of: dict[Stream, int] = {}
         self._pace = Pace()
@@ -67,12 +70,7 @@ class Bench:
         return taken
 
     def _divided(self, runs: Sequence[Run]) -> list[tuple[Lane, list[Run]]]:
-        """A stream stays in its lane, where its tables are. New ones go to the least loaded."""
-        load = Counter(dict.fromkeys(self._numbers, 0))
-        streams = dict.fromkeys(run.stream for run in runs if not lane.needs_fresh_servers(run))
-        for stream in sorted(streams, key=lambda s: (s not in self._lane_of, -len(s.recipes))):
-            number = self._lane_of.setdefault(stream, min(load, key=load.__getitem__))
-            load[number] += _STREAM_WEIGHT + len(stream.recipes)
+        self._place(dict.fromkeys(r.stream for r in runs if not lane.needs_fresh_servers(r)))
         shares: dict[tuple[str, int], list[Run]] = {}
         for run in runs:
             number = next(_NUMBERS) if lane.needs_fresh_servers(run) else self._lane_of[run.stream]
@@ -83,6 +81,25 @@ class Bench:
                 changes = self._changes.get(key[0])
                 self._lanes[key] = Lane(self._pool, pair, self._pace, self._program, changes)
         return [(self._lanes[key], some) for key, some in shares.items()]
+
+    def _place(self, streams: Iterable[Stream]) -> None:
+        """A stream stays in its lane, where its tables are. New ones go to the least loaded.
+
+        Those that need a restart go together, so that only one lane has it.
+        """
+        load = Counter(dict.fromkeys(self._numbers, 0))
+        groups: dict[object, list[Stream]] = {}
+        for stream in streams:
+            if stream not in self._lane_of and stream.recipes[0].needs.slow_to_warm:
+                self._lane_of[stream] = self._apart
+            if stream not in self._lane_of:
+                groups.setdefault(stream.batch if any(stream.batch) else stream, []).append(stream)
+            elif self._lane_of[stream] in load:
+                load[self._lane_of[stream]] += _weight([stream])
+        for group in sorted(groups.values(), key=_weight, reverse=True):
+            number = min(load, key=load.__getitem__)
+            self._lane_of |= dict.fromkeys(group, number)
+            load[number] += _weight(group)
 
     def forget(self, streams: Iterable[Stream]) -> None:
         """Free the room that these streams take."""
@@ -114,3 +131,7 @@ class Bench:
         build = self._builds[run.build]
         settings = self._pool.configuration(build, lane.demands_of(run.stream))
         return count_cache.key_of(count_cache.parts_of_the_key(run, build, settings, self._program))
+
+
+def _weight(streams: Iterable[Stream]) -> int:
+    return sum(_STREAM_WEIGHT + len(stream.recipes) for stream in streams)

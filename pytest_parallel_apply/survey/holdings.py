@@ -18,6 +18,7 @@ from ..record import (
     SEGMENTS,
     SHARED_MEMORY,
     TEMPORARY_FILES,
+    Sample,
 )
 from ..replication.link import Link
 from . import contexts
@@ -97,3 +98,10 @@ def leaks(steps: Sequence[Held], transactions: int) -> dict[str, float]:
         if min(growth) >= least and growth[-1] >= _STEADY * usual:
             found[name] = round(usual / transactions, 4 if name in HANDLES else 1)
     return found
+
+
+def note_leaks(sample: Sample, metric: str, found: dict[str, float]) -> None:
+    """The metric is of bytes alone."""
+    sample.values[metric] = sum(size for name, size in found.items() if name not in HANDLES)
+    if found:
+        sample.leaks[metric] = found

@@ -21,16 +21,19 @@ from ..record import Sample
 from ..replication import markers, messages
 from ..replication.pool import Demands, Pool, file_name
 from ..replication.template import Template
-from . import counting, life_cycle, native, readings, tracing, writers
+from . import counting, holdings, life_cycle, more_readers, native, readings, tracing, writers
 from .facts import FACTS, NATIVELY, Instrument
 from .life_cycle import LifeCycle
+from .more_readers import MoreReaders
 from .pace import Pace
 from .recording import Recording, record
 from .runs import Reading, Run
 from .stream import Stream
 
 MOST_AT_ONCE = 16  # counted streams on one pair; each keeps its processes until the last is done
-_SETTINGS = {
+# Filling a new segment of WAL would add to the system calls of whichever step met its start.
+_UNTIMED = {"wal_init_zero": "off"}
+_SETTINGS = _UNTIMED | {
     "max_locks_per_transaction": "512",  # a stream's tables are made in one transaction
     "max_replication_slots": str(4 * MOST_AT_ONCE),
 }
@@ -48,12 +51,12 @@ def demands_of(stream: Stream, counting: bool = False) -> Demands:
 
 
 def _batch_of(run: Run) -> tuple[bool, bool]:
-    """Other settings cost a restart, and open transactions would add to any other count."""
-    return bool(run.stream.subscriber_settings), run.stream.recipes[0].needs.disturbs_the_server
+    return run.stream.batch
 
 
 def needs_fresh_servers(run: Run) -> bool:
-    return run.is_a_tour or run.instrument in (Instrument.SYNC, Instrument.WRITE, Instrument.TRACE)
+    scripted = isinstance(run.stream.recipes[0].workload, LifeCycle | MoreReaders)
+    return scripted or run.instrument in (Instrument.SYNC, Instrument.WRITE, Instrument.TRACE)
 
 
 @dataclass
@@ -86,8 +89,10 @@ class Lane:
                 done(run, self._written(run))
             elif run.instrument not in NATIVELY:
                 done(run, self._traced(run))
+            elif isinstance(workload := run.stream.recipes[0].workload, MoreReaders):
+                done(run, self._with_more_readers(run, workload))
             else:
-                done(run, self._toured(run) if needs_fresh_servers(run) else self._natively(run))
+                done(run, self._toured(run) if run.is_a_tour else self._natively(run))
         for instrument in (Instrument.DECODE, Instrument.APPLY):
             own = [run for run in runs if run.instrument == instrument]
             for _, group in groupby(own, _batch_of):
@@ -172,10 +177,16 @@ class Lane:
             seconds=time.monotonic() - began,
             transactions=1,
             messages=[message for message in logged if message.is_warning],
-            values={metric: sum(leaks.values()) for metric, leaks in tour.leaks.items()},
-            leaks={metric: leaks for metric, leaks in tour.leaks.items() if leaks},
         )
+        for metric, leaks in tour.leaks.items():
+            holdings.note_leaks(sample, metric, leaks)
         return {LifeCycle.name: Reading([sample])}
+
+    def _with_more_readers(self, run: Run, workload: MoreReaders) -> dict[str, Reading]:
+        self._equip([run], Demands(workload.subscriptions, _UNTIMED))
+        with self.pair.doing("surveying more readers"):
+            sample = more_readers.take(self.pair, workload, self.pool.settings.hang_time)
+        return {workload.name: Reading([sample])}
 
     def _count(
         self,

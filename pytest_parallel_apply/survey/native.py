@@ -60,7 +60,7 @@ class _Replay:
         )
         while not done():
             watchdog.look(waited := time.monotonic() - began)
-            time.sleep(min(0.02, max(0.001, waited / 10)))
+            time.sleep(min(0.02, max(0.002, waited / 4)))
 
     def _usage(self) -> dict[int, processes.Usage]:
         return {pid: usage for pid in self._roles if (usage := processes.usage(pid))}

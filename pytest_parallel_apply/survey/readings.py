@@ -9,7 +9,7 @@ from statistics import median
 from ..errors import WorkloadError
 from ..postgres import processes, wal
 from ..postgres.processes import LEADER, WALSENDER, WORKERS
-from ..record import DESCRIPTORS, HANDLES, Message, Sample
+from ..record import DESCRIPTORS, Message, Sample
 from ..replication import messages
 from . import holdings
 from .facts import FACTS, Instrument
@@ -110,9 +110,7 @@ def _add_leaks(found: Sample, afters: Sequence[After], count: int) -> None:
         if applied.get(DESCRIPTORS, 1) < _DESCRIPTORS_OF_WORKERS:
             del applied[DESCRIPTORS]
     for metric, leaks in by_metric.items():
-        found.values[metric] = sum(size for name, size in leaks.items() if name not in HANDLES)
-        if leaks:
-            found.leaks[metric] = leaks
+        holdings.note_leaks(found, metric, leaks)
     if WORKERS in afters[-1].roles.values():
         found.growth = _growth(afters, count)
     found.leaks_in_workers = [

@@ -165,6 +165,11 @@ class Stream:
     def subscriber_settings(self) -> Mapping[str, str]:
         return self.recipes[0].subscriber_settings
 
+    @property
+    def batch(self) -> tuple[bool, bool]:
+        """Other settings cost a restart, and open transactions would add to any other count."""
+        return bool(self.subscriber_settings), self.recipes[0].needs.disturbs_the_server
+
     def schema_and_load(self, sizes: Mapping[str, int]) -> tuple[Recipe, str]:
         """`sizes` holds, by name, the most transactions that a member will commit."""
         if len(self.recipes) == 1:

@@ -34,6 +34,7 @@ class Needs:
     predictable: bool = False  # whether it also tells how heavy a transaction is
     light_warm_up: bool = False
     warms_itself: bool = False  # whether its first transaction meets all its tables
+    slow_to_warm: bool = False  # whether those are thousands
     countable: bool = True  # whether the survey is to count its instructions
     plain_sql: bool = False  # whether its SQL runs without psql, and gives both nodes equal rows
     listed: bool = False  # whether `workloads NAME` prints its SQL, so that no report need carry it

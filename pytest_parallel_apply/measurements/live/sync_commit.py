@@ -61,7 +61,7 @@ class SyncCommitTrial(LiveTrial):
 
     def unsupported(self, label: str) -> str | None:
         cascading = "a commit never waits for a subscription on a standby"
-        return cascading if self.settings.standby else super().unsupported(label)
+        return cascading if self.setup.standby else super().unsupported(label)
 
     def script_mode(self) -> Mode:
         does = "and runs pgbench with the subscription as its synchronous standby"

@@ -84,6 +84,7 @@ class Designed(BuiltIn):
             company=(*design.company, *everything),
             disturbs_the_server=design.disturbs_the_server,
             warms_itself=True,
+            slow_to_warm=bool(design.crowd),
             drain_share=1 / 3,
             recording_limit=5,
         )

@@ -1,0 +1,168 @@
+"""The workloads by which the survey meets several subscriptions at once, and a standby."""
+
+import signal
+import time
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+from ..errors import WrongRows
+from ..postgres import processes
+from ..postgres.cluster import Cluster
+from ..postgres.pair import Pair
+from ..record import Sample
+from ..replication import messages, rows
+from ..replication.steps import Node, Stage
+from ..settings.model import Profile
+from ..workloads.base import Needs, Portable, Workload
+from . import holdings
+from .facts import FACTS
+
+_DATABASE = "readers"
+_STEPS, _TRANSACTIONS = 4, 1000  # in each; the first step is the warm-up
+_STOCK = 50  # rows in each table
+_SENDERS = "SELECT array_agg(active_pid) FROM pg_replication_slots WHERE slot_type = 'logical'"
+_WORKERS = "SELECT array_agg(pid) FROM pg_stat_subscription"
+
+
+class MoreReaders(Workload):
+    """Each subscription has a table of its own, and each transaction updates a row of one."""
+
+    subscriptions: int
+    from_a_standby: bool
+    _pa_has_a_backlog = False
+
+    @property
+    def tables(self) -> list[str]:
+        return [f"t{number}" for number in range(self.subscriptions)]
+
+    def schema(self) -> str:
+        return "".join(
+            f"""CREATE TABLE {name} (id int PRIMARY KEY, n int DEFAULT 0);
+                INSERT INTO {name} SELECT generate_series(0, {_STOCK - 1});"""
+            for name in self.tables
+        )
+
+    def scripts(self) -> Mapping[str, str]:
+        return {name: f"UPDATE {name} SET n = n + 1 WHERE id = 0;" for name in self.tables}
+
+    def _pa_portable(self) -> Portable:
+        return Portable(is_whole=False)
+
+    def _pa_needs(self, profile: Profile) -> Needs:
+        return Needs(
+            oldest_version=16 if self.from_a_standby else 15,
+            parameters={"subscriptions": self.subscriptions},
+            listed=True,
+            countable=False,
+            exact_rows=True,
+        )
+
+
+class SeveralSubscriptions(MoreReaders):
+    """Four subscriptions read one publisher, each for the updates of its own table."""
+
+    name = "four_subscriptions"
+    subscriptions, from_a_standby = 4, False
+
+
+class FromAStandby(MoreReaders):
+    """Two subscriptions read a physical standby, each for the updates of its own table."""
+
+    name = "from_a_standby"
+    subscriptions, from_a_standby = 2, True
+
+
+class _Readers:
+    def __init__(self, pair: Pair, workload: MoreReaders, patience: float) -> None:
+        self._pair, self._workload, self._patience = pair, workload, patience
+        self._s = Stage(pair, _DATABASE, patience, strict=True)
+        self._sender: Node = "standby" if workload.from_a_standby else "pub"
+        self._steps = 0
+
+    def subscribe(self) -> None:
+        s = self._s
+        for node in self._pair.nodes:
+            node.create_database(_DATABASE)
+            node.session(_DATABASE).execute(self._workload.schema())
+        for name in self._workload.tables:
+            s.sql("pub", f"CREATE PUBLICATION {name} FOR TABLE {name}")
+        if self._workload.from_a_standby:
+            s.add_standby()
+        source = "standby" if self._workload.from_a_standby else "publisher"
+        for name in self._workload.tables:
+            self._pair.create_slot(_DATABASE, name)
+            # Apply remembers each commit until it is flushed, which would look like a leak.
+            s.sql(
+                "sub",
+                f"""CREATE SUBSCRIPTION {name} CONNECTION :'{source}' PUBLICATION {name}
+                    WITH (create_slot = off, copy_data = off, synchronous_commit = local)""",
+            )
+        streaming = """SELECT count(*) FROM pg_stat_replication
+                       WHERE state = 'streaming' AND application_name ^@ 't'"""
+        s.wait(
+            "every walsender", self._sender, f"SELECT ({streaming}) = {len(self._workload.tables)}"
+        )
+
+    def roles(self) -> dict[str, tuple[Cluster, list[int]]]:
+        return {
+            "apply": (self._pair.subscriber, self._s.peek("sub", _WORKERS)),
+            "decode": (self._pair.sender, self._s.peek(self._sender, _SENDERS)),
+        }
+
+    def step(self, senders: Sequence[int]) -> None:
+        """The walsenders stand still meanwhile. Otherwise their CPU time would be for waking up."""
+        s, tables = self._s, self._workload.tables
+        turns, self._steps = _TRANSACTIONS // len(tables), self._steps + 1
+        updates = (f"UPDATE {t} SET n = n + 1 WHERE id = i % {_STOCK}; COMMIT;" for t in tables)
+        processes.send(senders, signal.SIGSTOP)
+        try:
+            s.sql(
+                "pub", f"DO $$ BEGIN FOR i IN 1..{turns} LOOP {' '.join(updates)} END LOOP; END $$"
+            )
+            self._pair.wait_for_the_standby()
+        finally:
+            processes.send(senders, signal.SIGCONT)
+        s.note("lsn", "pub", "SELECT pg_current_wal_flush_lsn()")
+        passed = "SELECT bool_and(replay_lsn >= :'lsn') FROM pg_stat_replication"
+        s.wait("every subscription to catch up", self._sender, passed)
+
+    def check_the_rows(self) -> None:
+        source, target = self._s.session("pub"), self._s.session("sub")
+        tables = rows.published(source, self._workload.tables)
+        held = rows.digests(target, tables)
+        for table, sent in rows.digests(source, tables).items():
+            if sent != held[table]:
+                raise WrongRows(f"wrong rows on {self._pair.subscriber.name}, in {table}")
+
+
+def take(pair: Pair, workload: MoreReaders, patience: float) -> Sample:
+    """Of all the apply workers together, and of all the walsenders. It uses the servers up."""
+    pair.mark_logs()
+    readers, began = _Readers(pair, workload, patience), time.monotonic()
+    readers.subscribe()
+    roles = readers.roles()
+    held: dict[str, list[holdings.Held]] = {role: [] for role in roles}
+    cpu: dict[str, list[float]] = {role: [] for role in roles}
+    for _ in range(_STEPS):
+        readers.step(roles["decode"][1])
+        for role, (node, pids) in roles.items():
+            cpu[role].append(sum(used.cpu for used in map(processes.usage, pids) if used))
+            held[role].append(
+                holdings.together(holdings.of_processes(node, pids, patience).values())
+            )
+    readers.check_the_rows()
+    sample = Sample(
+        build=pair.build.label,
+        workload=workload.name,
+        workers=0,
+        family=FACTS.family,
+        round=0,
+        seconds=time.monotonic() - began,
+        transactions=(_STEPS - 1) * _TRANSACTIONS,
+        messages=messages.read(pair, _STEPS * _TRANSACTIONS),
+    )
+    for role in roles:
+        least = min(after - before for before, after in pairwise(cpu[role]))
+        sample.values[f"{role}_cpu"] = 1e6 * least / _TRANSACTIONS
+        holdings.note_leaks(sample, f"{role}_leak", holdings.leaks(held[role], _TRANSACTIONS))
+    return sample
