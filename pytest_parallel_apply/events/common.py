@@ -81,9 +81,8 @@ def publish_later(s: Stage) -> None:
 
 def until_synchronised(s: Stage) -> None:
     """The standby keeps its copy only once the publisher's slot has moved past its own WAL."""
-    # Otherwise the slot may get ahead of the standby, whose worker then naps ever longer.
-    s.reload("pub", "synchronized_standby_slots", "pa_standby")
     s.note("lsn", "pub", "SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE failover")
     kept = """SELECT synced AND NOT temporary AND confirmed_flush_lsn >= :'lsn'
               FROM pg_replication_slots WHERE slot_name = 'watched' """
-    s.wait("the standby's copy of the slot", "standby", kept, nudge=f"{ROW}; CHECKPOINT")
+    # The slot's xmin moves on only at a list of running transactions that has none of ours in it.
+    s.wait("the standby's copy of the slot", "standby", kept, "SELECT pg_log_standby_snapshot()")

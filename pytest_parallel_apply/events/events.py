@@ -271,6 +271,7 @@ def standby_first(s: Stage) -> None:
 
 @Event("a promotion of the standby", Is.SYNCHRONISED)
 def promote(s: Stage) -> None:
+    s.reload("pub", "synchronized_standby_slots", "pa_standby")
     alter(s, "DISABLE")
     common.until_stopped(s)
     s.stop("pub")
