@@ -1,6 +1,6 @@
-"""Events: that a build against itself has no finding, and what they add to a comparison.
+"""Events: that a build against itself has no finding, and the time that they take.
 
-python benchmarks/events.py WHERE [quiet busy share]
+python benchmarks/events.py WHERE [quiet busy time]
 """
 
 import os
@@ -31,11 +31,13 @@ def busy(where):
         return clean("with every CPU kept busy", where)
 
 
-def share(where):
-    alone, whole = (run(*pair(where), *options)["elapsed"] for options in (["-k=test_event"], []))
-    figure = f"{alone:.0f} s of {whole:.0f} s"
-    return report("the events take at most a fifth of a comparison", figure, alone <= whole / 5)
+def time(where):
+    """Against the scripts' own seconds, it shows how many of them run at once."""
+    found = run(*pair(where), "-k", "test_event")
+    in_turn = sum(sample["seconds"] for sample in found["samples"])
+    figure = f"{found['elapsed']:.0f} s, {found['elapsed'] / in_turn:.2f}x of the scripts' sum"
+    return report("all the events take at most 40 s", figure, found["elapsed"] <= 40)
 
 
 if __name__ == "__main__":
-    main(__doc__, {"quiet": quiet, "busy": busy, "share": share})
+    main(__doc__, {"quiet": quiet, "busy": busy, "time": time})

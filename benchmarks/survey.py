@@ -2,7 +2,7 @@
 
 python benchmarks/survey.py WHERE [quiet busy speed]
 
-To survey two builds of one source, set TWIN to the second's folder; `twins` then runs too.
+For `twins`, set TWIN to a copy of the build under a path of another length.
 """
 
 import os
@@ -35,15 +35,26 @@ def quiet(where):
 
 
 def busy(where):
-    """The surveys also run beside each other, since they take no lock."""
+    """The surveys also run beside each other, since they time nothing."""
     with neighbours(spin, os.cpu_count()), ThreadPoolExecutor(5) as pool:
         runs = list(pool.map(lambda _: findings(*pair(where)), range(RUNS)))
     return clean("with every CPU kept busy", runs)
 
 
-def twins(where):
+def widest_gap(where):
+    """Between any two counts that should be equal, as a fraction."""
     builds = f"--pa-bin=a={where}", f"--pa-bin=b={place(os.environ['TWIN'])}"
-    return clean("between two builds of one source", [findings(*builds)])
+    gates = run(*builds, "--pa-survey=only", "--pa-cache=off")["gates"]
+    gap, name = max((abs(g["ratio"] - 1), g["workload"]) for g in gates if g.get("ratio"))
+    print(f"  {gap:.2%} in {name}, of {len(gates)} counts", flush=True)
+    return gap
+
+
+def twins(where):
+    gaps = [widest_gap(where) for _ in range(RUNS // 2)]
+    with neighbours(spin, os.cpu_count()):
+        gaps += [widest_gap(where) for _ in range(RUNS // 2)]
+    return report("twins' counts are within 0.3%", f"{max(gaps):.2%}", max(gaps) <= 0.003)
 
 
 def speed(where):

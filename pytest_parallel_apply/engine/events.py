@@ -76,7 +76,7 @@ class Events:
         """A baseline that was spared a script makes up for that here."""
         self._rounds.update(wanted)
         turns = [
-            Turn(script, label)
+            Turn(script, label, is_in_doubt=self._rounds[script] > 1)
             for script in wanted
             for label in self._builds_for(script)
             if label not in self._attempts[script].broken

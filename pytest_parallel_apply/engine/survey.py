@@ -21,14 +21,14 @@ from ..survey.runs import Reading, Run, instruments_for
 from ..survey.stream import Stream
 from ..workloads.base import Workload
 from ..workloads.composed.workload import Composed
-from . import abilities, parts, pointing, shrinking
+from . import abilities, parts, shrinking, to_time
 from .first_count import FirstCount
 from .following import Follower, Trace
 from .jobs import Stage
 from .observations import Observations, Pass, Subject
-from .pointing import Timing
 from .suspects import Suspects
 from .taking import Order, Taker
+from .to_time import Timing
 
 _MOST_SHRUNK, _MOST_ENLARGED = 4, 2  # findings that fail the run; counts that do not, so far
 # Rough seconds on 2 CPUs, for each workload and build, and for whole jobs.
@@ -312,10 +312,8 @@ class Survey:
         is_explained = follower.has_seen_all or follower.patch_is_parallel
         chosen: dict[Workload, Timing] = {}
         for each in (
-            *pointing.of_differences(self.record(), result, self.subjects),
-            *pointing.of_the_rest(
-                [*self.planned.values()], self.observations, result, is_explained
-            ),
+            *to_time.of_differences(self.record(), result, self.subjects),
+            *to_time.of_the_rest([*self.planned.values()], self.observations, result, is_explained),
         ):
             chosen.setdefault(each.workload, each)
         for each in chosen.values():

@@ -56,6 +56,13 @@ def send_a_row(s: Stage) -> None:
         raise
 
 
+def restart_subscriber(s: Stage) -> None:
+    s.stop("sub")
+    s.wait("the walsenders to end", "pub", "SELECT count(*) = 0 FROM pg_stat_replication")
+    s.start("sub")
+    send_a_row(s)
+
+
 def until_ready(s: Stage, table: str) -> None:
     ready = f"SELECT srsubstate = 'r' FROM pg_subscription_rel WHERE srrelid = '{table}'::regclass"
     s.wait("a table to be ready", "sub", ready)

@@ -43,7 +43,8 @@ class Script:
 
     @property
     def has_a_standby(self) -> bool:
-        return bool(STATES[self.state][0].traits & (Is.WITH_A_STANDBY | Is.SYNCHRONISED))
+        traits = Is.WITH_A_STANDBY | Is.SYNCHRONISED | Is.STANDBY_CUT_OFF
+        return bool(STATES[self.state][0].traits & traits)
 
     @property
     def oldest_version(self) -> int:

@@ -29,6 +29,9 @@ class Is(Flag):
     AWAITED = auto()  # a commit waits for a synchronous standby
     WITH_A_STANDBY = auto()  # to which the slot can be synchronised
     SYNCHRONISED = auto()
+    CUT_OFF = auto()  # the publisher answers nobody
+    STANDBY_CUT_OFF = auto()
+    FULL = auto()  # no further worker can start
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class State:
 
 STATES: dict[str, tuple[State, Callable[[Stage], AbstractContextManager[None]]]] = {}
 _OVER_A_PAGE = "INSERT INTO hidden SELECT repeat('x', 1000) FROM generate_series(1, 12)"
+_IN_A_WORKER = """SELECT set_config(name, 'on', false) FROM pg_settings
+                  WHERE name IN ('debug_parallel_query', 'force_parallel_mode')"""
+_SERVING_OTHER_NODES = """SELECT pid FROM pg_stat_activity
+                          WHERE backend_type = 'walsender' OR application_name ~ 'slotsync'"""
 
 
 @State("on a subscription that has just started", Is.PLAIN | Is.LASTING | Is.MORTAL)
@@ -163,6 +170,28 @@ def syncing(s: Stage) -> Iterator[None]:
         s.sql("sub", "ROLLBACK", session="brake")
 
 
+@State("while a parallel query leaves another subscription no worker", Is.FULL, 1)
+def full(s: Stage) -> Iterator[None]:
+    """The launcher and the first apply worker are background workers too."""
+    s.sql("sub", "ALTER SYSTEM SET max_worker_processes = 3")
+    common.restart_subscriber(s)
+    s.sql("sub", _IN_A_WORKER, session="query")
+    s.begin("sub", "SELECT pg_sleep(60)", "query")
+    s.wait("its worker", "sub", "SELECT bool_or(leader_pid > 0) FROM pg_stat_activity")
+    offset = s.node("sub").log.size()
+    common.subscribe(s, "another", "of_others", ", copy_data = off")
+    s.expect_error("sub", "(out of background worker slots)", "refusal", offset)
+    yield
+    s.sql("sub", "ALTER SYSTEM RESET max_worker_processes")
+    common.restart_subscriber(s)
+
+
+@State("while the publisher does not answer", Is.CUT_OFF)
+def cut_off(s: Stage) -> Iterator[None]:
+    with s.frozen("pub", _SERVING_OTHER_NODES):
+        yield
+
+
 @State("beside another subscription", Is.LASTING | Is.MORTAL)
 def beside_another(s: Stage) -> Iterator[None]:
     common.subscribe(s, "another", "of_others", ", copy_data = off")
@@ -181,3 +210,12 @@ def synchronised(s: Stage) -> Iterator[None]:
     s.add_standby("sync_replication_slots=on")
     common.until_synchronised(s)
     yield
+
+
+@State("beside a standby that the publisher does not answer", Is.STANDBY_CUT_OFF, 3, 17)
+def standby_cut_off(s: Stage) -> Iterator[None]:
+    s.add_standby("sync_replication_slots=on")
+    common.until_synchronised(s)
+    with s.frozen("pub", _SERVING_OTHER_NODES):
+        s.sleep(1)  # by which time the standby has asked for its slots again
+        yield

@@ -314,7 +314,9 @@ class Recorder:
         # pytest would escape the line ends too.
         encoding = sys.stdout.encoding or "utf-8"
         terminalreporter.write(summary.encode(encoding, "backslashreplace").decode(encoding))
-        if not self._record.tests:
+        if not self._record.tests and settings.shard:
+            terminalreporter.line("this shard has no tests: there are more shards than workloads")
+        elif not self._record.tests:
             terminalreporter.line(
                 "no selected test uses the fixtures; --pa-suite adds the built-in ones"
             )

@@ -195,6 +195,19 @@ class Stage:
             processes.send(process, signal.SIGCONT)
         self.session("pub", "writer").finish()
 
+    @contextmanager
+    def frozen(self, node: Node, pids: str) -> Iterator[None]:
+        """Stop the processes that a query gives. Their peers see a network that has failed."""
+        self._noted("freeze", node, pids)
+        own = processes.children(self.node(node).pid)
+        stopped = [pid for (pid,) in self.session(node).execute(pids) if pid in own]
+        try:
+            processes.send(stopped, signal.SIGSTOP)
+            yield
+        finally:
+            processes.send(stopped, signal.SIGCONT)
+        self._noted("thaw")
+
     def stop(self, node: Node, mode: Literal["fast", "immediate"] = "fast") -> None:
         self._noted("stop", node, mode)
         server = self.node(node)

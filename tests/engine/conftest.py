@@ -110,6 +110,8 @@ class World:
         if how in ("native", "workers", "long"):
             leak = 64 if "leak" in shown else 0
             sample.values = {"apply_leak": 0, "decode_leak": leak}
+            if name == "four_subscriptions":
+                sample.values["decode_cpu"] = 900 if "square" in shown else 300
             sample.values["apply_memory"] = 90 if "peak" in shown else 3
             sample.leaks = {"decode_leak": {"cache": leak}} if leak else {}
             if "warning" in shown:

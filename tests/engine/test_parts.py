@@ -100,3 +100,54 @@ def test_an_event_whose_process_is_killed_is_run_again(compare):
 
     samples = compare(once, "-k", "test_event", status=0).record.samples
     assert {each.build for each in samples if each.workload == struck[0]} == {"old", "new"}
+
+
+def on_the_baseline(result):
+    return {step.workload for step in result.world.steps if step.how == "event" and not step.build}
+
+
+def test_the_baseline_runs_a_further_state_only_where_the_candidate_is_not_prompt(compare):
+    result = compare(lambda step: (), "-k", "test_event", status=0)
+    assert on_the_baseline(result) == {"enable_when_new", "drop_when_idle"}
+    assert "No new stall in 3 events" in result.mail
+    result = compare(on(["event"], "enable_when_idle", "stall"), "-k", "test_event", status=1)
+    assert [each.workload for each in failing(result)] == ["enable_when_idle"]
+    both = on(["event"], "enable_when_idle", "stall", builds=[0, 1])
+    assert not compare(both, "-k", "test_event", status=0).record.findings
+
+
+@pytest.mark.parametrize("symptom", ["crash", "hang"])
+def test_a_baseline_that_was_spared_a_script_can_still_share_its_failure(compare, symptom):
+    result = compare(on(["event"], "enable_when_idle", symptom, builds=[0, 1]), status=0)
+    assert [each.side for each in result.record.findings] == ["shared"]
+
+
+def test_a_patch_to_code_that_waits_has_its_gain_found_in_any_state(compare):
+    slow = on(["event"], "enable_when_idle", "stall", builds=[0])
+    result = compare(slow, "-k", "test_event", changed="WalSndWait", status=0)
+    assert [(each.side, each.workload) for each in result.record.findings] == [
+        ("better", "enable_when_idle")
+    ]
+
+
+def timed_with_more_readers(result):
+    return {sample.variant for sample in result.record.samples if sample.family == "drain"} - {""}
+
+
+def test_more_readers_are_timed_only_for_changed_code_that_no_count_has_run(compare):
+    assert not timed_with_more_readers(compare(changed="in_apply", status=0))
+    assert timed_with_more_readers(compare(changed="never_run", status=0)) == {
+        "subscriptions=4",
+        "subscriptions=2 standby",
+    }
+
+
+def test_more_cpu_time_with_several_subscriptions_fails_only_by_timing(compare):
+    def effects(step):
+        return ["square"] if step.build and step.workload in shown_in else []
+
+    shown_in = ["four_subscriptions", "update+tables4"]
+    (found,) = failing(compare(effects, status=1))
+    assert (found.kind, found.variant) == ("speed", "subscriptions=4")
+    shown_in = ["four_subscriptions"]
+    compare(effects, status=0)

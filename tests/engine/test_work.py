@@ -45,7 +45,7 @@ def test_what_runs_no_changed_code_is_not_counted_and_that_is_said(compare):
     result = compare(changed="never_run", status=0)
     assert not done(result, "apply") | done(result, "decode") | done(result, "sync")
     assert done(result, "native") == done(result, "native", build=0)
-    assert done(result, "timed") == {"hot10"}
+    assert done(result, "timed") == {"hot10", "update+tables2", "update+tables4"}
     assert sum(test.cause == Cause.UNTOUCHED for test in result.record.tests) == 3
     assert "were not counted on new, because they run none of its changed code" in result.mail
 

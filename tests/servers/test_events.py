@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from pytest_parallel_apply.events import scripts
+
 BUILDS = ["--pa-bin=good=pg18", "--pa-bin=bad=pg18"]
 
 
@@ -81,3 +83,20 @@ def test_a_tests_own_measurement_is_gated_and_leaves_nothing_behind(run, pyteste
     assert ("nonsense" in own_error.message, own_error.fault) == (True, None)
     assert "timed nothing" in untimed.message
     assert "slow_on_bad" in (pytester.path / "history.json").read_text()
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("name", ["fail_over_when_standby_cut_off", "free_worker_when_full"])
+def test_the_scripts_of_stopped_and_refused_processes_run_without_us(
+    name, run, pg18, open_folder, as_user, monkeypatch
+):
+    transcripts = []
+    take = scripts.run
+    monkeypatch.setattr(
+        scripts, "run", lambda *given: transcripts.append(take(*given)) or transcripts[-1]
+    )
+    run("--pa-bin=pg18", event(name), status=0)
+    script = open_folder / "repro.sh"
+    script.write_text(scripts.files(scripts.named(name), transcripts[0][1])["repro.sh"])
+    told = subprocess.check_output(["sh", script, pg18 / "bin"], text=True, cwd="/", **as_user)
+    assert re.search(r"^event_time: \d+ ms$", told, re.MULTILINE)

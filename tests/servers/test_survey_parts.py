@@ -109,3 +109,10 @@ def test_a_cost_in_the_publishers_writers_and_more_wal(run, plant):
     found = worse(run(*BUILDS, *tests, *plant(bad_write="work wal"), status=1))
     assert found["instructions:write_instructions:at_end"].fails
     assert found["trade:publisher_wal_bytes"].size > 2
+
+
+@pytest.mark.usefixtures("no_valgrind")
+def test_a_leak_in_walsenders_that_read_a_standby(run, plant):
+    test = "pa/test_survey.py::test_survey[from_a_standby]"
+    found = worse(run(*BUILDS, test, *plant(bad_decode="slab"), status=1))
+    assert set(found) == {"leak:decode_leak:planted slab"}

@@ -16,6 +16,7 @@ class Waiting(Shape):
     _feature = "parallel apply where changes wait"
     _rows: ClassVar[int] = 1
     _scaling: ClassVar[float] = 0.5
+    _tables: ClassVar[tuple[str, ...]] = ("parcels",)
 
     @property
     def description(self) -> str:
@@ -29,19 +30,24 @@ class Waiting(Shape):
         return self._rows
 
     def schema(self) -> str:
-        return "CREATE TABLE parcels (id bigint PRIMARY KEY, version int DEFAULT 0)"
+        columns = "(id bigint PRIMARY KEY, version int DEFAULT 0)"
+        return ";\n".join(f"CREATE TABLE {name} {columns}" for name in self._tables)
 
     def subscriber(self) -> str:
         """A build may leave a table to serial apply unless its triggers are IMMUTABLE."""
+        triggers = "".join(
+            f"""
+            CREATE TRIGGER read_from_disk BEFORE INSERT OR UPDATE ON {name}
+                FOR EACH ROW EXECUTE FUNCTION read_from_disk();
+            ALTER TABLE {name} ENABLE REPLICA TRIGGER read_from_disk;"""
+            for name in self._tables
+        )
         return f"""
             CREATE FUNCTION read_from_disk() RETURNS trigger LANGUAGE plpgsql IMMUTABLE AS $$
             BEGIN
                 PERFORM pg_sleep({self.size} / 1000.0);
                 RETURN NEW;
-            END $$;
-            CREATE TRIGGER read_from_disk BEFORE INSERT OR UPDATE ON parcels
-                FOR EACH ROW EXECUTE FUNCTION read_from_disk();
-            ALTER TABLE parcels ENABLE REPLICA TRIGGER read_from_disk;
+            END $$;{triggers}
         """
 
     def scripts(self) -> Mapping[str, str]:
@@ -97,3 +103,13 @@ class WaitingStreamed(Waiting):
 
     def workload_options(self) -> Mapping[str, object]:
         return {"clients": 4}
+
+
+class WaitingTables(Waiting):
+    """Each transaction inserts a row into one of 4 tables, which subscriptions can divide."""
+
+    _stem, _feature = "waiting_tables", "workers against several subscriptions"
+    _tables = tuple(f"parcels{number}" for number in range(4))
+
+    def scripts(self) -> Mapping[str, str]:
+        return {name: NEXT + self._insert.replace("parcels", name) for name in self._tables}
