@@ -74,16 +74,14 @@ class Chooser:
         return Depth.LOOK if in_profile and workers in (0, self._most_workers) else Depth.NONE
 
     def _with_workers(self, name: str, workers: int, serial: Need, in_profile: bool) -> Need:
-        """Counts say nothing of workers, so every cell in which any start gets at least a look."""
+        """Counts say nothing of workers, so the cell with the most is timed wherever any start."""
         settings, most = self._settings, workers == self._most_workers
         if settings.require_parallel or settings.force_streaming:
             return _UNNAMED
         can_stream = any(build.has_parallel_apply for build in self._engine.pool.builds)
         if self._all_in_parallel or (can_stream and name in self._result.streamed):
-            # Where only streamed transactions meet the workers, one workload stands for both. A
-            # look at it will do, if serial apply has run all the changed code.
-            unseen = "waiting" not in name and not self._engine.follower.has_seen_all
-            telling = self._all_in_parallel or self.patch_is_parallel or unseen
+            # Where only streamed transactions meet the workers, one workload stands for both.
+            telling = self._all_in_parallel or self.patch_is_parallel or "waiting" not in name
             fully = (most and telling) or serial.depth == Depth.FULL
             return _UNNAMED if fully else replace(_UNNAMED, depth=Depth.LOOK)
         # A patch may start workers for some transactions, though not for those of the probe.

@@ -60,9 +60,12 @@ class Events:
         wanted = {script: 1 for script in self._cells if not self._too_old(script)}
         try:
             while wanted and self._has_time():
-                self._draw(wanted)
+                self._draw(self._turns_for(wanted), self._has_time)
                 wanted = self._to_compare() | self._to_confirm() | self._to_try_again()
                 self._spared -= wanted.keys()
+            # A slow candidate must not pass only because no time was left for the baseline.
+            baseline = self._labels[0]
+            self._draw([Turn(each, baseline, True) for each in self._to_compare()], lambda: True)
         except BuildChanged:
             raise
         except Error as error:  # what was observed until then stands
@@ -72,7 +75,7 @@ class Events:
     def _too_old(self, script: Script) -> list[str]:
         return [build.label for build in self._pool.builds if not build.has(script.oldest_version)]
 
-    def _draw(self, wanted: Mapping[Script, int]) -> None:
+    def _turns_for(self, wanted: Mapping[Script, int]) -> list[Turn]:
         """A baseline that was spared a script makes up for that here."""
         self._rounds.update(wanted)
         turns = [
@@ -83,7 +86,10 @@ class Events:
             for _ in range(self._rounds[script] - self._turns[script, label])
         ]
         self._turns.update((turn.script, turn.build) for turn in turns)
-        runner.run(self._pool, turns, self._has_time)
+        return turns
+
+    def _draw(self, turns: Sequence[Turn], has_time: Callable[[], bool]) -> None:
+        runner.run(self._pool, turns, has_time)
         for turn in turns:
             script, samples = turn.script, self._samples[turn.script]
             if turn.error:
@@ -102,10 +108,15 @@ class Events:
 
     def _to_compare(self) -> dict[Script, int]:
         """Those in which a candidate was not prompt, and which the baseline has yet to run."""
+        baseline = self._labels[0]
         return {
             script: 1
             for script, samples in self._samples.items()
-            if script in self._spared and not all(is_prompt(each, FACTS) for each in samples)
+            if not all(is_prompt(each, FACTS) for each in samples)
+            if not (
+                self._attempts[script].of(baseline) or any(s.build == baseline for s in samples)
+            )
+            if self._rounds[script] == 1 or not self._has_time()
         }
 
     def _to_confirm(self) -> dict[Script, int]:

@@ -51,6 +51,7 @@ class Follower:
         self._pool, self._every = pool, changes
         self.changes = {label: each for label, each in changes.items() if each.targets}
         self._ran: dict[str, set[int]] = {label: set() for label in self.changes}
+        self._in_a_walsender = False
         self._done: set[object] = set()
         self._waiting: list[Trace] = []
         self._news = Record()
@@ -60,14 +61,18 @@ class Follower:
         return any(each.touch_parallel_apply for each in self.changes.values())
 
     @property
-    def has_seen_all(self) -> bool:
-        """Whether the builds differ in nothing but functions that have been seen to run."""
-        return all(
-            each.only_functions is not None and len(self._ran[label]) == len(each.targets)
-            if each.targets
-            else each.facts.same and not each.facts.beyond_functions
-            for label, each in self._every.items()
-        )
+    def may_concern_readers(self) -> bool:
+        """Whether the walsender runs changed code, or some change has not been seen to run."""
+        return self._in_a_walsender or not all(map(self._is_all_seen, self._every))
+
+    def _is_all_seen(self, label: str) -> bool:
+        changes = self._every[label]
+        if not changes.targets:
+            return bool(changes.facts.same) and not changes.facts.beyond_functions
+        ran = [changes.targets[number] for number in self._ran[label]]
+        names = {name for target in ran for name in target.symbols}
+        only = changes.only_functions
+        return only is not None and only <= names and len(ran) == len(changes.targets)
 
     def news(self) -> Record:
         """What has been learnt since this was last asked."""
@@ -80,6 +85,7 @@ class Follower:
         for name, reading in readings.items():
             if reading.places is not None and (changes := self.changes.get(run.build)):
                 self._ran[run.build] |= reading.places
+                self._in_a_walsender |= bool(reading.places) and run.instrument == Instrument.DECODE
                 absorb(
                     record, changes.after(name, reading.places, reading.share, bool(run.workers))
                 )

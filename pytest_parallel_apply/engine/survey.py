@@ -309,7 +309,7 @@ class Survey:
             return
         result, follower = self.result(), self._follower
         # A patch to parallel apply has its own cells, which say more of it than more readers would.
-        is_explained = follower.has_seen_all or follower.patch_is_parallel
+        is_explained = follower.patch_is_parallel or not follower.may_concern_readers
         chosen: dict[Workload, Timing] = {}
         for each in (
             *to_time.of_differences(self.record(), result, self.subjects),

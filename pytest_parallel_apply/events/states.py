@@ -173,6 +173,8 @@ def syncing(s: Stage) -> Iterator[None]:
 @State("while a parallel query leaves another subscription no worker", Is.FULL, 1)
 def full(s: Stage) -> Iterator[None]:
     """The launcher and the first apply worker are background workers too."""
+    if s.pair.build.subscriber.has_parallel_apply:
+        s.reload("sub", "max_parallel_apply_workers_per_subscription", "0")
     s.sql("sub", "ALTER SYSTEM SET max_worker_processes = 3")
     common.restart_subscriber(s)
     s.sql("sub", _IN_A_WORKER, session="query")

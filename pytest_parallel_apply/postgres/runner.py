@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from ..errors import UsageError
@@ -88,7 +89,7 @@ class Runner:
     def start_client(self, argv: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[str]:
         """A program that ends with its server needs no launcher, and starts ten times sooner."""
         user, group, groups = self.ids or (None, None, None)
-        if groups and (setpriv := shutil.which("setpriv", path=os.defpath)):
+        if groups and (setpriv := _setpriv()):
             # To change the user itself, Popen must copy our whole process, and all threads wait.
             ids = [f"--reuid={user}", f"--regid={group}", f"--groups={','.join(map(str, groups))}"]
             argv, user, group, groups = [setpriv, *ids, *argv], None, None, None
@@ -157,6 +158,14 @@ class Runner:
                 f"the servers run as {self.user}, who cannot enter {folder} on the way to {path}: "
                 f"run `chmod o+x {folder}`, use a place outside it, or set --pa-user"
             )
+
+
+@cache
+def _setpriv() -> str | None:
+    """That of util-linux. BusyBox has one that cannot change the user."""
+    found = shutil.which("setpriv", path=os.defpath)
+    usage = subprocess.run([found, "--help"], capture_output=True).stdout if found else b""
+    return found if b"--reuid" in usage else None
 
 
 def usable_cpus() -> list[int]:

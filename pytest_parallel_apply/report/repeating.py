@@ -17,6 +17,7 @@ _LIKE_A_DRAIN = ("drain", "survey", "instructions", "event")
 _MOST_COMMANDS = 2
 # By family, how many times as many transactions the script commits as the run did.
 _LONGER = {"drain": 1, "decode": 1, "survey": 10, "instructions": 10}
+_READERS = re.compile(r"subscriptions=\d+|standby")  # in a variant, and as options
 _PLAIN_NAME = re.compile(r"\w[\w@+. -]{0,200}")
 
 
@@ -38,8 +39,10 @@ def _command(command: str, cell: Cell) -> str:
     composed = "+" in cell.workload and f"/{cell.workload}" not in command  # or a folder
     if cell.test.startswith("pa/") and composed and cell.family == "survey":
         return commands.surveying(command, cell.workload)
-    if cell.test.startswith("pa/") and composed and cell.family == "drain" and not cell.variant:
-        return commands.narrowed(command, f"--pa-workloads={cell.workload}", "--pa-workers=0")
+    if cell.test.startswith("pa/") and composed and cell.family == "drain":
+        readers = [f"--pa-{word}" for word in cell.variant.split() if _READERS.fullmatch(word)]
+        chosen = f"--pa-workloads={cell.workload}", "--pa-workers=0"
+        return commands.narrowed(command, *chosen, *readers)
     return commands.of_one_test(command, cell.test)
 
 

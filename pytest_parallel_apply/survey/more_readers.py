@@ -11,6 +11,7 @@ from ..postgres.cluster import Cluster
 from ..postgres.pair import Pair
 from ..record import Sample
 from ..replication import messages, rows
+from ..replication.link import Link
 from ..replication.steps import Node, Stage
 from ..settings.model import Profile
 from ..workloads.base import Needs, Portable, Workload
@@ -77,7 +78,6 @@ class _Readers:
         self._pair, self._workload, self._patience = pair, workload, patience
         self._s = Stage(pair, _DATABASE, patience, strict=True)
         self._sender: Node = "standby" if workload.from_a_standby else "pub"
-        self._steps = 0
 
     def subscribe(self) -> None:
         s = self._s
@@ -88,20 +88,14 @@ class _Readers:
             s.sql("pub", f"CREATE PUBLICATION {name} FOR TABLE {name}")
         if self._workload.from_a_standby:
             s.add_standby()
-        source = "standby" if self._workload.from_a_standby else "publisher"
+        # Apply remembers each commit until it is flushed, which would look like a leak.
+        options = {"synchronous_commit": "local"}
         for name in self._workload.tables:
-            self._pair.create_slot(_DATABASE, name)
-            # Apply remembers each commit until it is flushed, which would look like a leak.
-            s.sql(
-                "sub",
-                f"""CREATE SUBSCRIPTION {name} CONNECTION :'{source}' PUBLICATION {name}
-                    WITH (create_slot = off, copy_data = off, synchronous_commit = local)""",
-            )
+            Link(self._pair, "reader", into=_DATABASE).create(_DATABASE, [name], 0, options=options)
         streaming = """SELECT count(*) FROM pg_stat_replication
-                       WHERE state = 'streaming' AND application_name ^@ 't'"""
-        s.wait(
-            "every walsender", self._sender, f"SELECT ({streaming}) = {len(self._workload.tables)}"
-        )
+                       WHERE state = 'streaming' AND application_name ^@ 'reader'"""
+        count = self._workload.subscriptions
+        s.wait("every walsender", self._sender, f"SELECT ({streaming}) = {count}")
 
     def roles(self) -> dict[str, tuple[Cluster, list[int]]]:
         return {
@@ -112,7 +106,7 @@ class _Readers:
     def step(self, senders: Sequence[int]) -> None:
         """The walsenders stand still meanwhile. Otherwise their CPU time would be for waking up."""
         s, tables = self._s, self._workload.tables
-        turns, self._steps = _TRANSACTIONS // len(tables), self._steps + 1
+        turns = _TRANSACTIONS // len(tables)
         updates = (f"UPDATE {t} SET n = n + 1 WHERE id = i % {_STOCK}; COMMIT;" for t in tables)
         processes.send(senders, signal.SIGSTOP)
         try:
@@ -137,7 +131,6 @@ class _Readers:
 
 def take(pair: Pair, workload: MoreReaders, patience: float) -> Sample:
     """Of all the apply workers together, and of all the walsenders. It uses the servers up."""
-    pair.mark_logs()
     readers, began = _Readers(pair, workload, patience), time.monotonic()
     readers.subscribe()
     roles = readers.roles()

@@ -4,6 +4,8 @@ import itertools
 
 import pytest
 
+from pytest_parallel_apply.engine.budget import TimeBudget
+
 
 def on(how, part, *symptoms, builds=(1,)):
     def effects(step):
@@ -134,12 +136,11 @@ def timed_with_more_readers(result):
     return {sample.variant for sample in result.record.samples if sample.family == "drain"} - {""}
 
 
-def test_more_readers_are_timed_only_for_changed_code_that_no_count_has_run(compare):
+def test_more_readers_are_timed_only_for_changes_in_the_walsender_or_unseen(compare):
     assert not timed_with_more_readers(compare(changed="in_apply", status=0))
-    assert timed_with_more_readers(compare(changed="never_run", status=0)) == {
-        "subscriptions=4",
-        "subscriptions=2 standby",
-    }
+    both = {"subscriptions=4", "subscriptions=2 standby"}
+    assert timed_with_more_readers(compare(changed="never_run", status=0)) == both
+    assert timed_with_more_readers(compare(changed="in_decode", status=0)) == both
 
 
 def test_more_cpu_time_with_several_subscriptions_fails_only_by_timing(compare):
@@ -147,7 +148,21 @@ def test_more_cpu_time_with_several_subscriptions_fails_only_by_timing(compare):
         return ["square"] if step.build and step.workload in shown_in else []
 
     shown_in = ["four_subscriptions", "update+tables4"]
-    (found,) = failing(compare(effects, status=1))
+    result = compare(effects, status=1)
+    (found,) = failing(result)
+    assert (
+        "--pa-workloads=update+tables4 --pa-workers=0 --pa-subscriptions=4" in result.stdout.str()
+    )
     assert (found.kind, found.variant) == ("speed", "subscriptions=4")
     shown_in = ["four_subscriptions"]
     compare(effects, status=0)
+
+
+def test_a_stall_is_not_green_because_the_time_ended_before_the_baseline_ran(compare, monkeypatch):
+    def effects(step):
+        if step.workload == "enable_when_idle" and step.build:
+            monkeypatch.setattr(TimeBudget, "left", property(lambda _: 0))
+            return ["stall"]
+        return []
+
+    compare(effects, "-k", "test_event", status=5)
