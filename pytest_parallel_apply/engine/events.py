@@ -14,7 +14,7 @@ from ..events.facts import FACTS
 from ..events.runner import Turn
 from ..events.scripts import Script
 from ..judging import differences, failures, findings, grouping
-from ..judging.events import CONFIRMING_ROUNDS, FIRST_ROUNDS, is_prompt
+from ..judging.events import CONFIRMING_ROUNDS, FIRST_ROUNDS, needs_a_reference
 from ..record import Cell, Record, Sample, Side
 from ..replication.pool import Pool
 from .attempts import FEWEST_SOUND_TRIES, Attempts, Unsupported, first_failing
@@ -23,6 +23,7 @@ from .context import Context
 SECONDS_EACH = 0.08  # of a script for each build, roughly, on 2 CPUs
 # One real cause can give a hundred doubts, and confirming one of them settles them all.
 _MOST_AT_ONCE, _MOST_OF_A_CAUSE = 36, 6
+_SPANS, _LONG_SPAN = ("event_time", "catch_up_time"), 2  # seconds
 _MOST_CONFIRMED = 3  # causes on each side; more would only tell the same at length
 
 
@@ -61,11 +62,10 @@ class Events:
         try:
             while wanted and self._has_time():
                 self._draw(self._turns_for(wanted), self._has_time)
-                wanted = self._to_compare() | self._to_confirm() | self._to_try_again()
-                self._spared -= wanted.keys()
+                wanted = self._next_rounds()
             # A slow candidate must not pass only because no time was left for the baseline.
             baseline = self._labels[0]
-            self._draw([Turn(each, baseline, True) for each in self._to_compare()], lambda: True)
+            self._draw([Turn(each, baseline, True) for each in self._uncompared()], lambda: True)
         except BuildChanged:
             raise
         except Error as error:  # what was observed until then stands
@@ -79,7 +79,7 @@ class Events:
         """A baseline that was spared a script makes up for that here."""
         self._rounds.update(wanted)
         turns = [
-            Turn(script, label, is_in_doubt=self._rounds[script] > 1)
+            Turn(script, label, self._may_take_long(script))
             for script in wanted
             for label in self._builds_for(script)
             if label not in self._attempts[script].broken
@@ -106,18 +106,26 @@ class Events:
     def _builds_for(self, script: Script) -> list[str]:
         return self._labels[1:] if script in self._spared else self._labels
 
-    def _to_compare(self) -> dict[Script, int]:
-        """Those in which a candidate was not prompt, and which the baseline has yet to run."""
+    def _uncompared(self) -> list[Script]:
+        """Those in which a candidate has never been prompt, and which the baseline has not run."""
         baseline = self._labels[0]
-        return {
-            script: 1
+        return [
+            script
             for script, samples in self._samples.items()
-            if not all(is_prompt(each, FACTS) for each in samples)
-            if not (
-                self._attempts[script].of(baseline) or any(s.build == baseline for s in samples)
-            )
-            if self._rounds[script] == 1 or not self._has_time()
-        }
+            if not any(each.build == baseline for each in samples)
+            if not self._attempts[script].of(baseline) and needs_a_reference(samples, FACTS)
+        ]
+
+    def _next_rounds(self) -> dict[Script, int]:
+        """Mostly a candidate was slow by chance, so it first gets a second round alone."""
+        wanted = self._to_confirm() | self._to_try_again()
+        slow = [script for script in self._uncompared() if script in self._spared]
+        self._spared -= {*wanted, *(script for script in slow if self._rounds[script] > 1)}
+        return dict.fromkeys(slow, 1) | wanted
+
+    def _may_take_long(self, script: Script) -> bool:
+        spans = (each.values.get(name, 0) for each in self._samples[script] for name in _SPANS)
+        return max(spans, default=0) > _LONG_SPAN
 
     def _to_confirm(self) -> dict[Script, int]:
         """A second round clears most doubts. The largest of each cause then gets more."""

@@ -28,7 +28,7 @@ class Turn:
 
     script: Script
     build: str
-    is_in_doubt: bool = False  # whether an earlier round was slow or failed
+    may_take_long: bool = False  # as an earlier round has
     sample: Sample | None = None
     transcript: Sequence[str] = ()
     error: Error | None = None
@@ -62,7 +62,7 @@ def run(pool: Pool, turns: Sequence[Turn], has_time: Callable[[], bool]) -> None
 
 def _pairs_for(turns: Sequence[Turn]) -> int:
     """Starting a pair takes longer than a quick script, so several of those share one."""
-    apart = sum(t.is_in_doubt or t.script.has_a_standby or t.script.seconds > 0.5 for t in turns)
+    apart = sum(t.may_take_long or t.script.has_a_standby or t.script.seconds > 0.5 for t in turns)
     return apart + math.ceil((len(turns) - apart) / _QUICK_ON_A_PAIR)
 
 

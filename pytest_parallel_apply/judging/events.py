@@ -30,9 +30,14 @@ def differences(record: Record) -> Iterator[Finding]:
                 yield from _of_a_metric(metric, own, builds.get(against, []), against)
 
 
-def is_prompt(sample: Sample, facts: MeasurementFacts) -> bool:
-    """Whether it is within every allowance, so that no other build could make it look slow."""
-    return not sample.cut and all(sample.values.get(m.name, 0) <= m.noise for m in facts.metrics)
+def needs_a_reference(samples: Sequence[Sample], facts: MeasurementFacts) -> bool:
+    """False if every build has had a round within all allowances. Then none can be found slow."""
+    prompt = {
+        each.build
+        for each in samples
+        if not each.cut and all(each.values.get(m.name, 0) <= m.noise for m in facts.metrics)
+    }
+    return any(each.build not in prompt for each in samples)
 
 
 def _values(samples: Sequence[Sample], metric: Metric) -> list[float]:

@@ -74,22 +74,22 @@ def _of_idling(finding: Finding, state: str, record: Record) -> str:
 
 def ruled_out(record: Record) -> list[str]:
     """It completes "No ..."."""
-    builds: dict[str, set[str]] = {}
-    slow: set[str] = set()  # these mean something only beside the baseline
+    scripts: dict[str, list[Sample]] = {}
     for sample in record.samples:
         if sample.family == events.FAMILY and not sample.cut:
-            builds.setdefault(sample.workload, set()).add(sample.build)
-            if not events.is_prompt(sample, record.facts(sample.family)):
-                slow.add(sample.workload)
-    candidates = {*record.labels} - {record.baseline}
-    every = {
-        name
-        for name, own in builds.items()
-        if own >= ({*record.labels} if name in slow else candidates)
-    }
+            scripts.setdefault(sample.workload, []).append(sample)
+    every = {name for name, samples in scripts.items() if _is_whole(samples, record)}
     stalls = (each for each in findings.of(record) if each.kind == FindingKind.STALL)
     clear = every - {p.workload for each in stalls for p in each.places if p.side == Side.WORSE}
     count = numbers.counted(len(clear), "event")
     scope = count if clear == every or len(clear) == 1 else f"the other {count}"
     what = "new stall" if record.baseline else "hang"
     return [f"{what} in {scope}, such as a start, a stop or an ALTER SUBSCRIPTION"] if clear else []
+
+
+def _is_whole(samples: list[Sample], record: Record) -> bool:
+    """Whether every build that had to run their script has."""
+    needed = {*record.labels}
+    if not events.needs_a_reference(samples, record.facts(events.FAMILY)):
+        needed -= {record.baseline}
+    return needed <= {each.build for each in samples}
