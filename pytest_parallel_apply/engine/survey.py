@@ -15,12 +15,11 @@ from ..replication.pool import Pool
 from ..settings.parsing import printable
 from ..survey import stream
 from ..survey.bench import Bench
-from ..survey.facts import COUNTING, Instrument, instrument_for, part_of
+from ..survey.facts import COUNTING, Instrument, part_of
 from ..survey.life_cycle import LifeCycle
 from ..survey.runs import Reading, Run, instruments_for
 from ..survey.stream import Stream
 from ..workloads.base import Workload
-from ..workloads.composed.workload import Composed
 from . import abilities, parts, shrinking, to_time
 from .first_count import FirstCount
 from .following import Follower, Trace
@@ -28,6 +27,7 @@ from .jobs import Stage
 from .observations import Observations, Pass, Subject
 from .suspects import Suspects
 from .taking import Order, Taker
+from .to_shrink import ToShrink
 from .to_time import Timing
 
 _MOST_SHRUNK, _MOST_ENLARGED = 4, 2  # findings that fail the run; counts that do not, so far
@@ -71,7 +71,7 @@ class Survey:
         self._in_company: list[Order] = []  # the same of every part, until they are repeated
         self._requests: dict[Stream, set[str]] = defaultdict(set)  # of their walsenders
         self._reach = Record()
-        self._shrunk: set[str] = set()  # the keys of findings
+        self._to_shrink = ToShrink(self._in_part)
         self._add(Stage.SCREEN, self._screen, _NATIVE_SECONDS * len(subjects) * len(builds))
         if any(build.has_parallel_apply for build in builds):
             self._add(Stage.WORKERS, self._with_workers, _WORKERS_SECONDS * len(subjects))
@@ -240,62 +240,27 @@ class Survey:
         self._in_company = [order for order in self._in_company if order not in again]
         self._taker(Pass.REPEATED).take([Order(each.stream, each.how) for each in again])
 
-    def _shrinkable(self, found: Iterable[Finding]) -> list[Finding]:
-        """The gravest first. Good news is not worth the user's time."""
-        return [
-            each
-            for each in found
-            if each.side == Side.WORSE and each.confirmed and each.family == "survey"
-            if not (each.derived or each.comes_with or each.needs_company or each.accepted)
-            if (each.failure.signature if each.failure else each.key) not in self._shrunk
-            if each.kind != FindingKind.THRESHOLD and each.fault != "machine"
-            if self._composed(each)
-        ]
-
-    def _origin(self, finding: Finding) -> Subject | None:
-        return self._in_part.get((finding.workload, part_of(instrument_for(finding))))
-
     def _shrinker(self) -> shrinking.Shrinker:
         return shrinking.Shrinker(self._bench, self.observations, self._profile, self._has_time)
 
-    def _composed(self, finding: Finding) -> Composed | None:
-        subject = self._origin(finding)
-        workload = subject.recipe.workload if subject else None
-        return workload if isinstance(workload, Composed) else None
-
     def _shrink(self, finding: Finding) -> None:
-        self._shrunk.add(finding.failure.signature if finding.failure else finding.key)
-        alike = [each.parts for each in map(self._composed, finding.also) if each]
-        if origin := self._origin(finding):
-            self.subjects += self._shrinker().shrink(finding, origin, alike)
+        origin, alike = self._to_shrink.take(finding)
+        self.subjects += self._shrinker().shrink(finding, origin, alike)
 
     def _follow_a_function(self) -> None:
-        """Count the changed function whose own cost rose most at other sizes of its workload."""
-        found = findings.find(self.record())
-        dearer = [each for each in self._shrinkable(found) if each.kind == FindingKind.FUNCTION]
-        if dearer and not any(each.fails for each in found):
-            dearest = max(dearer, key=lambda each: each.share)
-            if origin := self._origin(dearest):
-                self.subjects += self._shrinker().resize(dearest, origin)
+        if dearest := self._to_shrink.dearest_function(findings.find(self.record())):
+            self.subjects += self._shrinker().resize(*dearest)
 
     def _enlarge(self, done: int = 0) -> None:
-        """More instructions may pass in a mix of features, and fail in the few that matter."""
-        found = findings.find(self.record())
-        wanted = [each for each in self._shrinkable(found) if each.kind == FindingKind.INSTRUCTIONS]
-        if wanted and done < _MOST_ENLARGED and not any(each.fails for each in found):
-            self._shrink(wanted[0])
+        wanted = self._to_shrink.passing_count(findings.find(self.record()))
+        if wanted and done < _MOST_ENLARGED:
+            self._shrink(wanted)
             self._add(Stage.ENLARGE, partial(self._enlarge, done + 1), 0)
 
     def _shrink_the_gravest(self, done: int = 0) -> None:
-        found = findings.find(self.record())
-        slower = {each.workload for each in found if each.fails and each.family == "drain"}
-        wanted = [
-            each
-            for each in self._shrinkable(found)
-            if each.fails or (each.kind == FindingKind.CPU and each.workload in slower)
-        ]
+        wanted = self._to_shrink.gravest(findings.find(self.record()))
         if wanted and done < _MOST_SHRUNK and self._has_time():
-            self._shrink(wanted[0])
+            self._shrink(wanted)
             self._add(Stage.SHRINK, partial(self._shrink_the_gravest, done + 1), _SHRINK_SECONDS)
         else:
             self._bench.release()
