@@ -146,6 +146,10 @@ class Cluster:
         conninfo = make_conninfo(self.conninfo(dbname), options=options)
         return Database(self.name, conninfo, self._sessions)
 
+    def connect_for_replication(self, dbname: str) -> Database:
+        conninfo = make_conninfo(self.conninfo(dbname), replication="database")
+        return Database(self.name, conninfo, self._sessions)
+
     def session(self, dbname: str) -> Database:
         """A shared session, open until the server stops or the database is dropped."""
         if dbname not in self._standing:

@@ -49,6 +49,16 @@ _LAUNCHER = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'logical repl
 _NO_SLOT_IN_USE = "SELECT count(*) = 0 FROM pg_replication_slots WHERE active"
 _ROW = "INSERT INTO plain DEFAULT VALUES"
 _LARGE = "INSERT INTO plain (note) SELECT repeat('x', 1000) FROM generate_series(1, 70)"
+_WITH_AN_ORIGIN = (
+    "SELECT pg_replication_origin_create('other')",
+    "SELECT pg_replication_origin_advance('other', '0/1')",
+    "SELECT pg_replication_origin_progress('other', true)",
+    "SELECT pg_replication_origin_session_setup('other')",
+    "SELECT pg_replication_origin_xact_setup('0/2', now()); INSERT INTO later VALUES (4)",
+    "SELECT pg_replication_origin_session_progress(true)",
+    "SELECT pg_replication_origin_session_reset()",
+    "SELECT pg_replication_origin_drop('other')",
+)
 _PEEK = """SELECT count(*) FROM pg_logical_slot_{}_binary_changes('by_sql', NULL, NULL,
     'proto_version', '3', 'publication_names', 'chosen', 'messages', 'on', 'streaming', 'on')"""
 
@@ -121,6 +131,7 @@ class Tour:
                 raise WrongRows(f"wrong rows on {self._pair.subscriber.name}, in {table}")
         self._s.sql("sub", "DROP SUBSCRIPTION tour")
         self._by_sql()
+        self._as_other_programs_do()
         self._s.close()
 
     def _alter(self, how: str) -> None:
@@ -204,7 +215,7 @@ class Tour:
             self._catch_up()
 
     def _conflicts(self) -> None:
-        """Those that are only logged, and one that stops apply until its transaction is skipped."""
+        """Those that are only logged, and those that stop apply until they are skipped."""
         s = self._s
         s.sql(
             "sub", "UPDATE filtered SET n = 0 WHERE id IN (1, 2); DELETE FROM filtered WHERE id = 4"
@@ -214,9 +225,20 @@ class Tour:
         )
         self._catch_up()
         s.sql("sub", "SELECT * FROM pg_stat_subscription, pg_replication_origin_status")
-        s.sql("sub", "INSERT INTO plain VALUES (-1, -1)")
+        self._skip("INSERT INTO plain VALUES (-1, -1)")
+        s.sql("pub", "INSERT INTO plain VALUES (-2, -2)")
+        self._catch_up()
+        s.sql("sub", "UPDATE plain SET n = -4 WHERE id = -2")
+        self._skip("UPDATE plain SET n = -4 WHERE id = -1", on_both=False)
+        s.sql("sub", "UPDATE plain SET n = CASE id WHEN -2 THEN -2 END WHERE id IN (-1, -2)")
+        s.sql("pub", "UPDATE plain SET n = NULL WHERE id = -1")
+
+    def _skip(self, conflicting: str, on_both: bool = True) -> None:
+        s = self._s
+        if on_both:
+            s.sql("sub", conflicting)
         offset = self._pair.subscriber.log.size()
-        s.sql("pub", "INSERT INTO plain VALUES (-1, -1)")
+        s.sql("pub", conflicting)
         s.expect_error("sub", r"finished at ([0-9A-F]+/[0-9A-F]+)", "failed", offset)
         s.wait("a conflict", "sub", "SELECT NOT subenabled FROM pg_subscription", errors=True)
         self._until_stopped()
@@ -255,6 +277,16 @@ class Tour:
                 s.sql("pub", _PEEK.format("peek"), session="reader")
             steps += holdings.of_processes(self._pair.publisher, [reader], self._patience).values()
         self._note_leaks("decode_leak", steps, DECODINGS)
+        s.sql("pub", "INSERT INTO later VALUES (3); ALTER TABLE later ADD m int; DELETE FROM later")
+        s.sql("pub", "VACUUM FULL pg_attribute")  # so decoding must follow its rows to a new file
         s.sql("pub", _PEEK.format("get"), session="reader")
         s.sql("pub", f"{_ROW}; SELECT pg_replication_slot_advance('by_sql', pg_current_wal_lsn())")
         s.sql("pub", "SELECT pg_drop_replication_slot('by_sql')")
+
+    def _as_other_programs_do(self) -> None:
+        """They make a slot with a snapshot for their own copy, and keep an origin of their own."""
+        with self._pair.publisher.connect_for_replication(self._name) as walsender:
+            walsender.execute("CREATE_REPLICATION_SLOT other LOGICAL pgoutput (SNAPSHOT 'export')")
+            walsender.execute("DROP_REPLICATION_SLOT other")
+        for statement in _WITH_AN_ORIGIN:
+            self._s.sql("sub", statement, session="other")
