@@ -26,7 +26,11 @@ def empty_the_cache():
 
 def compare(baseline, candidate, *options, python=sys.executable):
     builds = [f"--pa-bin={Path(each).name}={place(each)}" for each in (baseline, candidate)]
-    return run(*builds, *options, python=python, may_break=True)
+    found = run(*builds, *options, python=python, may_break=True)
+    for each in found.get("findings", ()):
+        if each.get("effect") in ("fails", "undecided"):
+            print(f"  {each['effect']}: {each['key']} in {each['workload']}", flush=True)
+    return found
 
 
 def within(name, found, other, share, status=0):

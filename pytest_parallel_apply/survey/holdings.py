@@ -92,7 +92,7 @@ def leaks(steps: Sequence[Held], transactions: int) -> dict[str, float]:
         if name in HANDLES:
             least = 1
         elif name == MALLOC:  # what was freed earlier hides the first of it
-            sizes, least = sizes[-3:], max(least, _LEAST_PAGES)
+            sizes, least = sizes[-max(3, len(sizes) - 3) :], max(least, _LEAST_PAGES)
         growth = [after - before for before, after in pairwise(sizes)]
         usual = sorted(growth)[len(growth) // 2]
         if min(growth) >= least and growth[-1] >= _STEADY * usual:

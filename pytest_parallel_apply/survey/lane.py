@@ -185,7 +185,8 @@ class Lane:
     def _with_more_readers(self, run: Run, workload: MoreReaders) -> dict[str, Reading]:
         self._equip([run], Demands(workload.subscriptions, _UNTIMED))
         with self.pair.doing("surveying more readers"):
-            sample = more_readers.take(self.pair, workload, self.pool.settings.hang_time)
+            patience = self.pool.settings.hang_time
+            sample = more_readers.take(self.pair, workload, patience, run.stream.confirming)
         return {workload.name: Reading([sample])}
 
     def _count(

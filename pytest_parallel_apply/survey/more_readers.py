@@ -15,7 +15,7 @@ from ..replication.link import Link
 from ..replication.steps import Node, Stage
 from ..settings.model import Profile
 from ..workloads.base import Needs, Portable, Workload
-from . import holdings
+from . import holdings, sizes
 from .facts import FACTS
 
 _DATABASE = "readers"
@@ -129,14 +129,15 @@ class _Readers:
                 raise WrongRows(f"wrong rows on {self._pair.subscriber.name}, in {table}")
 
 
-def take(pair: Pair, workload: MoreReaders, patience: float) -> Sample:
+def take(pair: Pair, workload: MoreReaders, patience: float, confirming: bool) -> Sample:
     """Of all the apply workers together, and of all the walsenders. It uses the servers up."""
     readers, began = _Readers(pair, workload, patience), time.monotonic()
     readers.subscribe()
     roles = readers.roles()
     held: dict[str, list[holdings.Held]] = {role: [] for role in roles}
     cpu: dict[str, list[float]] = {role: [] for role in roles}
-    for _ in range(_STEPS):
+    steps = 1 + sizes.STEPS_FOR_BURSTS if confirming else _STEPS
+    for _ in range(steps):
         readers.step(roles["decode"][1])
         for role, (node, pids) in roles.items():
             cpu[role].append(sum(used.cpu for used in map(processes.usage, pids) if used))
@@ -151,8 +152,8 @@ def take(pair: Pair, workload: MoreReaders, patience: float) -> Sample:
         family=FACTS.family,
         round=0,
         seconds=time.monotonic() - began,
-        transactions=(_STEPS - 1) * _TRANSACTIONS,
-        messages=messages.read(pair, _STEPS * _TRANSACTIONS),
+        transactions=(steps - 1) * _TRANSACTIONS,
+        messages=messages.read(pair, steps * _TRANSACTIONS),
     )
     for role in roles:
         least = min(after - before for before, after in pairwise(cpu[role]))

@@ -38,7 +38,7 @@ class Pace:
         if stream.sized_for == Instrument.LARGE:
             return sizes.large(stream.confirming)
         if stream.sized_for == Instrument.LONG:
-            return sizes.long(self._seconds.get(recipe.name, 0))
+            return sizes.long(self._seconds.get(recipe.name, 0), stream.confirming)
         if stream.confirming:
             known = self._rates.get(recipe.name) or self._rates.get(stream.like, math.inf)
             return self._plans.setdefault(key, sizes.confirming(recipe.work, known))

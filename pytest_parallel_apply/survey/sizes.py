@@ -3,6 +3,9 @@
 _MOST = 100  # transactions in a step of a shared stream
 _NATIVE_ROWS, _COUNTED_ROWS = 600, 150
 _NATIVE_STEPS, _CONFIRMING_STEPS = 3, 4  # after the warm-up
+# Apply's memory rises with the longest burst that it has met, and by chance does so in two steps
+# in a row. So a leak in thousands of transactions is confirmed in more steps.
+STEPS_FOR_BURSTS = 7
 _COUNT_REPEATS = 2
 _WARM_UP = 8
 _STEP_SECONDS, _CONFIRMING_SECONDS = 0.3, 0.5  # of the publisher's time
@@ -41,10 +44,10 @@ def large(confirming: bool) -> list[int]:
     return [1] * (_NATIVE_STEPS if confirming else 1)
 
 
-def long(seconds: float) -> list[int]:
+def long(seconds: float, confirming: bool) -> list[int]:
     """`seconds` is what a transaction took on the slowest build, without waiting for a CPU."""
     step = max(_MOST, int(min(_LONG_STEP, _LONG_SECONDS / (seconds or 1e-9))))
-    return [_WARM_UP, *[step] * _NATIVE_STEPS]
+    return [_WARM_UP, *[step] * (STEPS_FOR_BURSTS if confirming else _NATIVE_STEPS)]
 
 
 def counted(work: int, cpu_seconds: float, confirming: bool) -> list[int]:

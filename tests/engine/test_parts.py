@@ -60,7 +60,9 @@ def test_a_stall_names_its_timer_and_is_good_news_the_other_way(compare):
 
 @pytest.mark.parametrize(("builds", "status"), [([1], 1), ([0, 1], 0)])
 def test_a_wait_without_an_end_fails_unless_both_builds_have_it(compare, builds, status):
-    result = compare(on(["event"], "drop", "hang", builds=builds), status=status)
+    result = compare(
+        on(["event"], "drop", "hang", builds=builds), "-k", "test_event", status=status
+    )
     (found,) = result.record.findings
     assert (found.kind, found.side) == ("stall", "worse" if status else "shared")
 
@@ -73,7 +75,7 @@ def test_a_stall_must_show_in_eight_rounds_of_ten(compare, slow_rounds, status):
         is_struck = (step.how, step.workload, step.build) == ("event", "drop_when_idle", 1)
         return ["stall"] if is_struck and next(slow, None) is not None else ()
 
-    compare(effects, status=status)
+    compare(effects, "-k", "test_event", status=status)
 
 
 def test_the_events_run_alone(compare):
@@ -120,7 +122,9 @@ def test_the_baseline_runs_a_further_state_only_where_the_candidate_is_not_promp
 
 @pytest.mark.parametrize("symptom", ["crash", "hang"])
 def test_a_baseline_that_was_spared_a_script_can_still_share_its_failure(compare, symptom):
-    result = compare(on(["event"], "enable_when_idle", symptom, builds=[0, 1]), status=0)
+    result = compare(
+        on(["event"], "enable_when_idle", symptom, builds=[0, 1]), "-k", "test_event", status=0
+    )
     assert [each.side for each in result.record.findings] == ["shared"]
 
 

@@ -7,7 +7,7 @@ import pytest
 from pytest_parallel_apply.errors import InstrumentError
 from pytest_parallel_apply.postgres import install, valgrind
 from pytest_parallel_apply.postgres.log import Log
-from pytest_parallel_apply.record import DESCRIPTORS, LOCKS
+from pytest_parallel_apply.record import DESCRIPTORS, LOCKS, MALLOC
 from pytest_parallel_apply.replication import messages
 from pytest_parallel_apply.settings.model import PROFILES
 from pytest_parallel_apply.survey import contexts, holdings, sizes, stream
@@ -106,3 +106,11 @@ def test_a_plan_has_a_warm_up_and_equal_steps_that_a_confirmation_makes_no_short
     first, again = sizes.native(work, 900, apart=True), sizes.confirming(work, 900)
     assert all(min(plan) >= 1 and len(set(plan[1:])) == 1 for plan in (first, again))
     assert again[1] >= first[1]
+
+
+def test_memory_that_rises_with_two_long_bursts_is_no_leak_in_a_confirming_run():
+    def leaks(*kilobytes):
+        return holdings.leaks([{MALLOC: size * 1000} for size in kilobytes], 1000)
+
+    assert not leaks(0, 40, 40, 40, 40, 40, 60, 80)
+    assert leaks(0, 0, 0, 0, 20, 40, 60, 80) == {MALLOC: 20}
