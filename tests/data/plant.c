@@ -78,7 +78,8 @@ at_end(XactEvent event, void *unused)
 			slab = SlabContextCreate(TopMemoryContext, "planted slab", SLAB_DEFAULT_BLOCK_SIZE, 24);
 		sink = MemoryContextAlloc(slab, 24);	/* 32 bytes with its header */
 	}
-	if (strstr(defects, "descriptor"))
+	/* Not in each commit, or a long run would reach the machine's limit on open files. */
+	if (strstr(defects, "descriptor") && count % (IsLogicalWorker() ? 10 : 1) == 0)
 		sink = (void *) (intptr_t) dup(2);
 	if (strstr(defects, "rarely") && count % 1000 == 0)
 		pg_usleep(50000);

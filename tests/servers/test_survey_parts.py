@@ -69,7 +69,7 @@ def test_a_slab_a_descriptor_and_a_rare_sleep_in_serial_apply(run, plant):
     result = run(*BUILDS, *options, *plant(bad_apply="slab descriptor rarely"), status=1)
     found = worse(result)
     assert found["leak:apply_leak:planted slab"].after == pytest.approx(32, abs=1)
-    assert found["leak:apply_leak:(file descriptors)"].after == pytest.approx(1, abs=0.1)
+    assert found["leak:apply_leak:(file descriptors)"].after == pytest.approx(0.1, abs=0.01)
     length, apart = found["sleep:asleep"].stalls
     assert length >= 40
     assert apart <= 1000
