@@ -118,8 +118,8 @@ class WorkloadTrial(Trial):
         return record
 
     def unsupported(self, label: str) -> str | None:
-        if self.setup.standby and self.builds[label].publisher.major < 16:
-            return f"{label} cannot decode on a standby, which takes PostgreSQL 16"
+        if self.setup.standby and (why := self.builds[label].why_no_standby):
+            return why
         return None if self.recipe.runs_on(self.builds[label]) else self.recipe.too_old(label)
 
     def inability(self, label: str) -> Inability | None:

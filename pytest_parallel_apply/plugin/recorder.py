@@ -14,7 +14,6 @@ from typing import Any
 
 import pytest
 
-from ..engine.context import policy_of
 from ..errors import UsageError
 from ..judging import status
 from ..judging.judge import judge
@@ -24,10 +23,9 @@ from ..record import Cause, Outcome, Record, Shard, loads
 from ..record.merging import absorb
 from ..report import caveats, files, reasons, terminal
 from ..settings.model import USUAL_ROUNDS
-from ..settings.parsing import Threshold, printable
-from . import reading
+from ..settings.parsing import printable
+from . import reading, without_effect
 from .fixtures import EXECUTOR, NAMES
-from .options import OPTIONS
 from .plan import Plan
 
 OBSERVED = "pa_observed"  # the attribute of a test report; as text, it also crosses xdist
@@ -247,7 +245,7 @@ class Recorder:
             if test not in self._reported
         ]
         record.planned = list(self._expected)
-        self._note_what_had_no_effect()
+        without_effect.note(record, self._plan, self._config)
         self._record = record = judge(record)
         if exitstatus == codes.TESTS_FAILED and status.exit_status(record) != status.FAILED:
             record.tests.append(Outcome("pytest", "error", "it failed a test for its own reasons"))
@@ -255,42 +253,6 @@ class Recorder:
         self._write(reports=True)
         if ended:
             session.exitstatus = status.FAILED if self._write_error else status.exit_status(record)
-
-    def _note_what_had_no_effect(self) -> None:
-        record, plan = self._record, self._plan
-        policy = policy_of(plan.settings)
-        lost = policy.lost(record.gates)
-        record.lost_thresholds = [threshold.as_option(option) for option, threshold in lost]
-        for given in policy.unused(record.gates):
-            text = given[1].as_option(given[0])
-            if given in plan.typed or (given not in lost and self._could_have_applied(*given)):
-                record.unused_thresholds.append(text)
-            elif given not in lost:
-                record.idle_thresholds.append(text)
-        families = {sample.family for sample in record.samples}
-        if plan.settings.instructions and "instructions" not in families:
-            record.notes.append("--pa-instructions had no effect: no test asserted on a drain")
-        record.notes += [
-            f"{option.flag} had no effect: no test of this run takes it"
-            for option in OPTIONS
-            if option.families and self._config.getoption(option.key)
-            if not {*option.families} & {*families, *(["oracle"] if record.oracles else [])}
-        ]
-        record.notes += [
-            f"--pa-{name} had no effect: it is for the built-in tests, which --pa-suite adds"
-            for name in ("live", "copy")
-            if getattr(plan.settings, name) and name not in plan.selection.modules
-        ]
-
-    def _could_have_applied(self, option: str, threshold: Threshold) -> bool:
-        """Whether a cost or gain from the ini file was for something that this run compared."""
-        timed = (s for s in self._record.samples if not self._record.facts(s.family).screening)
-        samples = (s for s in timed if threshold.matches(s.id))
-        counted = threshold.metric.endswith("_instructions")
-        metric = "apply_cpu" if counted else threshold.metric
-        measured = any(not metric or metric in sample.values for sample in samples)
-        gating = self._plan.settings.comparing and not self._plan.settings.measure_only
-        return option in ("min_gain", "max_cost") and gating and measured
 
     def _write(self, reports: bool = False) -> None:
         self._record.wall_seconds = round(time.monotonic() - self._began, 3)

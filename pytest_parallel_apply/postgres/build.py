@@ -13,6 +13,7 @@ from . import install, release
 from .install import Install
 from .runner import Runner
 
+OLDEST_WITH_A_STANDBY = 16  # the first version that can decode on one
 _OUR_SETTINGS = {
     "max_parallel_apply_workers_per_subscription": "use --pa-workers",
     "max_sync_workers_per_subscription": "use --pa-sync-workers",
@@ -157,9 +158,16 @@ class Build:
             each.has_column(name) for name in catalog_columns for each in installs
         )
 
+    @property
+    def why_no_standby(self) -> str | None:
+        if self.publisher.major >= OLDEST_WITH_A_STANDBY:
+            return None
+        needed = f"PostgreSQL {OLDEST_WITH_A_STANDBY}"
+        return f"{self.label} cannot decode on a standby, which takes {needed}"
+
     def require_a_standby(self) -> None:
-        if self.publisher.major < 16:
-            raise UsageError(f"{self.label} cannot decode on a standby, which takes PostgreSQL 16")
+        if self.why_no_standby:
+            raise UsageError(self.why_no_standby)
         self.publisher.require_program("pg_basebackup")
 
     @property

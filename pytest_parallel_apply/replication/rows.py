@@ -221,6 +221,15 @@ def digests(session: Database, of: Sequence[Relation], filtered: bool = False) -
     return dict.fromkeys(of, EMPTY) | own
 
 
+def first_that_differs(
+    source: Database, target: Database, publications: Sequence[str]
+) -> Relation | None:
+    """A table whose published rows are not just those that the subscriber has."""
+    tables = published(source, publications)
+    sent, held = digests(source, tables, filtered=True), digests(target, tables)
+    return next((table for table in tables if sent[table] != held[table]), None)
+
+
 def divergence(source: Database, target: Database, table: Relation, own: Counter[str]) -> str:
     """The first rows that differ. `own` are those that the subscriber should have besides."""
     missing = Counter(own)

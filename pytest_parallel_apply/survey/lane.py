@@ -50,10 +50,6 @@ def demands_of(stream: Stream, counting: bool = False) -> Demands:
     )
 
 
-def _batch_of(run: Run) -> tuple[bool, bool]:
-    return run.stream.batch
-
-
 def needs_fresh_servers(run: Run) -> bool:
     scripted = isinstance(run.stream.recipes[0].workload, LifeCycle | MoreReaders)
     return scripted or run.instrument in (Instrument.SYNC, Instrument.WRITE, Instrument.TRACE)
@@ -79,7 +75,7 @@ class Lane:
         has_time: Callable[[], bool],
     ) -> None:
         """Raises at the first run that fails, and leaves the rest."""
-        runs = sorted(runs, key=_batch_of)
+        runs = sorted(runs, key=lambda run: run.stream.batch)
         if has_time():
             self._load_without_timestamps(runs)
         for run in runs:
@@ -95,7 +91,7 @@ class Lane:
                 done(run, self._toured(run) if run.is_a_tour else self._natively(run))
         for instrument in (Instrument.DECODE, Instrument.APPLY):
             own = [run for run in runs if run.instrument == instrument]
-            for _, group in groupby(own, _batch_of):
+            for _, group in groupby(own, lambda run: run.stream.batch):
                 alike = list(group)
                 for start in range(0, len(alike), MOST_AT_ONCE):
                     if has_time():

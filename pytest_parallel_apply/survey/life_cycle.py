@@ -124,11 +124,8 @@ class Tour:
             stage()
             self._catch_up()
         source, target = self._s.session("pub"), self._s.session("sub")
-        tables = rows.published(source, ["chosen"])
-        held = rows.digests(target, tables)
-        for table, sent in rows.digests(source, tables, filtered=True).items():
-            if sent != held[table]:
-                raise WrongRows(f"wrong rows on {self._pair.subscriber.name}, in {table}")
+        if table := rows.first_that_differs(source, target, ["chosen"]):
+            raise WrongRows(f"wrong rows on {self._pair.subscriber.name}, in {table}")
         self._s.sql("sub", "DROP SUBSCRIPTION tour")
         self._by_sql()
         self._as_other_programs_do()

@@ -1,12 +1,12 @@
 """The workloads by which the survey meets several subscriptions at once, and a standby."""
 
-import signal
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import pairwise
 
 from ..errors import WrongRows
 from ..postgres import processes
+from ..postgres.build import OLDEST_WITH_A_STANDBY
 from ..postgres.cluster import Cluster
 from ..postgres.pair import Pair
 from ..record import Sample
@@ -21,8 +21,8 @@ from .facts import FACTS
 _DATABASE = "readers"
 _STEPS, _TRANSACTIONS = 4, 1000  # in each; the first step is the warm-up
 _STOCK = 50  # rows in each table
-_SENDERS = "SELECT array_agg(active_pid) FROM pg_replication_slots WHERE slot_type = 'logical'"
-_WORKERS = "SELECT array_agg(pid) FROM pg_stat_subscription"
+_SENDERS = "SELECT active_pid FROM pg_replication_slots WHERE slot_type = 'logical'"
+_WORKERS = "SELECT pid FROM pg_stat_subscription"
 
 
 class MoreReaders(Workload):
@@ -51,7 +51,7 @@ class MoreReaders(Workload):
 
     def _pa_needs(self, profile: Profile) -> Needs:
         return Needs(
-            oldest_version=16 if self.from_a_standby else 15,
+            oldest_version=OLDEST_WITH_A_STANDBY if self.from_a_standby else 15,
             parameters={"subscriptions": self.subscriptions},
             listed=True,
             countable=False,
@@ -98,35 +98,31 @@ class _Readers:
         s.wait("every walsender", self._sender, f"SELECT ({streaming}) = {count}")
 
     def roles(self) -> dict[str, tuple[Cluster, list[int]]]:
+        workers = self._s.session("sub").execute(_WORKERS)
+        senders = self._s.session(self._sender).execute(_SENDERS)
         return {
-            "apply": (self._pair.subscriber, self._s.peek("sub", _WORKERS)),
-            "decode": (self._pair.sender, self._s.peek(self._sender, _SENDERS)),
+            "apply": (self._pair.subscriber, [pid for (pid,) in workers]),
+            "decode": (self._pair.sender, [pid for (pid,) in senders]),
         }
 
-    def step(self, senders: Sequence[int]) -> None:
+    def step(self) -> None:
         """The walsenders stand still meanwhile. Otherwise their CPU time would be for waking up."""
         s, tables = self._s, self._workload.tables
         turns = _TRANSACTIONS // len(tables)
         updates = (f"UPDATE {t} SET n = n + 1 WHERE id = i % {_STOCK}; COMMIT;" for t in tables)
-        processes.send(senders, signal.SIGSTOP)
-        try:
+        with s.frozen(self._sender, _SENDERS):
             s.sql(
                 "pub", f"DO $$ BEGIN FOR i IN 1..{turns} LOOP {' '.join(updates)} END LOOP; END $$"
             )
             self._pair.wait_for_the_standby()
-        finally:
-            processes.send(senders, signal.SIGCONT)
         s.note("lsn", "pub", "SELECT pg_current_wal_flush_lsn()")
         passed = "SELECT bool_and(replay_lsn >= :'lsn') FROM pg_stat_replication"
         s.wait("every subscription to catch up", self._sender, passed)
 
     def check_the_rows(self) -> None:
         source, target = self._s.session("pub"), self._s.session("sub")
-        tables = rows.published(source, self._workload.tables)
-        held = rows.digests(target, tables)
-        for table, sent in rows.digests(source, tables).items():
-            if sent != held[table]:
-                raise WrongRows(f"wrong rows on {self._pair.subscriber.name}, in {table}")
+        if table := rows.first_that_differs(source, target, self._workload.tables):
+            raise WrongRows(f"wrong rows on {self._pair.subscriber.name}, in {table}")
 
 
 def take(pair: Pair, workload: MoreReaders, patience: float, confirming: bool) -> Sample:
@@ -138,7 +134,7 @@ def take(pair: Pair, workload: MoreReaders, patience: float, confirming: bool) -
     cpu: dict[str, list[float]] = {role: [] for role in roles}
     steps = 1 + sizes.STEPS_FOR_BURSTS if confirming else _STEPS
     for _ in range(steps):
-        readers.step(roles["decode"][1])
+        readers.step()
         for role, (node, pids) in roles.items():
             cpu[role].append(sum(used.cpu for used in map(processes.usage, pids) if used))
             held[role].append(
