@@ -3,6 +3,8 @@
 import argparse
 import json
 import multiprocessing
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,7 +19,8 @@ def run(*options, watch_memory=False, python=sys.executable, may_break=False):
     """The results.json of one run in an empty folder, with `status` and `elapsed` added.
 
     With `watch_memory`, also the peaks in bytes: `own_memory` of the pytest process, and
-    `server_memory` of its servers, with shared pages counted once.
+    `server_memory` of its servers, with shared pages counted once. If KEEP_RESULTS names a folder,
+    each run's reports are copied there.
     """
     with tempfile.TemporaryDirectory() as folder:
         command = [python, "-m", "pytest", "-q", "--pa-out=out", *options]
@@ -29,6 +32,8 @@ def run(*options, watch_memory=False, python=sys.executable, may_break=False):
         if status not in (0, 1, 5):
             sys.exit(f"pytest exited with {status}")
         record = json.loads(Path(folder, "out", "results.json").read_text())
+        if kept := os.environ.get("KEEP_RESULTS"):
+            shutil.copytree(Path(folder, "out"), Path(kept, Path(folder).name))
     broken = [test["message"] for test in record["tests"] if test["outcome"] == "error"]
     if broken and not may_break:
         sys.exit(broken[0])

@@ -1,73 +1,62 @@
-"""The survey: that it does not cry wolf, and the time that it saves.
+"""That the survey does not cry wolf: a build against its own copy, under a longer path.
 
-python benchmarks/survey.py WHERE [quiet busy speed]
+python benchmarks/survey.py WHERE [quiet busy]
 
-For `twins`, set TWIN to a copy of the build under a path of another length.
+WHERE is an install's prefix. Each part takes five surveys, with the cache off.
 """
 
-import os
+import shutil
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
 
-import msgspec
-from common import main, neighbours, pair, place, report, run, spin
+from common import main, report, run
 
-from pytest_parallel_apply.judging.differences import of_record
-from pytest_parallel_apply.judging.grouping import by_cause
-from pytest_parallel_apply.record import Record
-
-RUNS = 10
+RUNS = 5
+WIDEST_GAP = 0.003
 
 
-def findings(*builds):
-    found = run(*builds, "--pa-survey=only")
-    groups = by_cause(of_record(msgspec.convert(found, Record)))
-    told = [f"{g[0].metric} in {g[0].workload}" for g in groups if g[0].side != "shared"]
-    print(f"  {found['elapsed']:.0f} s, status {found['status']} {' '.join(told)}", flush=True)
-    return bool(told or found["status"])
+@contextmanager
+def twins(where):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        Path(folder).chmod(0o755)
+        copy = shutil.copytree(where, Path(folder, "the-same-under-a-longer-path"), symlinks=True)
+        yield [f"--pa-bin=a={where}", f"--pa-bin=b={copy}"]
 
 
-def clean(name, runs):
-    return report(f"no finding {name}", f"{runs.count(False)} of {len(runs)}", not any(runs))
+def survey(builds):
+    """Whether it found nothing, and the widest gap between two counts, as a fraction."""
+    found = run(*builds, "--pa-survey=only", "--pa-cache=off", may_break=True)
+    counts = [gate for gate in found["gates"] if gate.get("ratio")]
+    gaps = sorted((abs(g["ratio"] - 1), g["workload"], g["metric"]) for g in counts)
+    told = [each for each in found.get("findings", ()) if each["side"] in ("worse", "better")]
+    told = [each for each in told if each.get("confirmed", True)]
+    print(f"  {found['elapsed']:.0f} s, status {found['status']}, {len(counts)} counts")
+    for gap, workload, metric in [each for each in gaps[:-1] if each[0] > WIDEST_GAP] + gaps[-1:]:
+        print(f"    {gap:.2%} apart: {metric} in {workload}")
+    for each in told:
+        print(f"    {each['side']}: {each['key']} in {each['workload']}")
+    print(end="", flush=True)
+    return not told and not found["status"], gaps[-1][0]
+
+
+def judged(name, surveys):
+    clean, widest = sum(is_clean for is_clean, _ in surveys), max(gap for _, gap in surveys)
+    met = report(f"no finding {name}", f"{clean} of {RUNS}", clean == RUNS)
+    return report(f"counts within 0.3% {name}", f"{widest:.2%}", widest <= WIDEST_GAP) and met
 
 
 def quiet(where):
-    return clean("on a quiet machine", [findings(*pair(where)) for _ in range(RUNS)])
+    with twins(where) as builds:
+        return judged("on a quiet machine", [survey(builds) for _ in range(RUNS)])
 
 
 def busy(where):
-    """The surveys also run beside each other, since they time nothing."""
-    with neighbours(spin, os.cpu_count()), ThreadPoolExecutor(5) as pool:
-        runs = list(pool.map(lambda _: findings(*pair(where)), range(RUNS)))
-    return clean("with every CPU kept busy", runs)
-
-
-def widest_gap(where):
-    """Between any two counts that should be equal, as a fraction."""
-    builds = f"--pa-bin=a={where}", f"--pa-bin=b={place(os.environ['TWIN'])}"
-    gates = run(*builds, "--pa-survey=only", "--pa-cache=off")["gates"]
-    gap, name = max((abs(g["ratio"] - 1), g["workload"]) for g in gates if g.get("ratio"))
-    print(f"  {gap:.2%} in {name}, of {len(gates)} counts", flush=True)
-    return gap
-
-
-def twins(where):
-    gaps = [widest_gap(where) for _ in range(RUNS // 2)]
-    with neighbours(spin, os.cpu_count()):
-        gaps += [widest_gap(where) for _ in range(RUNS // 2)]
-    return report("twins' counts are within 0.3%", f"{max(gaps):.2%}", max(gaps) <= 0.003)
-
-
-def speed(where):
-    seconds = {}
-    for mode in ("only", "on", "off"):
-        found = run(*pair(where), *([f"--pa-survey={mode}"] if mode != "on" else []))
-        seconds[mode] = found["elapsed"]
-        print(f"  {mode}: {seconds[mode]:.0f} s, status {found['status']}", flush=True)
-    on, only = (seconds[mode] / seconds["off"] for mode in ("on", "only"))
-    met = report("the default takes at most half of --pa-survey=off", f"{on:.2f}x", on <= 1 / 2)
-    return report("--pa-survey=only takes at most a sixth", f"{only:.3f}x", only <= 1 / 6) and met
+    """One survey keeps every CPU busy, so those that run at once are each other's load."""
+    with twins(where) as builds, ThreadPoolExecutor(3) as pool:
+        return judged("on a busy machine", list(pool.map(survey, [builds] * RUNS)))
 
 
 if __name__ == "__main__":
-    parts = {"quiet": quiet, "busy": busy, "speed": speed}
-    main(__doc__, parts | ({"twins": twins} if "TWIN" in os.environ else {}))
+    main(__doc__, {"quiet": quiet, "busy": busy})

@@ -20,7 +20,7 @@ def keys(result):
     return sorted((each.key, each.side, each.effect) for each in result.record.findings)
 
 
-@pytest.mark.parametrize("every", [3, pytest.param(1, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("every", [6, pytest.param(1, marks=pytest.mark.soak)])
 @pytest.mark.parametrize("symptom", SYMPTOMS)
 def test_no_error_at_any_step_turns_a_failing_run_green(compare, symptom, every):
     """Of every so many instruments, some steps are struck: once, or from there on."""

@@ -3,6 +3,7 @@
 import pytest
 
 from pytest_parallel_apply import record
+from pytest_parallel_apply.postgres import machine
 
 _MADE_UP = """
 import pytest
@@ -50,6 +51,7 @@ def pa_drain(_pa_context):
 def play(pytester, pg18, monkeypatch):
     """Run tests whose `pa_drain` takes a function from an arm to its rate. A letter is a build."""
     monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.setattr(machine.OtherWork, "_seconds", lambda _: 0.0)
     pytester.makeconftest(_MADE_UP)
 
     def play(source, *options, builds="ab", status):

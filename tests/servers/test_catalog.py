@@ -104,6 +104,7 @@ def test_an_error_in_a_folder_says_what_to_do(run, folder):
         assert re.search(f"^the workload is at fault: .*{words}", test.message, re.DOTALL)
 
 
+@pytest.mark.soak
 def test_the_starting_rows_are_loaded_once_for_all_recordings(run, folder, pytester):
     """A streamed backlog of several clients is recorded anew for each round of a comparison."""
     many = "INSERT INTO t (n) SELECT generate_series(1, 1000);"

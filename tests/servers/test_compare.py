@@ -38,9 +38,8 @@ def test_a_defect_fails_where_it_comes_in_and_passes_where_it_goes(run, planted,
         assert "parallel workers did not do the work" in comes.reason
 
 
-@pytest.mark.parametrize(
-    ("old", "by_floor"), [("pg15", True), pytest.param("pg17", False, marks=pytest.mark.soak)]
-)
+@pytest.mark.soak
+@pytest.mark.parametrize(("old", "by_floor"), [("pg15", True), ("pg17", False)])
 def test_releases(run, old, by_floor):
     options = [
         "--pa-workloads=streamK1000",
@@ -54,7 +53,10 @@ def test_releases(run, old, by_floor):
     assert (parallel.by_floor, parallel.against_workers) == (by_floor, 0 if by_floor else 4)
 
 
-def test_serial_apply_never_has_streaming_parallel(run, folder):
+@pytest.mark.parametrize("counted", [False, pytest.param(True, marks=pytest.mark.soak)])
+def test_serial_apply_never_has_streaming_parallel(run, folder, request, counted):
+    if not counted:
+        request.getfixturevalue("no_valgrind")
     refuse_parallel = """
         CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
             ASSERT (SELECT substream::text ^@ 't' FROM pg_subscription);
@@ -149,6 +151,7 @@ def test_a_broken_baseline_does_not_hide_the_candidate(run, planted):
 
 
 @pytest.mark.alone
+@pytest.mark.soak
 def test_a_build_that_cannot_finish_its_warm_up_is_cut(run, folder):
     spin = """SELECT :'pa_build' = 'bad' AS bad \\gset
         \\if :bad

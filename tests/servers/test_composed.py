@@ -48,6 +48,7 @@ def test_every_feature_leaves_the_right_rows(run):
     assert not record.notes
 
 
+@pytest.mark.soak
 def test_a_trigger_that_misses_a_row_makes_wrong_rows(run, plant):
     plant("IF NEW.id = 205 THEN RETURN NULL; END IF")
     result = run(*BUILDS, "--pa-workloads=after_trigger+row_filter", *ONCE, status=1)

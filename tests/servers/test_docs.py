@@ -29,6 +29,7 @@ def commands(text):
     return [line for line in lines if not line.startswith("#") and line not in (INSTALL, TEST)]
 
 
+@pytest.mark.soak
 def test_the_python_runs(run, pytester):
     for n, block in enumerate(blocks("python")):
         pytester.makepyfile(**{f"test_block{n}": block})
@@ -106,6 +107,7 @@ def test_every_link_and_every_benchmark_exists():
         assert (f"def {part}(" if part else "main(") in (ROOT / "benchmarks" / script).read_text()
 
 
+@pytest.mark.soak
 def test_the_recipe_for_a_built_in_workload(run, pytester):
     """One file and one line, in a copy of the package that `python -m pytest` finds first."""
     (source,), (line,) = blocks("py"), re.findall("add the line `(.*?)`", MANUAL)

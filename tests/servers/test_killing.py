@@ -153,7 +153,7 @@ def test_killed_servers_fail_the_right_tests(run, pytester, count, kills):
     assert memory[-1] < 1.15 * settled
 
 
-@pytest.mark.parametrize("victim", ["subscriber", "pytest"])
+@pytest.mark.parametrize("victim", ["subscriber", pytest.param("pytest", marks=pytest.mark.soak)])
 def test_a_synchronous_run_ends_at_once_when_it_is_struck(pytester, pg18, leftovers, victim):
     options = ["--pa-bin=pg18", "--pa-live", "--pa-workloads=hot10", "--pa-workers=0", "-k", "sync"]
     # The run with no standby comes first, and is spared its 600 s.

@@ -128,6 +128,7 @@ def test_a_disk_that_fills_keeps_the_finished_results(with_tmpfs, pytester, open
     assert [sample.workload for sample in record.samples] == ["hot10", "indep"]
 
 
+@pytest.mark.soak
 def test_root_without_the_capabilities_that_docker_withholds(pytester, pg18):
     drop = ["setpriv", "--bounding-set=-sys_nice,-sys_ptrace"]
     if not shutil.which("setpriv") or subprocess.run([*drop, "true"]).returncode:

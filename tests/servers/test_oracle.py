@@ -68,7 +68,7 @@ def test_releases_pass_and_every_crash_is_followed_by_recovery(run, pytester, re
 
 
 @pytest.mark.parametrize(
-    "names", [list(_DEFECTS)[2::2], pytest.param(list(_DEFECTS), marks=pytest.mark.soak)]
+    "names", [list(_DEFECTS)[2::4], pytest.param(list(_DEFECTS), marks=pytest.mark.soak)]
 )
 def test_planted_defects_are_caught(run, pytester, names):
     defects = {name: _DEFECTS[name] for name in names}

@@ -221,13 +221,9 @@ def test_ctrl_c_under_callgrind_leaves_nothing_behind(pytester, pg18, leftovers)
 
 @pytest.mark.parametrize(
     "options",
-    [
-        ONLY,
-        pytest.param(
-            ["--pa-workloads=hot10", "--pa-workers=0"], marks=[pytest.mark.soak, pytest.mark.alone]
-        ),
-    ],
+    [ONLY, pytest.param(["--pa-workloads=hot10", "--pa-workers=0"], marks=pytest.mark.alone)],
 )
+@pytest.mark.soak
 def test_which_of_a_librarys_changed_functions_ran(run, library, monkeypatch, options):
     """The baseline has none of its code, and with no defect `keep` is never called."""
     programs = {"good": {"other": Path(library)}, "bad": {"plant": Path(library)}}

@@ -112,6 +112,7 @@ def test_a_cost_in_the_publishers_writers_and_more_wal(run, plant):
 
 
 @pytest.mark.usefixtures("no_valgrind")
+@pytest.mark.soak
 def test_a_leak_in_walsenders_that_read_a_standby(run, plant):
     test = "pa/test_survey.py::test_survey[from_a_standby]"
     found = worse(run(*BUILDS, test, *plant(bad_decode="slab"), status=1))

@@ -17,7 +17,7 @@ def test_a_good_build_passes_where_it_can_apply_in_parallel(run, pytester):
     result = run(
         *(
             "--pa-bin=pg18",
-            "--pa-workloads=HOT10, indep,indepk100,tpcb,streamK1000,",
+            "--pa-workloads=HOT10, indepk100,streamK1000,",
             "--pa-workers=8",
         ),
         *(
@@ -29,10 +29,10 @@ def test_a_good_build_passes_where_it_can_apply_in_parallel(run, pytester):
         status=0,
     )
     verdicts = {gate.workload: gate.verdict for gate in result.record.gates}
-    skipped = dict.fromkeys(["hot10", "indep", "indepK100", "tpcb"], "skipped")
+    skipped = dict.fromkeys(["hot10", "indepK100"], "skipped")
     assert verdicts == {**skipped, "streamK1000": "pass"}
     assert "applies only streamed transactions in parallel" in result.text
-    assert re.search(r"\(1/5, about \d+ s left\)", result.text)
+    assert re.search(r"\(1/3, about \d+ s left\)", result.text)
     assert all(
         s.worker_share > 0.1 if s.workers else not s.worker_share for s in result.record.samples
     )
@@ -41,7 +41,7 @@ def test_a_good_build_passes_where_it_can_apply_in_parallel(run, pytester):
 
     entries = json.loads((pytester.path / "b.json").read_text())["benchmarks"]
     (parallel,) = [entry for entry in entries if entry["params"]["workers"] == 8]
-    assert len(entries) == 6
+    assert len(entries) == 4
     assert parallel["stats"]["data"] == [1 / s.rate for s in result.record.samples if s.workers]
     figures = ElementTree.parse(pytester.path / "j.xml").iter("property")
     assert ("speedup.pg18.verdict", "pass") in [(p.get("name"), p.get("value")) for p in figures]

@@ -98,7 +98,8 @@ def live_rule(gates):
     return {"fail_budget": 0.05 / gates, "least_rounds": -(-WATCHED_ROUNDS // gates)}
 
 
-@pytest.mark.parametrize("deviation", [pytest.param(0.2, marks=pytest.mark.soak), 0.3])
+@pytest.mark.soak
+@pytest.mark.parametrize("deviation", [0.2, 0.3])
 def test_55_gates_of_equal_builds_in_whole_drains_are_nearly_always_green(deviation):
     rng, rule = random.Random(3), live_rule(55) | {"spare_rounds": SPARE_ROUNDS}
 
