@@ -2,7 +2,8 @@
 
 python benchmarks/survey.py WHERE [quiet busy]
 
-WHERE is an install's prefix. Each part takes five surveys, with the cache off.
+WHERE is an install's prefix. Each part takes five surveys. The copy is counted anew in each, and
+is held to counts from the cache as soon as that has any.
 """
 
 import shutil
@@ -27,7 +28,7 @@ def twins(where):
 
 def survey(builds):
     """Whether it found nothing, and the widest gap between two counts, as a fraction."""
-    found = run(*builds, "--pa-survey=only", "--pa-cache=off", may_break=True)
+    found = run(*builds, "--pa-survey=only", may_break=True)
     counts = [gate for gate in found["gates"] if gate.get("ratio")]
     gaps = sorted((abs(g["ratio"] - 1), g["workload"], g["metric"]) for g in counts)
     told = [each for each in found.get("findings", ()) if each["side"] in ("worse", "better")]

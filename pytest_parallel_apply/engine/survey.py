@@ -66,7 +66,7 @@ class Survey:
         self.subjects = list(subjects)  # with those of the later parts, and of shrinking
         self._in_part = {(each.name, each.part): each for each in subjects}
         self.error: Error | None = None  # that ended it, and was of no build
-        self._suspects = Suspects({each.name: each.recipe for each in subjects})
+        self._suspects = Suspects({each.name: each.recipe for each in subjects}, bool(timer))
         self._streams: list[Stream] = []  # that have been replayed natively
         self._in_company: list[Order] = []  # the same of every part, until they are repeated
         self._requests: dict[Stream, set[str]] = defaultdict(set)  # of their walsenders

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from ..judging import differences, grouping
-from ..record import Record
+from ..record import FindingKind, Record
 from ..survey.facts import Instrument, instrument_for, instrument_of
 from ..workloads.recipe import Recipe
 
@@ -16,8 +16,11 @@ Suspect = tuple[str, Instrument]  # a workload, and what is to measure it alone
 
 
 class Suspects:
-    def __init__(self, recipes: Mapping[str, Recipe]) -> None:
-        self._recipes = recipes
+    """`will_be_timed`: whether timing will have the last word on a rise in CPU time."""
+
+    def __init__(self, recipes: Mapping[str, Recipe], will_be_timed: bool) -> None:
+        self._recipes, self._will_be_timed = recipes, will_be_timed
+        self._taken_twice: set[Suspect] = set()
         self._tries: Counter[object] = Counter()
         self._chosen: set[Suspect] = set()
 
@@ -33,7 +36,16 @@ class Suspects:
                 chosen[topic] = suspect
                 self._tries[topic] += 1
         self._chosen.update(chosen.values())
-        return set(chosen.values())
+        return set(chosen.values()) or self._in_cpu_time(record)
+
+    def _in_cpu_time(self, record: Record) -> set[Suspect]:
+        """One CPU of a shared machine can be much slower for a second, and so fool two readings."""
+        if self._will_be_timed:
+            return set()
+        found = (d for d in differences.of_record(record) if d.kind == FindingKind.CPU)
+        again = {(d.workload, instrument_for(d)) for d in found if d.confirmed} - self._taken_twice
+        self._taken_twice |= again
+        return again
 
 
 def _unexplained(

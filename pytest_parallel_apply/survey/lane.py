@@ -37,17 +37,22 @@ _SETTINGS = _UNTIMED | {
     "max_locks_per_transaction": "512",  # a stream's tables are made in one transaction
     "max_replication_slots": str(4 * MOST_AT_ONCE),
 }
-# How often the subscriber would report back depends on the time that it has to spare.
-_WHILE_COUNTING = {"wal_receiver_status_interval": "0"}
+_WHILE_COUNTING = {
+    # How often the subscriber would report back depends on the time that it has to spare.
+    "wal_receiver_status_interval": "0",
+    # A hint bit is set only once its commit is flushed, and that goes by the clock.
+    "wal_writer_delay": "10s",
+    "wal_writer_flush_after": "1GB",
+}
 _READABLE = {"dynamic_shared_memory_type": "mmap"}  # its segments are then files in our own folder
 _FIXED_SEED = 1
 
 
 def demands_of(stream: Stream, counting: bool = False) -> Demands:
-    settings = _SETTINGS | _WHILE_COUNTING if counting else _SETTINGS
-    return Demands(
-        2 * MOST_AT_ONCE, settings, on_subscriber=_READABLE | {**stream.subscriber_settings}
-    )
+    on_subscriber = _READABLE | {**stream.subscriber_settings}
+    if counting:
+        on_subscriber |= _WHILE_COUNTING
+    return Demands(2 * MOST_AT_ONCE, _SETTINGS, on_subscriber=on_subscriber)
 
 
 def needs_fresh_servers(run: Run) -> bool:

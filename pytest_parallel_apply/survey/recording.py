@@ -56,15 +56,15 @@ def record(
     `sizes` gives a member's steps from its rate of commits, which is known after the warm-up. With
     `purging`, a list of the running transactions follows each step, as in real life one does every
     15 s. Until then a walsender keeps every transaction that changed the catalog, which would look
-    like a leak.
+    like a leak. Otherwise such a list is only in each warm-up. The server's own lists come by the
+    clock, and would decide how many of the earlier members' transactions are in a snapshot.
     """
     pair, database = template.pair, template.copy_on_publisher("survey")
     backlog = Backlog(pair, database, template.name, template.publications, "the survey")
     recording, steps = Recording(backlog), markers.Steps(backlog.source)
+    purge = "SELECT pg_log_standby_snapshot()" if pair.build.major > 15 else "CHECKPOINT"
     if purging:
-        steps.after_each = (
-            "SELECT pg_log_standby_snapshot()" if pair.build.major > 15 else "CHECKPOINT"
-        )
+        steps.after_each = purge
     backlog.open()
     backlog.start = steps.begin()  # before any step
     recording.past_the_first_marker = wal.position(pair.publisher)
@@ -74,7 +74,10 @@ def record(
             clients = 1 if recipe.needs.exact_rows else recipe.chosen_clients or 1
             committer = Committer(pair, database, recipe, clients, seed, member.settings)
             if member.schema and recipe.scripts:
-                found = _in_one_run(committer, steps, sizes(member, math.inf))
+                start = steps.begin()
+                if not purging:
+                    backlog.source.execute(purge)
+                found = _in_one_run(committer, steps, start, sizes(member, math.inf))
             else:
                 found = list(_one_by_one(template, backlog, committer, steps, member, sizes))
             pair.publisher.refuse_leftovers(database, recipe.transactions_source)
@@ -84,9 +87,10 @@ def record(
     return recording
 
 
-def _in_one_run(committer: Committer, steps: markers.Steps, sizes: Sequence[int]) -> list[_Span]:
+def _in_one_run(
+    committer: Committer, steps: markers.Steps, start: int, sizes: Sequence[int]
+) -> list[_Span]:
     """For a built-in workload. Starting pgbench takes longer than most of its steps."""
-    start = steps.begin()
     committer.commit_with(sum(sizes), steps.in_pgbench(sizes))
     edges = [start, *steps.positions()]
     return list(zip(sizes, edges[::2], edges[1::2], strict=True))

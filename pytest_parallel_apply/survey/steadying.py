@@ -15,13 +15,23 @@ _OF_A_FLUSH = re.compile(r"pgstat_\w*(flush|entry|pending|assoc|report_stat|dbst
 _MOST_IN_A_FLUSH = 10_000_000  # instructions; 2,000 tables take a third of that
 _MOST_IN_A_LOOK = 250  # at the clock, which finds that no flush is due
 _MOST_IN_AN_ENTRY = 3000
+# Every 15 s the publisher logs its running transactions, and the walsender then saves a snapshot.
+_AT_RUNNING_XACTS, _MOST_AT_RUNNING_XACTS = "SnapBuildProcessRunningXacts", 100_000
+# What these cost with their callees is chance, up to so many instructions for a call.
+_BY_CHANCE = {
+    "AdvanceXLInsertBuffer": 1500,  # the WAL writer may or may not have cleared the next page
+    "logical_read_xlog_page": 400,  # a step may begin anywhere in a page of WAL
+    "read_local_xlog_page": 400,
+    "reschedule_timeouts": 150,  # for 10 s after its start a process may have a timer running
+    "s_lock": 100_000,  # another process holds a spinlock
+}
 # How many instructions these take for a short string, or for a block, depends on its address.
 _BY_ADDRESS = re.compile(r"(__)?(str|stp|wcs|mem(cmp|r?chr))\w*_(avx|evex|sse)\w*")
 _OF_MALLOC = re.compile(
     r"(sysm|c|re|m)alloc\w*|free|_int_\w+|(unlink_chunk|systrim)\b.*|s?brk|__glibc_morecore"
 )
-# It looks at every file that the process has opened, which depends on what others had read before.
-_OVER_OPEN_FILES, _MOST_FOR_OPEN_FILES = {"CleanupTempFiles"}, 8000
+# These go over every file that the process has opened, which depends on what others had read.
+_OVER_OPEN_FILES, _MOST_FOR_OPEN_FILES = {"CleanupTempFiles", "PathNameOpenFilePerm"}, 8000
 _STRING_PRICE, _MOST_FOR_A_STRING = 25, 120
 _BLOCK_PRICE, _MOST_FOR_A_BLOCK = 80, 400
 
@@ -41,7 +51,11 @@ def steady(profile: Profile, seconds: float) -> tuple[int, Counter[str]]:
     if by_the_clock == profile.inclusive[_FLUSHES] + profile.inclusive[_AFTER_A_FLUSH]:
         for name in filter(_OF_A_FLUSH.fullmatch, profile.instructions):
             del functions[name]  # or it could be named as the cause of some other difference
-    return total - by_the_clock, +functions
+    by_chance = sum(
+        min(profile.inclusive[name], profile.calls[name] * most)
+        for name, most in _BY_CHANCE.items()
+    )
+    return total - by_the_clock - by_chance - _at_one_list_of_transactions(profile), +functions
 
 
 def _priced(instructions: int, calls: int, price: int, most: int) -> int:
@@ -57,3 +71,9 @@ def _by_the_clock(profile: Profile, seconds: float) -> int:
     explained = flushes * _MOST_IN_A_FLUSH + profile.calls[_FLUSHES] * _MOST_IN_A_LOOK
     entries = profile.inclusive[_AFTER_A_FLUSH], profile.calls[_AFTER_A_FLUSH] * _MOST_IN_AN_ENTRY
     return min(reporting, explained) + min(entries)
+
+
+def _at_one_list_of_transactions(profile: Profile) -> int:
+    """A step takes far less than 15 s to record, so the clock explains one such list at most."""
+    calls = profile.calls[_AT_RUNNING_XACTS]
+    return min(profile.inclusive[_AT_RUNNING_XACTS] // max(1, calls), _MOST_AT_RUNNING_XACTS)

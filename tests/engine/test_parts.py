@@ -170,3 +170,20 @@ def test_a_stall_is_not_green_because_the_time_ended_before_the_baseline_ran(com
         return []
 
     compare(effects, "-k", "test_event", status=5)
+
+
+@pytest.mark.parametrize(("slow_readings", "told"), [(2, False), (3, True)])
+def test_without_timing_more_cpu_time_is_told_only_after_three_readings(
+    compare, slow_readings, told
+):
+    readings = []
+
+    def effects(step):
+        if not (step.build and step.workload == "four_subscriptions"):
+            return []
+        readings.append(step)
+        return ["square"] if len(readings) <= slow_readings else []
+
+    result = compare(effects, "--pa-survey=only", status=0)
+    assert len(readings) == 3
+    assert ("the CPU time of" in result.mail) == told

@@ -38,3 +38,13 @@ def test_a_flush_by_the_clock_is_left_out():
 def test_flushes_that_the_clock_does_not_explain_count():
     assert flushing(100) >= flushing(0) + 99 * 200_000
     assert flushing(1, each=50_000_000) > flushing(0) + 30_000_000
+
+
+def test_one_list_of_running_transactions_is_left_out_but_not_several():
+    assert total(SnapBuildProcessRunningXacts=(1, 20_000)) == total()
+    assert total(SnapBuildProcessRunningXacts=(3, 60_000)) == total() + 40_000
+
+
+def test_clearing_pages_of_wal_is_left_out_unless_it_takes_far_more_than_usual():
+    assert total(AdvanceXLInsertBuffer=(7, 5000)) == total()
+    assert total(AdvanceXLInsertBuffer=(7, 500_000)) > total() + 480_000

@@ -51,6 +51,10 @@ class IdentityFullGist(_IdentityFull):
     _work_per_size = 0.03
     _index = "CREATE INDEX ON stock USING gist (shelf)"
 
+    def schema(self) -> str:
+        """GiST tosses a coin when it inserts, so the pages keep room for HOT updates."""
+        return f"{super().schema()} ALTER TABLE stock SET (fillfactor = 80);"
+
 
 class IdentityFullScan(_IdentityFull):
     """Updates in a table of N rows with REPLICA IDENTITY FULL, and no index."""
