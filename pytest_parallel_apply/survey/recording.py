@@ -14,6 +14,10 @@ from ..replication.template import Template
 from ..replication.warming import warm_up
 from .stream import Member
 
+_INTO_THE_NEXT_PAGE = """
+    SELECT pg_logical_emit_message(false, 'padding',
+        repeat(' ', (512 + page - mod(pg_current_wal_insert_lsn() - '0/0', page))::int))
+    FROM CAST(current_setting('wal_block_size') AS int) page"""
 _Span = tuple[int, int, int]  # the transactions, the start and the end of a step
 
 
@@ -56,18 +60,18 @@ def record(
     `sizes` gives a member's steps from its rate of commits, which is known after the warm-up. With
     `purging`, a list of the running transactions follows each step, as in real life one does every
     15 s. Until then a walsender keeps every transaction that changed the catalog, which would look
-    like a leak. Otherwise such a list is only in each warm-up. The server's own lists come by the
-    clock, and would decide how many of the earlier members' transactions are in a snapshot.
+    like a leak. Without it, the steps are for counting, and each member gets a fresh start.
     """
     pair, database = template.pair, template.copy_on_publisher("survey")
     backlog = Backlog(pair, database, template.name, template.publications, "the survey")
     recording, steps = Recording(backlog), markers.Steps(backlog.source)
-    purge = "SELECT pg_log_standby_snapshot()" if pair.build.major > 15 else "CHECKPOINT"
     if purging:
-        steps.after_each = purge
+        steps.after_each = _purge(backlog)
     backlog.open()
     backlog.start = steps.begin()  # before any step
     recording.past_the_first_marker = wal.position(pair.publisher)
+    if not purging:
+        _start_afresh(backlog)
     for member in members:
         recipe = member.recipe
         with at_work(member):
@@ -76,7 +80,7 @@ def record(
             if member.schema and recipe.scripts:
                 start = steps.begin()
                 if not purging:
-                    backlog.source.execute(purge)
+                    _start_afresh(backlog)
                 found = _in_one_run(committer, steps, start, sizes(member, math.inf))
             else:
                 found = list(_one_by_one(template, backlog, committer, steps, member, sizes))
@@ -85,6 +89,20 @@ def record(
         recording.commit_rates[member.name] = committer.rate
     backlog.end = steps.begin()
     return recording
+
+
+def _purge(backlog: Backlog) -> str:
+    return "SELECT pg_log_standby_snapshot()" if backlog.pair.build.major > 15 else "CHECKPOINT"
+
+
+def _start_afresh(backlog: Backlog) -> None:
+    """Make the counts of the next steps independent of the WAL before them.
+
+    A purge empties the walsender's snapshots, which the server's own would do by the clock. A
+    message then fills the page, since a record that spans two pages costs more to read.
+    """
+    backlog.source.execute(_purge(backlog))
+    backlog.source.execute(_INTO_THE_NEXT_PAGE)
 
 
 def _in_one_run(

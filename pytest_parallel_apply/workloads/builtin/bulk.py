@@ -1,14 +1,14 @@
 from collections.abc import Mapping
 
 from ..base import Portable
-from .shape import NEXT, Shape
+from .shape import A_MOMENT, NEXT, Shape
 
 TABLE = "CREATE TABLE readings (id bigint PRIMARY KEY, sensor int, value float8, taken timestamptz)"
 
 
 def readings(first: str, last: str) -> str:
     return f"""INSERT INTO readings
-        SELECT n, n % 100, n / 7.0, now() FROM generate_series({first}, {last}) n;"""
+        SELECT n, n % 100, n / 7.0, {A_MOMENT} FROM generate_series({first}, {last}) n;"""
 
 
 class BulkDelete(Shape):

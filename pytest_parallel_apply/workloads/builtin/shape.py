@@ -15,6 +15,8 @@ SPILL: Mapping[str, object] = {
 }
 # Sets :first to a number that rises by one with each transaction, from 0.
 NEXT = "\\set first :pa_first + :client_id\n\\set pa_first :pa_first + :pa_clients\n"
+# In place of now(), whose text takes fewer instructions to read whenever it ends in a zero.
+A_MOMENT = "'2026-01-15 12:34:56.789012+00'"
 _DATABASE_NAMES = ("chosen", "by_root", "bystander")
 
 

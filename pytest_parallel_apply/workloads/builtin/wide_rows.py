@@ -1,12 +1,12 @@
 from collections.abc import Mapping
 
-from .shape import Shape
+from .shape import A_MOMENT, Shape
 
 _COLUMNS = (
     "int DEFAULT 123456",
     "text DEFAULT 'some words'",
     "numeric DEFAULT 1234.56",
-    "timestamptz DEFAULT now()",
+    f"timestamptz DEFAULT {A_MOMENT}",
 )
 
 
