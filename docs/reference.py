@@ -95,12 +95,14 @@ def metrics():
                 m.name,
                 (
                     f"`{m.name}`",
-                    facts.title,
+                    "drain" if facts.family == "drain" else facts.title,
                     m.unit,
                     (f"{m.noise:,.10g}" if m.noise > 1e-4 else ""),
                 ),
             )
-    return table(("Metric", "Of", "Unit", "A smaller difference is none"), *found.values())
+    return table(
+        ("Metric", "Measured in", "Unit", "Smallest difference that counts"), *found.values()
+    )
 
 
 def keys():
@@ -134,7 +136,8 @@ a cell or a workload, such as `indepK*-w4`; the last threshold that matches wins
 
 {profiles()}
 
-In `full`, the mails' workloads have the mails' sizes, whatever time that takes.
+In `full`, the workloads from the Parallel Apply thread have the sizes that their authors used,
+whatever time that takes.
 
 ## Workloads
 
@@ -143,6 +146,8 @@ The number in a name is a size that you can change.
 {workloads(by_name)}
 
 ### The catalog
+
+A comparison surveys all of these, and times those in which the builds differ.
 
 {workloads(catalog.CATALOG_KINDS)}
 
@@ -158,7 +163,8 @@ The number in a name is a size that you can change.
 
 ## Metrics
 
-"Apply" is the leader with its parallel workers, and "decode" is the walsender.
+In a metric's name, "apply" is the leader with its parallel workers, and "decode" is the walsender.
+Events have [metrics of their own](events.md#what-fails).
 
 {metrics()}
 

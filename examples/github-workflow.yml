@@ -1,6 +1,6 @@
 # A gate for a patch set. Copy this file to .github/workflows/, and call it from the workflow that
-# installs PostgreSQL without and with the patches. The repository holds known.toml, which may be
-# empty at first.
+# installs PostgreSQL without and with the patches, as docs/ci.md shows. The repository holds
+# known.toml, which may be empty at first. Further options go into a pytest.ini beside it.
 name: Replication performance
 
 on:
@@ -11,7 +11,7 @@ on:
         type: string
         required: true
       plugin:
-        description: Where pip finds pytest-parallel-apply, with its extra `fetch`
+        description: What pip is to install, such as pytest-parallel-apply[fetch] @ git+URL@COMMIT
         type: string
         required: true
 
@@ -31,7 +31,9 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          sparse-checkout: known.toml
+          sparse-checkout: |
+            /known.toml
+            /pytest.ini
           sparse-checkout-cone-mode: false
       - uses: actions/download-artifact@v4
         with:
