@@ -1,4 +1,4 @@
-"""How much timing each cell of a whole comparison gets, where the user has named nothing."""
+"""How much timing each cell of a comparison gets, where the user has not named it."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -120,3 +120,20 @@ class Chooser:
             return True
         with self._engine.turn(alone=False):
             return abilities.applies_all_in_parallel(self._engine.pool)
+
+
+def of_a_copy(engine: Engine, workload: Workload, workers: int) -> Need:
+    """A table is copied by one worker, so more workers than tables would show the same again.
+
+    A lone build still gets that cell, since it has nothing else to be compared with.
+    """
+    settings, cell = engine.pool.settings, f"{workload.name}-w{workers}"
+    thresholds = (each for option in THRESHOLDS for each in getattr(settings, option))
+    named = settings.sync_workers or any(t.pattern != "*" and t.matches(cell) for t in thresholds)
+    copies = (
+        s for s in engine.earlier.samples if (s.family, s.workload) == ("copy", workload.name)
+    )
+    had_enough = any(s.transactions <= s.workers < workers for s in copies)  # those are its tables
+    if settings.comparing and had_enough and not named:
+        return Need(Depth.NONE, Cause.FEW_TABLES)
+    return Need()

@@ -31,7 +31,8 @@ class Row(NamedTuple):
         return Cell(build=arm.build, workers=arm.workers, **self._asdict())
 
     def title(self, workers: int | None = None) -> str:
-        name = self.workload if workers is None else f"{self.workload}-w{workers}"
+        has_workers = workers is not None and self.family != "decode"
+        name = f"{self.workload}-w{workers}" if has_workers else self.workload
         return titled(name, self.variant)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from ..engine.answering import Answers
-from ..engine.choosing import Chooser
+from ..engine.choosing import Chooser, of_a_copy
 from ..engine.context import Context
 from ..engine.engine import Engine
 from ..engine.events import Events
@@ -134,6 +134,8 @@ class Schedule:
                 need = part.chooser.of_a_drain(**_parameters(item))
             elif module == "tablesync" and part.chooser:
                 need = part.chooser.of_a_sync(getattr(item, "callspec").id)  # noqa: B009
+            elif module == "copy" and item.nodeid not in self._plan.selection.ids:
+                need = of_a_copy(self._engine, **_parameters(item))
             self._needs[item.nodeid] = need
         return self._needs[item.nodeid]
 

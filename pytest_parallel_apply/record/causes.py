@@ -44,6 +44,7 @@ class Cause(StrEnum):
     SKIPPED_BY_TEST = auto()
     CLEARED = auto()  # by the survey's counts, and perhaps by a short look at its speed
     UNTOUCHED = auto()  # it runs none of the changed code
+    FEW_TABLES = auto()  # a copy with fewer sync workers already had one for each table
     NO_TIME = auto()
     SUSPECT_LEFT_OUT = auto()  # for lack of time, though the survey points at it
     STOPPED = auto()

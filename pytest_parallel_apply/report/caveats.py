@@ -164,7 +164,8 @@ def for_outsiders(record: Record) -> list[str]:
     notes += [f"not compared in {numbers.listed(unique(v), 2)}: {k}" for k, v in lost.items()]
     if record.samples and status.exit_status(record) == status.UNDECIDED:
         notes.append("as a whole, the run is inconclusive")
-    return [f"{note[0].upper()}{note[1:]}." for note in notes]
+    labels = tuple(f"{label} " for label in record.labels)  # which keep their spelling
+    return [f"{n}." if n.startswith(labels) else f"{n[0].upper()}{n[1:]}." for n in notes]
 
 
 def essential(record: Record) -> list[str]:
@@ -180,7 +181,7 @@ def caveats(record: Record, brief: bool = False) -> list[str]:
         for cause, count in spared.items()
         if cause
     ]
-    if spared:
+    if spared.keys() - {Cause.FEW_TABLES}:
         blind = "" if brief else "counts do not see cache misses or contention; "
         notes.append(f"{blind}--pa-survey=off times every test")
     if any(s.worker_share and "ms" in s.parameters and s.started for s in record.samples):

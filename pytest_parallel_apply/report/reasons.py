@@ -16,6 +16,7 @@ SPARED = {
     Cause.CLEARED: "not timed at length: counts or a short look showed no change",
     Cause.UNTOUCHED: "not timed: it runs none of the changed code",
     Cause.CANNOT_PARALLEL: "not timed: no build starts a worker here, so it is serial apply",
+    Cause.FEW_TABLES: "not timed: fewer sync workers already gave each table its own",
 }
 
 _FIXED = {

@@ -20,6 +20,7 @@ _AT_RUNNING_XACTS, _MOST_AT_RUNNING_XACTS = "SnapBuildProcessRunningXacts", 100_
 # What these cost with their callees is chance, up to so many instructions for a call.
 _BY_CHANCE = {
     "AdvanceXLInsertBuffer": 1500,  # the WAL writer may or may not have cleared the next page
+    "PQconsumeInput": 200,  # the walsender may be far ahead of apply, or only a message
     "logical_read_xlog_page": 400,  # a step may begin anywhere in a page of WAL
     "read_local_xlog_page": 400,
     "reschedule_timeouts": 150,  # for 10 s after its start a process may have a timer running

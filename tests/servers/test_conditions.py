@@ -115,6 +115,10 @@ def test_a_dump_with_its_rows_is_copied_and_a_wrong_copy_fails(run, pytester):
         "bad is at fault: wrong rows"
         in run(*BUILDS, *options, "--pa-sync-workers=2", status=1).text
     )
+    same = ["--pa-bin=a=pg18", "--pa-bin=b=pg18"]
+    compared = run(*same, *options, status=5)
+    assert {sample.workers for sample in compared.record.samples} == {2}
+    assert "fewer sync workers already gave each table its own" in compared.text
     assert "only --pa-copy needs none" in run("--pa-bin=pg18", "--pa-workloads=dump", status=4).text
 
 
