@@ -105,6 +105,7 @@ class InvalidDrain(Error):
 
 class Hang(InvalidDrain):
     kind = FailureKind.HANG
+    lock = ""  # the kind of lock that the leader waits for, if all processes stand still
 
 
 class WrongRows(InvalidDrain):

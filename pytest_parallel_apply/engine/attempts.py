@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ..errors import Diagnosis, Error, FailureKind, QueryError
+from ..errors import Diagnosis, Error, FailureKind, Hang, QueryError
 from ..judging.failures import NOT_OF_A_BUILD, recurs
 from ..postgres.log import normalised
 from ..record import Cause, Cell, Failure, Finding, Gate, Side
@@ -88,6 +88,8 @@ def diagnosed(error: Error, own_sql: bool) -> Diagnosis:
     if logged and (logged.kind != FailureKind.ERROR or kind in (logged.kind, FailureKind.HANG)):
         return logged
     first = str(error).partition("\n")[0].rstrip(":")
+    if isinstance(error, Hang) and error.lock:
+        return Diagnosis(kind, "", f"hang on Lock/{error.lock}", first)
     if kind != FailureKind.ERROR:
         return Diagnosis(kind, "", kind.replace("_", " "), first)
     words = error.cause if isinstance(error, QueryError) else first.replace(f"{error.build}'s ", "")

@@ -20,6 +20,8 @@ WATCH_SECONDS = 0.5
 _IDLE_SHARE = 0.25  # of one CPU; a wait in a loop uses some
 _SEARCHES = 5  # of the WAL, in one hang time
 _SENT = "SELECT least(sent_lsn - '0/0', %s) FROM pg_stat_replication WHERE pid = ANY(%s)"
+_AWAITED_LOCK = """SELECT min(wait_event) FROM pg_stat_activity
+                   WHERE pid = ANY(%s) AND wait_event_type = 'Lock'"""
 _MISSING_TABLE = re.compile(
     r'logical replication target relation "(.*)" (does not exist|is missing)'
 )
@@ -80,8 +82,19 @@ class Watchdog:
             hang = f"apply hangs: no progress for {self._patience:g} s (--pa-hang-time)"
             raise Hang(describe_standstill(self._link, hang))
         elif (still := now - self._moved) >= self._idle_patience and self._was_idle_for(still):
-            hang = f"apply hangs: all its processes have been waiting for {still:.0f} s"
-            raise Hang(describe_standstill(self._link, hang))
+            raise self._idle_hang(still)
+
+    def _idle_hang(self, seconds: float) -> Hang:
+        """The kind of lock that the leader waits for tells one bug from another."""
+        link = self._link
+        leaders = [pid for pid, role in link.workers().items() if role == processes.LEADER]
+        lock = link.receiver.admin.value(_AWAITED_LOCK, [leaders]) or ""
+        text = f"apply hangs: all its processes have been waiting for {seconds:.0f} s"
+        if lock:
+            text += f", the leader on Lock/{lock}"
+        hang = Hang(describe_standstill(link, text))
+        hang.lock = lock
+        return hang
 
     def _was_idle_for(self, seconds: float) -> bool:
         busy = self._runnable_seconds() - self._runnable

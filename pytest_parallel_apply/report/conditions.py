@@ -176,7 +176,7 @@ def _rounds(record: Record) -> str:
 
 def _derived(record: Record) -> str:
     derived = any(sample.values for sample in record.samples)
-    return " The second rate is computed, as the first x the ratio." if derived else ""
+    return " The later build's rate is given as the baseline's times that ratio." if derived else ""
 
 
 def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
@@ -194,7 +194,7 @@ def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
         if with_ratios:
             told[-1] += _derived(record)
     if figures.was_surveyed and with_ratios:
-        told.append("Leaks, memory and instructions in the text held on a rerun.")
+        told.append("Each leak, peak of memory and rise in instructions showed again in a rerun.")
     return " ".join(filter(None, told))
 
 

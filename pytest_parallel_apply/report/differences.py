@@ -166,10 +166,17 @@ def sentence(first: Finding, record: Record, allowed: str = "") -> str:
     for each in growth.of(first, record):
         shares = [f"{r - 1:+.1%} at {n:,}" for r, n in zip(each.ratios, each.sizes, strict=True)]
         told.append(f"The gap grows with the number in {each.parameter}: {', '.join(shares)}.")
-    others = {d.workload for d in first.also if not _is_smaller(d)} - {first.workload}
-    if others:
-        told.append(f"The same shows in {numbers.counted(len(others), 'more workload')}.")
+    if others := [d for d in first.also if not _is_smaller(d) and d.workload != first.workload]:
+        told.append(_elsewhere(others))
     return " ".join(told)
+
+
+def _elsewhere(others: list[Finding]) -> str:
+    """One cause can cost far less in the other workloads than in the one that is told."""
+    count = numbers.counted(len({d.workload for d in others}), "more workload")
+    factors = sorted(d.after / d.before for d in others if d.kind == FindingKind.INSTRUCTIONS)
+    span = " to ".join(unique(map(numbers.ratio, factors[:1] + factors[-1:])))
+    return f"The same shows in {count}, at {span}." if span else f"The same shows in {count}."
 
 
 def _companions(companions: list[Finding]) -> str:

@@ -48,7 +48,7 @@ def _template() -> jinja2.Template:
 
 def render(record: Record) -> str:
     whole = summarised(record)
-    summary, figures = whole.shortened(_MOST_FINDINGS), whole.figures
+    summary, figures = whole.shortened(_MOST_FINDINGS, 2 * _MOST_FINDINGS), whole.figures
     return _template().render(
         record=record,
         labels=figures.labels,

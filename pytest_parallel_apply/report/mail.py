@@ -1,24 +1,21 @@
 """`mail.txt`: for a reader on pgsql-hackers who does not have this plugin."""
 
-import textwrap
 import unicodedata
-from functools import partial
 from importlib.metadata import metadata
 
 from ..record import Record, unique
-from . import caveats, conditions, numbers, plain, repeating, shell, sweep, tables, wording
-from .summary import Summary, fitted, summarised
+from . import caveats, conditions, numbers, plain, repeating, shell, tables, wording
+from .summary import Summary, summarised
 from .table import Table
 
-WIDTH, MOST_LINES = 72, 60
+WIDTH = 72
+_MOST_FINDINGS, _MOST_ROWS = 10, 10
 _TOOL = "pytest-parallel-apply"
 
 
 def render(record: Record) -> str:
-    summary = summarised(record, for_outsiders=True)
-    notes = caveats.for_outsiders(record)
-    room = MOST_LINES + sum(len(_table(each)) + 1 for each in sweep.tables(summary.figures))
-    return "\n".join(fitted(summary, partial(_lines, notes), room)) + "\n"
+    summary = summarised(record, for_outsiders=True).shortened(_MOST_FINDINGS, _MOST_ROWS)
+    return "\n".join(_lines(caveats.for_outsiders(record), summary)) + "\n"
 
 
 def _lines(notes: list[str], summary: Summary) -> list[str]:
@@ -26,12 +23,10 @@ def _lines(notes: list[str], summary: Summary) -> list[str]:
     good = summary.told(False)
     if good and (summary.first or summary.worse):
         good[0] = f"Good news: {good[0]}"
-    sections = [
-        _paragraphs([*summary.first, *summary.told(True)]),
-        _paragraphs(good),
-        _paragraphs([*summary.of_neither, *summary.accepted]),
-        _paragraphs([" ".join([*summary.ruled_out, *summary.not_run, *notes])]),
-    ]
+    told = [*summary.first, *summary.told(True), *good, *summary.of_neither, *summary.accepted]
+    told += [*summary.ruled_out[:1], " ".join(summary.ruled_out[1:])]
+    told += [" ".join(summary.not_run), " ".join(notes)]
+    sections = [_paragraphs([text]) for text in told if text]
     if not any(sections):
         sections = [_paragraphs(summary.paragraphs)]
     sections += [_table(table) for table in tables.in_brief(summary, verdicts=False)]
@@ -58,9 +53,7 @@ def _workloads(summary: Summary) -> list[str]:
         names += [row.workload for family in figures.families for row in figures.rows(family)]
     said = {cell.workload for cell, describes in cells if describes}
     return [
-        f"{name}: {text}"
-        if wording.short(name) == name
-        else textwrap.shorten(f"{wording.short(name)}: {text}", 2 * WIDTH - 12, placeholder=" ...")
+        f"{wording.short(name)}: {text}"
         for name in unique(names)
         if name not in said and (text := figures.record.workloads.get(name))
     ]
@@ -68,7 +61,8 @@ def _workloads(summary: Summary) -> list[str]:
 
 def _how_to_repeat(summary: Summary) -> list[str]:
     lines, record = [], summary.figures.record
-    if found := repeating.attachment(summary):
+    if attached := repeating.attachments(summary):
+        found, *others = attached
         text = f"{wording.short(found.workload)} is attached: {numbers.listed([*found.files], 9)}."
         text += (
             " This runs it with PostgreSQL's own programs (use your paths):"
@@ -76,6 +70,9 @@ def _how_to_repeat(summary: Summary) -> list[str]:
             else ""
         )
         lines += _paragraphs([text]) + _commands(found.commands)
+        if others:
+            more = numbers.counted(len(others), "more finding")
+            lines += _paragraphs([f"The files for {more} are attached in the same way."])
     if record.commands:
         about = metadata(_TOOL)
         links = [each.rpartition(" ")[2] for each in about.get_all("Project-URL") or ()]

@@ -12,7 +12,7 @@ _MOST_FINDINGS = 12
 
 def render(record: Record) -> str:
     whole = summarised(record)
-    summary, figures = whole.shortened(_MOST_FINDINGS), whole.figures
+    summary, figures = whole.shortened(_MOST_FINDINGS, 2 * _MOST_FINDINGS), whole.figures
     blocks = [f"## Logical replication: {_text(summary.headline)}", _list(summary.first)]
     for title, texts in summary.sections.items():
         blocks += [f"**{title}**", _list(texts)]

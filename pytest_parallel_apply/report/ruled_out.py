@@ -177,7 +177,7 @@ def _without_workers(idle: list[Ratio], figures: Figures) -> list[str]:
         why = "suspended parallel apply" if any(remarks) else "left the parallel workers idle"
         groups[why].append(change)
     return [
-        f"Not counted: {_where(changes, figures)}, where "
+        f"Not compared: {_where(changes, figures)}, where "
         f"{numbers.listed(unique(c.arm.build for c in changes))} {why}."
         for why, changes in groups.items()
     ] + [

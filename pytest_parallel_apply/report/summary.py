@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from .account import Account, Gravity, Line
 
 _MOST_OF_THE_BASELINE, _MOST_OF_NO_CANDIDATE = 2, 3
 _FEW = 12  # comparisons between builds; of more, those with nothing to say get no row
-_MOST_FINDINGS = 12  # in a form that has to fit
+_MOST_GOOD_NEWS = 3  # findings, in a form that is shortened
 
 
 def ranked(figures: Figures) -> list[Account]:
@@ -79,12 +79,20 @@ class Summary:
     def findings(self) -> list[Account]:
         return self.worse + self.better
 
-    def shortened(self, most: int) -> "Summary":
-        """With about that many findings. The others are only named."""
-        better = self.better[: max(1, most - len(self.worse), most // 3)]
-        worse = self.worse[: max(1, most - len(better))]
-        left_out = (*self.worse[len(worse) :], *self.better[len(better) :])
-        return replace(self, worse=worse, better=better, left_out=left_out, most_lines=2 * most)
+    def shortened(self, most: int, most_lines: int) -> "Summary":
+        """With about that many findings, and that many rows in their table.
+
+        Those that fail the run are the last to be left out. The others are only named.
+        """
+        kept = {id(each) for each in sorted(self.worse, key=lambda each: not each.fails)[:most]}
+        kept |= {id(each) for each in self.better[: max(_MOST_GOOD_NEWS, most - len(kept))]}
+        return replace(
+            self,
+            worse=[each for each in self.worse if id(each) in kept],
+            better=[each for each in self.better if id(each) in kept],
+            left_out=tuple(each for each in self.findings if id(each) not in kept),
+            most_lines=most_lines,
+        )
 
     def told(self, worse: bool, lead: str = "") -> list[str]:
         texts = [lead + each.text for each in (self.worse if worse else self.better)]
@@ -190,14 +198,3 @@ def _passed(found: Iterable[Account], record: Record) -> str:
     if worse:
         return f"Passed, but worse in {worse[0].subject}"
     return "Passed, with known findings" if record.known else "Passed"
-
-
-def fitted(summary: Summary, render: Callable[[Summary], list[str]], most: int) -> list[str]:
-    """The longest form that has at most that many lines, or else the shortest."""
-    lines = render(summary)
-    counts = range(max(2, min(_MOST_FINDINGS, len(summary.findings))), 1, -1)
-    for count in counts:
-        for rows in (2 * count + 2, 2 * count, count + 1, count - 1):
-            if len(lines) > most:
-                lines = render(replace(summary.shortened(count), most_lines=rows))
-    return lines

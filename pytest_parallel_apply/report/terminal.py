@@ -1,14 +1,13 @@
 """The closing summary in the terminal."""
 
-from functools import partial
-
 from ..judging import status
 from ..record import Record
-from . import caveats, cost_tables, limits, numbers, plain, repeating, sweep, tables
-from .summary import Summary, fitted, summarised
+from . import caveats, cost_tables, limits, numbers, plain, repeating, tables
+from .summary import Summary, summarised
 
 _FEW_FINDINGS = 4
-MOST_LINES = 38  # pytest adds a heading, and we the folder of the reports
+# The most findings and rows. In a run that the user has narrowed, every figure was asked for.
+_OF_A_WHOLE_RUN, _OF_A_NARROWED_RUN = (10, 10), (12, 60)
 
 
 def render(record: Record, width: int = 100, explain: bool = False) -> str:
@@ -22,10 +21,8 @@ def render(record: Record, width: int = 100, explain: bool = False) -> str:
         notes = kept + (
             [f"the reports of --pa-out have every finding, and {more}"] if notes != kept else []
         )
-    # In a run that the user has narrowed, every figure was asked for.
-    most = MOST_LINES * (1 if summary.figures.was_surveyed else 3)
-    most += sum(len(plain.table(each, width)) for each in sweep.tables(summary.figures))
-    lines = fitted(summary, partial(_lines, plain.bullets(notes, width), width), most)
+    most = _OF_A_WHOLE_RUN if summary.figures.was_surveyed else _OF_A_NARROWED_RUN
+    lines = _lines(plain.bullets(notes, width), width, summary.shortened(*most))
     explained = cost_tables.attributions(summary.figures) if explain else []
     return "\n".join([*(text for t in explained for text in plain.table(t, width)), *lines]) + "\n"
 

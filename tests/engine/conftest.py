@@ -11,6 +11,7 @@ from pytest_parallel_apply.engine import oracle
 from pytest_parallel_apply.errors import (
     Diagnosis,
     FailureKind,
+    Hang,
     InstrumentError,
     InvalidDrain,
     Killed,
@@ -43,7 +44,18 @@ def _crash(_):
     return error
 
 
+def _hang_on(lock):
+    def hang(_):
+        error = Hang(f"apply hangs, the leader on Lock/{lock}")
+        error.lock = lock
+        return error
+
+    return hang
+
+
 ERRORS = {
+    "hang on a table": _hang_on("relation"),
+    "hang on a worker": _hang_on("applytransaction"),
     "crash": _crash,
     "error": lambda label: InvalidDrain(f"{label}'s subscriber could not go on"),
     "race": lambda label: InvalidDrain("the origin is already active"),

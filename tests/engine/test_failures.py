@@ -188,3 +188,9 @@ def test_a_baseline_that_was_lucky_with_its_servers_gets_new_ones(compare, workl
         return ["error"] if step.build or len(baseline_ran_on) > 3 else []
 
     assert f"{workload}, so it is no fault of the change" in compare(effects, status=0).mail
+
+
+@pytest.mark.parametrize(("other", "status"), [("hang on a table", 0), ("hang on a worker", 5)])
+def test_a_hang_of_the_baseline_excuses_only_one_on_the_same_kind_of_lock(compare, other, status):
+    of_the_baseline, of_the_candidate = where("hang on a table", (0,)), where(other)
+    compare(lambda step: of_the_baseline(step) + of_the_candidate(step), status=status)

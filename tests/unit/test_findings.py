@@ -141,12 +141,14 @@ def crowded_run():
     return run(*parts, timed("gains", [2.0] * 8), timed("quiet", SAME))
 
 
-def test_a_run_with_many_findings_fits_and_loses_none_in_silence():
+def test_of_many_findings_ten_that_fail_are_told_and_none_is_lost_in_silence():
     record = crowded_run()
     summary = summarised(record)
     assert [f.text[:9] for f in summary.findings[:2]] == ['b logs "W', "b is slow"]
-    for text, most in ((terminal.render(record, 80), 38), (mail.render(record), 60)):
-        assert len(text.splitlines()) <= most
+    for text in (terminal.render(record, 80), mail.render(record)):
+        told = [each for each in summary.worse if each.text in " ".join(text.split())]
+        assert len(told) == 10 < len(summary.worse)
+        assert all(each.fails for each in told)
         assert re.search(
             r"has \d+ more findings, about .* Of those, \d+ would fail", " ".join(text.split())
         )
@@ -223,7 +225,7 @@ def test_the_first_releases_file_keeps_the_figures_that_it_measured(saved):
     rates = [figures.value(Row("drain", "hot10", ""), Arm("v23", w)) for w in (0, 4)]
     assert [round(rate, -1) for rate in rates] == [pytest.approx(76_600, abs=50), 1430]
     assert "rate is computed" not in said(saved)
-    assert "rate is computed" in said(run(timed("hot", SAME)))
+    assert "the baseline's times that ratio" in said(run(timed("hot", SAME)))
 
 
 def test_commit_latency_is_no_finding():

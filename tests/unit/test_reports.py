@@ -202,7 +202,7 @@ def test_the_mail_opens_with_the_findings_and_has_its_tables_before_the_conditio
     answers = [
         "Good news: v23-mended is faster",
         "No slowdown",
-        "interval\n",
+        "ratio     interval\n",
         "Machine:",
         "pytest -",
     ]
