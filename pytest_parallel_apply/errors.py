@@ -16,7 +16,7 @@ Error
  +- CheckFailed      a gate or the oracle said no (also an AssertionError)
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum, auto
 from typing import Literal, NamedTuple
 
@@ -54,6 +54,7 @@ class Error(Exception):
     fault: Fault | None = None
     blamed = False  # whether the message says whose it is
     suspicion = ""  # what in the workload could have caused it
+    files: Mapping[str, str] = {}  # that lead up to it, if its workload's own would not
     also: Sequence["Error"] = ()  # what other builds raised at the same time
 
     def reword(self, message: str) -> None:

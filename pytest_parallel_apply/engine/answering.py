@@ -68,6 +68,8 @@ class Answers:
         for subject in subjects:
             if subject.name in shown:
                 record.attachments |= export.attachments(subject.recipe)
+            if files := self.survey.observations.of(subject).attempts.files:
+                record.attachments[subject.name] = dict(files)
         # Counts by function are most of a record, and say nothing where the builds do not differ.
         metrics = {each.metric for each in differing}
         metrics |= {gate.metric for gate in record.gates if gate.verdict != "pass"}

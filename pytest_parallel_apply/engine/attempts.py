@@ -1,6 +1,6 @@
 """The failures of builds in one cell, and whether a build is to try it again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -75,6 +75,11 @@ class Attempts:
             return False
         in_doubt = any(self.of(label) for label in labels if label not in broken)
         return tries < (MOST_TRIES if in_doubt else FEWEST_SOUND_TRIES)
+
+    @property
+    def files(self) -> Mapping[str, str]:
+        """Those of the last failure that came with any."""
+        return next((each.files for each in reversed(self._errors.values()) if each.files), {})
 
     def error_of(self, finding: Finding) -> Error:
         """The exception behind a finding that the judge made of these failures."""

@@ -16,7 +16,8 @@ class Stage(IntEnum):
     LARGER = auto()  # large transactions, and long runs
     RECHECK = auto()  # differences that fail nothing by themselves
     ENLARGE = auto()
-    TIME = auto()
+    CHOOSE = auto()  # what is to be timed
+    TIME = auto()  # the only stage that needs the machine to itself
     EVENTS = auto()
     # The verdict is known here. The rest only explains it.
     FOLLOW = auto()

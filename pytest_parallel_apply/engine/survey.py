@@ -83,7 +83,7 @@ class Survey:
         self._add(Stage.RECHECK, partial(self._confirm, only_grave=False), 0)
         self._add(Stage.ENLARGE, self._enlarge, 0)
         self._add(Stage.ENLARGE, self._follow_a_function, 0)
-        self._add(Stage.TIME, self._choose_what_to_time, 0)
+        self._add(Stage.CHOOSE, self._choose_what_to_time, 0)
         self._add(Stage.SHRINK, self._shrink_the_gravest, 0)
 
     def record(self, subjects: Iterable[Subject] | None = None) -> Record:

@@ -9,10 +9,9 @@ from functools import cache
 from ..errors import Hang, UsageError, WrongRows
 from ..postgres.pair import Pair
 from ..record import Sample
+from ..replication import transcripts
 from ..replication.steps import Stage
 from ..settings.parsing import nearest
-from ..workloads import script_templates
-from ..workloads.script_templates import SCRIPT
 from . import common
 from .events import EVENTS
 from .facts import FACTS
@@ -165,10 +164,6 @@ def _timeout(pair: Pair, offsets: Sequence[int]) -> str:
 
 def files(script: Script, transcript: Sequence[str]) -> dict[str, str]:
     """What repeats it with PostgreSQL's own programs."""
-    text = script_templates.of(__package__).render(
-        description=textwrap.wrap(f"{script.name}: {script.description}.", 70),
-        tables=textwrap.dedent(common.TABLES).strip(),
-        publications=textwrap.dedent(common.PUBLICATIONS).strip(),
-        steps=transcript,
-    )
-    return {SCRIPT: text}
+    publish = f'sql pub "{textwrap.dedent(common.PUBLICATIONS).strip()}"'
+    description = f"{script.name}: {script.description}."
+    return transcripts.files(description, common.TABLES, [publish, *transcript])

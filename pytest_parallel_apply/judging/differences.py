@@ -32,7 +32,7 @@ _TRADES = {
 }
 _SLEEP_MS, _RARE_SLEEP_MS = (0.05, 15), (0, 60)
 # A factor of CPU time, and the fewest microseconds in all.
-_CPU_OF_LARGE, _CPU_AT_FIRST, _CPU_ALONE = (1.5, 15_000), (1.3, 1000), (1.2, 10_000)
+CPU_OF_LARGE, CPU_AT_FIRST, _CPU_ALONE = (1.5, 15_000), (1.3, 1000), (1.2, 10_000)
 _GOOD_NEWS_IN_CPU = 2  # times; less is not worth the time that confirming it takes
 _FUNCTION_FACTOR, _FUNCTION_SHARE = 2, 0.001  # of its own instructions, and of all
 _LEADING_FUNCTIONS = 8
@@ -266,7 +266,7 @@ def _cpu_times(both: _Both, part: str, counted: bool) -> Iterator[Finding]:
         return
     for metric in (f"{role}_cpu" for role in _ROLES):
         alone = any(not each.unconfirmed for each in surest(both, metric)[0])
-        factor, least = _CPU_OF_LARGE if is_gross else _CPU_ALONE if alone else _CPU_AT_FIRST
+        factor, least = CPU_OF_LARGE if is_gross else _CPU_ALONE if alone else CPU_AT_FIRST
         for each in _apart(FindingKind.CPU, metric, both, factor, (0, least)):
             if each.side == Side.WORSE or each.size >= _GOOD_NEWS_IN_CPU:
                 yield each

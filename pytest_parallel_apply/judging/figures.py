@@ -128,6 +128,8 @@ class Figures:
         """Of the first test that ran the arm, so that no later test changes a message's figure."""
         samples = [s for s in self.samples(row, arm) if s.value(metric.name) is not None]
         samples = [s for s in samples if not s.discounted]
+        if arm.workers and self.is_derived(row, arm):
+            samples = pairing.of_the_usual_kind(samples)
         whole = [s for s in samples if s.method == "whole"] or samples  # slices bias rates
         return [s for s in whole if s.test == whole[0].test or not s.values]
 

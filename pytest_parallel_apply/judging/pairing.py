@@ -1,6 +1,6 @@
 """From the samples of two arms to rounds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..record import Arm, Metric, Round, Sample, Standing
 
@@ -10,6 +10,15 @@ ENGAGED_SHARE = 0.1  # of the apply CPU time, spent in parallel workers
 def engaged(sample: Sample) -> bool:
     """A build that says it suspended parallel apply is not, whatever its workers did before."""
     return sample.worker_share >= ENGAGED_SHARE and not sample.remark
+
+
+def of_the_usual_kind(samples: Sequence[Sample]) -> list[Sample]:
+    """Those in which the workers did the work, or else the others, whichever are more.
+
+    The two can be 30 times apart, and a median between them would be the speed of neither.
+    """
+    mostly = 2 * sum(map(engaged, samples)) > len(samples)
+    return [sample for sample in samples if engaged(sample) == mostly]
 
 
 def together(samples: Iterable[Sample], arm: Arm, reference: Arm) -> Iterator[tuple[Sample, ...]]:

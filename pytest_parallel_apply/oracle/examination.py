@@ -119,7 +119,7 @@ def _follow(replay: Replay, crash_points: list[int], limit: float, run: OracleRu
 
 
 def _crawling(replay: Replay, progress: str) -> Hang:
-    slow = f"apply crawls, over {_CRAWL_FACTOR}x slower than serial: {progress}"
+    slow = f"apply is over {_CRAWL_FACTOR}x slower than serial apply, so it was stopped: {progress}"
     return Hang(describe_standstill(replay.link, slow))
 
 

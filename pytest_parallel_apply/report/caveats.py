@@ -131,7 +131,7 @@ def _conditions(record: Record) -> list[str]:
     ]
     like_for_like = record.gates and not any(g.by_floor and g.ratio for g in record.gates)
     if (crowded := crowding(record, max(parallel, default=0))) and not like_for_like:
-        notes.append(f"{crowded}; speedups would be higher with more")
+        notes.append(f"{crowded}; that may limit the speedups")
     if record.delay is not None:
         given = [sample.delay for sample in record.samples if sample.delay]
         measured = f"; it gave {median(given):.3g} ms" if given else ""

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from statistics import fmean
 
+from ..judging import differences, findings
 from ..judging.figures import Figures
-from ..record import BuildFacts, Record, unique
+from ..record import BuildFacts, Record, Side, unique
 from ..record.merging import FITTED
 from . import numbers, wording
 
@@ -176,7 +177,11 @@ def _rounds(record: Record) -> str:
 
 def _derived(record: Record) -> str:
     derived = any(sample.values for sample in record.samples)
-    return " The later build's rate is given as the baseline's times that ratio." if derived else ""
+    return (
+        " A later build's rate is calculated: the baseline's rate multiplied by the ratio."
+        if derived
+        else ""
+    )
 
 
 def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
@@ -193,8 +198,9 @@ def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
         told.append(f"A ratio is the median of {rounds} paired runs, with a 90% interval{few}.")
         if with_ratios:
             told[-1] += _derived(record)
-    if figures.was_surveyed and with_ratios:
-        told.append("Each leak, peak of memory and rise in instructions showed again in a rerun.")
+    counted = (each for each in findings.of(record) if each.kind in differences.KINDS)
+    if figures.was_surveyed and any(each.side == Side.WORSE and each.confirmed for each in counted):
+        told.append("I confirmed each leak, peak of memory and count in a second run.")
     return " ".join(filter(None, told))
 
 

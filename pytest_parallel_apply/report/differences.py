@@ -160,7 +160,7 @@ def sentence(first: Finding, record: Record, allowed: str = "") -> str:
     told = [f"{_finding(first, allowed)}."]
     if first.needs_company:
         told.append("It does so only beside other workloads in the same database.")
-    if first.is_shrunk and (what := record.workloads.get(first.workload)):
+    if first.is_shrunk and "+" in first.workload and (what := record.workloads.get(first.workload)):
         what = what[0].lower() + what[1:] if what[1].islower() else what
         told.append(f"That workload is {what}")
     for each in growth.of(first, record):
@@ -176,7 +176,9 @@ def _elsewhere(others: list[Finding]) -> str:
     count = numbers.counted(len({d.workload for d in others}), "more workload")
     factors = sorted(d.after / d.before for d in others if d.kind == FindingKind.INSTRUCTIONS)
     span = " to ".join(unique(map(numbers.ratio, factors[:1] + factors[-1:])))
-    return f"The same shows in {count}, at {span}." if span else f"The same shows in {count}."
+    return (
+        f"The count changes in {count} too, to {span}." if span else f"The same shows in {count}."
+    )
 
 
 def _companions(companions: list[Finding]) -> str:
@@ -203,7 +205,8 @@ def _is_smaller(difference: Finding) -> bool:
 
 def _name(difference: Finding) -> str:
     workers = 0 if difference.family == "oracle" else difference.workers
-    return wording.place(difference.workload, workers)
+    name = "plain inserts" if difference.workload == "insert" else difference.workload
+    return wording.place(name, workers)
 
 
 def _finding(d: Finding, allowed: str) -> str:

@@ -42,7 +42,7 @@ def _scope(each: Reach) -> str:
     """What was followed, and so could have been seen to run."""
     count = numbers.counted(len(each.change.traced), "workload")
     parallel = len(each.change.with_workers)
-    return f"the {count} that we followed ({parallel or 'none'} of them with workers)"
+    return f"the {count} whose coverage was recorded ({parallel or 'none'} with workers)"
 
 
 def _differ_in_settings(record: Record, *labels: str | None) -> bool:
@@ -102,10 +102,12 @@ def _told(each: Reach, for_outsiders: bool) -> str:
         )
     if missed := _named([place for place in unseen if not place.branch_free]):
         told.append(
-            f"Not run in {_scope(each)}: {numbers.listed(missed, _MOST_NAMED - for_outsiders)}."
+            f"These did not run in {_scope(each)}: "
+            f"{numbers.listed(missed, _MOST_NAMED - for_outsiders)}."
         )
     if beyond := [name for name in change.beyond_functions if name != SETTINGS]:
-        told.append(f"The builds also differ in {numbers.listed(beyond, _MOST_NAMED)}.")
+        named_too = numbers.listed(beyond, _MOST_NAMED)
+        told.append(f"{build} also changes {named_too}, which coverage does not show.")
     apart = [place for place in each.places if place not in each.counted and not place.workloads]
     if apart:
         told.append(

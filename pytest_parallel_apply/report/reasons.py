@@ -103,8 +103,8 @@ def unlike(gate: Gate) -> str:
     (most, first), (fewer, second) = sorted(
         [(gate.gave_up, gate.build), (gate.reference_gave_up, gate.against_build)], reverse=True
     )
-    text = f"only {first} gave up on parallel apply in {most} of {every} rounds"
-    return f"{text}, and only {second} in {fewer}" if fewer else text
+    text = f"{first} suspended parallel apply in {most} of {every} rounds and {second} did not"
+    return f"{text}; in {fewer} it was the reverse" if fewer else text
 
 
 def _of_rounds(gate: Gate) -> str:

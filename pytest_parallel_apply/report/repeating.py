@@ -69,7 +69,7 @@ def attachments(summary: Summary) -> list[Attachment]:
         if files and wanted and all(map(_PLAIN_NAME.fullmatch, files)):
             arms = unique([*filter(None, [against]), cell.arm])
             script = files.get(SCRIPT, "") if own_mode or _is_like_a_drain(cell, record) else ""
-            steps = _steps(cell, arms, summary.figures, script)
+            steps = _steps(cell, arms, summary.figures, script, [*files] == [SCRIPT])
             folder = f"attachments/{file_name(cell.workload.replace('+', '-'))}"
             found[cell.workload] = Attachment(cell.workload, folder, files, steps)
     return list(found.values())
@@ -80,8 +80,10 @@ def _is_like_a_drain(cell: Cell, record: Record) -> bool:
     return cell.family in _LIKE_A_DRAIN and one_reader
 
 
-def _steps(cell: Cell, arms: list[tuple[str, int]], figures: Figures, script: str) -> list[str]:
-    """None where the script would not do what the run did."""
+def _steps(
+    cell: Cell, arms: list[tuple[str, int]], figures: Figures, script: str, is_a_transcript: bool
+) -> list[str]:
+    """None where the script would not do what the run did. A transcript takes no arguments."""
     record = figures.record
     builds = {build.label: build for build in record.builds if build.bindir}
     own_settings = cell.variant[:1].isalpha() and cell.family != "decode"
@@ -89,7 +91,7 @@ def _steps(cell: Cell, arms: list[tuple[str, int]], figures: Figures, script: st
         return []
     if any(label not in builds for label, _ in arms):
         return []
-    if cell.family == "event":
+    if is_a_transcript:
         return [shlex.join(["sh", SCRIPT, builds[label].bindir]) for label, _ in arms]
     size = figures.backlog(Row.of(cell)) * _LONGER.get(cell.family, 0)
     found = []

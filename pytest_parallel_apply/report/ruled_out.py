@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 
-from ..judging import findings
+from ..judging import differences, findings
 from ..judging.figures import Figures
 from ..judging.pairing import ENGAGED_SHARE
 from ..judging.ratios import Ratio
@@ -30,14 +30,15 @@ def sentences(figures: Figures, for_outsiders: bool) -> list[str]:
     excluded += _timed([c for c in rest if c.is_quiet], figures)
     if glanced:
         excluded.append(
-            f"gross change of speed in a short look at {numbers.counted(len(glanced), 'test')}"
+            f"clear change of speed in {numbers.counted(len(glanced), 'test')} of one or two runs"
         )
-    told = [" ".join(f"No {text}." for text in excluded)] if excluded else []
+    clean = [*(f"No {text}." for text in excluded), *_oracle(record)]
+    told = [" ".join(clean)] if clean else []
     nameless = for_outsiders and figures.was_surveyed  # a name would need its description
     told += _doubts([c for c in rest if not c.is_quiet], figures, nameless)
     told += _without_workers(idle, figures) + _without_a_chance(figures) + _uncounted(record)
     told += _left_out(record)
-    return told + _crossovers(figures) + [*map(_calibration, record.calibrations)] + _oracle(record)
+    return told + _crossovers(figures) + [*map(_calibration, record.calibrations)]
 
 
 def _where(changes: list[Ratio], figures: Figures) -> str:
@@ -112,7 +113,7 @@ def _counted(record: Record) -> list[str]:
     def scope(every: set[str], kinds: tuple[FindingKind, ...]) -> tuple[str, set[str]]:
         clear = every - {each.workload for each in worse if each.kind in kinds}
         count = numbers.counted(len(clear), "workload")
-        return count if clear == every else f"the other {count}", clear
+        return count if clear == every else f"{len(clear):,} of {len(every):,} workloads", clear
 
     told, new = [], "new " if record.baseline else ""
     count, clear = scope(of("decode_leak"), (FindingKind.LEAK, FindingKind.MESSAGE))
@@ -136,7 +137,8 @@ def _counted(record: Record) -> list[str]:
     for metric, how in parts.items() if record.baseline else ():
         count, clear = scope(of(metric), (FindingKind.CPU,))
         if clear and (how or record.uncounted):
-            told.append(f"gross rise in CPU time in {count}{how}")
+            factor = (differences.CPU_OF_LARGE if how else differences.CPU_AT_FIRST)[0]
+            told.append(f"rise of over {factor - 1:.0%} in CPU time in {count}{how}")
     return told
 
 
@@ -231,7 +233,7 @@ def _oracle(record: Record) -> list[str]:
         return []
     scenarios = numbers.counted(len(passed), "correctness check")
     other = "the other " if any(run.test in doubted for run in runs) else ""
-    return [f"Parallel apply kept the rows and the commit order in {other}{scenarios}."]
+    return [f"In {other}{scenarios}, parallel apply left the right rows, in commit order."]
 
 
 def _calibration(found: Calibration) -> str:

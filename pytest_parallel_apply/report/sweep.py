@@ -36,10 +36,11 @@ def _table(figures: Figures, rows: list[Row], builds: list[str]) -> Table:
             cells.append(numbers.figure(figures.value(row, Arm(build, 0))))
             cells += [_speedup(figures, row, Arm(build, count)) for count in counts]
     title = (
-        "Transactions a second with serial apply, and the speedup over that with N workers (Nw):"
+        "Under each build's name is its rate with serial apply, in transactions a second. "
+        "Under Nw is its speedup over that rate with N workers:"
     )
     idle = any(cell.startswith("(") for cells in body for cell in cells[1:])
-    note = "In brackets, the workers mostly did not do the work." if idle else ""
+    note = "A figure is in parentheses if the leader did most of the work itself." if idle else ""
     return Table(title, header, body, note=note).without()
 
 

@@ -90,7 +90,15 @@ def _sentence(change: Ratio, figures: Figures) -> str:
         lead = f"In {facts.title}, " if facts.title != "apply" else ""
         side = "faster" if change.ratio > 1 else "slower"
         amount = f"{numbers.ratio(change.ratio)} the speed{sure}"
-        text = f"{lead}{build} is {side} than {other} in {place(change)}: {amount}"
+        who, where = build, place(change)
+        if change.against.workers != change.arm.workers:  # or the workers would seem the other's
+            who, where = (
+                f"{build} with {numbers.arm(change.arm.workers)}",
+                wording.short(change.row.title()),
+            )
+        elif facts.parallel_apply and not change.arm.workers:
+            where += ", with serial apply"
+        text = f"{lead}{who} is {side} than {other} in {where}: {amount}"
     else:
         side = "higher" if change.factor > 1 else "lower"
         amount = f"{shown.after} against {shown.before} {metric.unit}"
@@ -121,7 +129,8 @@ def _others(group: list[Ratio], is_speed: bool) -> str:
     speed = is_speed and first.metric.better == "higher"
     less, more = ("slower", "faster") if speed else ("lower", "higher")
     side = more if first.factor > 1 else less
-    return f"It is {side} in {numbers.counted(len(rest), 'more test')}, at {span}."
+    who = f"{first.arm.build} is also" if speed else "It is also"
+    return f"{who} {side} in {numbers.counted(len(rest), 'more test')}, at {span}."
 
 
 def line(change: Ratio, figures: Figures) -> Line:

@@ -5,9 +5,9 @@ It runs the code that no backlog does: sync workers, parallel workers, the launc
 
 from collections.abc import Mapping, Sequence
 
-from ..errors import WrongRows
+from ..errors import Error, WrongRows
 from ..postgres.pair import Pair
-from ..replication import rows
+from ..replication import rows, transcripts
 from ..replication.steps import Stage
 from ..settings.model import Profile
 from ..workloads.base import Needs, Portable, Workload
@@ -102,7 +102,7 @@ class Tour:
             node.session(self._name).execute(_TABLES)
         s.sql("pub", _PUBLISH)
         s.sql("sub", _LOG_THE_SYNC_WORKERS_MEMORY)
-        s.sql("pub", f"ALTER DATABASE {self._name} SET logical_decoding_work_mem = 64")
+        s.sql("pub", "ALTER ROLE CURRENT_USER SET logical_decoding_work_mem = 64")
         has = "SELECT count(*) FROM pg_attribute WHERE attname = 'puballsequences'"
         if s.sql("pub", has) and s.sql("sub", has):
             s.sql("pub", "CREATE PUBLICATION numbers FOR ALL SEQUENCES")
@@ -110,6 +110,14 @@ class Tour:
 
     def take(self) -> None:
         """Raises for an error that it did not provoke, and for wrong rows."""
+        try:
+            self._take()
+        except Error as error:
+            description = f"{LifeCycle.name}: a subscription's life, up to the step that failed."
+            error.files = transcripts.files(description, _TABLES, self._s.transcript, SETTINGS)
+            raise
+
+    def _take(self) -> None:
         self._pair.mark_logs()
         self.offsets = [node.log.size() for node in self._pair.nodes]
         self._rounds = 0 if self._pair.publisher.is_wrapped else _STEPS
@@ -236,8 +244,8 @@ class Tour:
             s.sql("sub", conflicting)
         offset = self._pair.subscriber.log.size()
         s.sql("pub", conflicting)
-        s.expect_error("sub", r"finished at ([0-9A-F]+/[0-9A-F]+)", "failed", offset)
         s.wait("a conflict", "sub", "SELECT NOT subenabled FROM pg_subscription", errors=True)
+        s.expect_error("sub", r"finished at ([0-9A-F]+/[0-9A-F]+)", "failed", offset)
         self._until_stopped()
         self._alter("SKIP (lsn = :'failed')")
         self._alter("ENABLE")

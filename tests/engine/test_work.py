@@ -23,7 +23,7 @@ def test_equal_counts_leave_one_workload_to_time_and_a_look_at_the_main_ones(com
     result = compare(status=0)
     assert {gate.workload for gate in result.record.gates if gate.family != "survey"} == {"hot10"}
     assert [rounds(result, name) for name in ("indep", "busy1000", "truncate10")] == [1, 1, 0]
-    assert "No gross change of speed in a short look at 3 tests" in result.mail
+    assert "No clear change of speed in 3 tests of one or two runs" in result.mail
 
 
 @pytest.mark.parametrize("workload", ["indep", "busy1000"])

@@ -32,7 +32,7 @@ def test_only_like_rounds_are_compared(play):
 
 def test_a_baseline_that_always_gives_up_fails_nobody(play):
     result = play(source("x", "."), status=5)
-    assert "only a gave up on parallel apply" in result.record.gates[0].reason
+    assert "a suspended parallel apply in" in result.record.gates[0].reason
 
 
 def test_a_slowdown_in_like_rounds_still_fails(play):

@@ -1,6 +1,8 @@
 """The survey with workers, with large transactions and in a long run, against planted defects."""
 
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -117,3 +119,16 @@ def test_a_leak_in_walsenders_that_read_a_standby(run, plant):
     test = "pa/test_survey.py::test_survey[from_a_standby]"
     found = worse(run(*BUILDS, test, *plant(bad_decode="slab"), status=1))
     assert set(found) == {"leak:decode_leak:planted slab"}
+
+
+@pytest.mark.soak
+@pytest.mark.usefixtures("no_valgrind")
+def test_a_crash_in_the_life_cycle_comes_with_its_steps(
+    run, plant, pytester, pg18, open_folder, as_user
+):
+    """The script has no planted defect, so it gets through the steps that crashed."""
+    test = "pa/test_survey.py::test_survey[life_cycle]"
+    run(*BUILDS, test, *plant(bad_worker="crash"), status=1)
+    script = shutil.copy(pytester.path / "out/attachments/life_cycle/repro.sh", open_folder)
+    assert "SAVEPOINT s" in Path(script).read_text()
+    subprocess.run(["sh", script, pg18 / "bin"], check=True, cwd="/", **as_user)

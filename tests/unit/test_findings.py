@@ -102,7 +102,9 @@ def test_a_slowdown_within_the_tolerance_is_the_news(render):
     record = run(timed("hot", A_LITTLE_SLOWER), counted("hot", 1.08))
     assert summarised(record).headline.startswith("Slower, within the tolerance")
     text = said(record, render)
-    slower = text.index("b is slower than a in hot: 0.91x the speed (interval 0.91-0.99), within")
+    slower = text.index(
+        "b is slower than a in hot, with serial apply: 0.91x the speed (interval 0.91-0.99), within"
+    )
     assert slower < text.index("8.0% more instructions")
 
 
@@ -224,8 +226,8 @@ def test_the_first_releases_file_keeps_the_figures_that_it_measured(saved):
     figures = Figures(judge(saved))
     rates = [figures.value(Row("drain", "hot10", ""), Arm("v23", w)) for w in (0, 4)]
     assert [round(rate, -1) for rate in rates] == [pytest.approx(76_600, abs=50), 1430]
-    assert "rate is computed" not in said(saved)
-    assert "the baseline's times that ratio" in said(run(timed("hot", SAME)))
+    assert "rate is calculated" not in said(saved)
+    assert "rate is calculated" in said(run(timed("hot", SAME)))
 
 
 def test_commit_latency_is_no_finding():
@@ -311,3 +313,11 @@ def test_the_sleep_that_is_named_is_the_candidates_and_not_the_workloads():
         cell = part.gates[0].moved_to(build).where
         part.attributions.append(Attribution(**cell, roles=roles, seconds=1, worker_share=0.5))
     assert "workers slept 14% of the time, outside any wait event: about 16x as" in said(run(part))
+
+
+def test_a_rate_with_workers_leaves_out_the_odd_run_in_which_they_were_suspended():
+    record = run(timed("hot", [1.0] * 3, 4, rate=1500))
+    first, *others = (each for each in record.samples if each.build == "a")
+    suspended = replace(first, values={"rate": 45_000}, remark="suspended")
+    record.samples = [suspended, *(replace(each, method="sliced") for each in others)]
+    assert Figures(record).value(Row.of(first), first.arm) == pytest.approx(1500)

@@ -122,7 +122,9 @@ def test_by_function(build):
     new = build(BOTH)
     record = after_a_run(comparing.between("b", build(OLD), new), new, min_reach=0.5)
     assert {p.function: p.workloads for p in record.reach["b"]} == {"used": ["<w>"], "unused": []}
-    assert "Of b's 2 changed functions, 1 ran: used. Not run in the 1 workload" in told(record)
+    assert "Of b's 2 changed functions, 1 ran: used. These did not run in the 1 workload" in told(
+        record
+    )
     assert told(record).endswith(": unused.")
     assert exit_status(record) == 0
     record.min_reach = 0.51

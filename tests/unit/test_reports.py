@@ -197,7 +197,7 @@ def test_csv_has_every_sample(saved):
 def test_the_mail_opens_with_the_findings_and_has_its_tables_before_the_conditions(saved):
     text = mail.render(saved)
     opening = " ".join(text.partition("\n\n")[0].split())
-    assert re.match(r"v23 is slower than pg18's serial apply in hot10 with 4 workers", opening)
+    assert re.match(r"v23 with 4 workers is slower than pg18's serial apply in hot10", opening)
     assert "0.018x the speed (interval 0.018-0.021). Its leader slept" in opening
     answers = [
         "Good news: v23-mended is faster",
@@ -225,7 +225,7 @@ def test_a_crash_leads_and_like_errors_are_told_once(saved):
     crash = (
         'LOG:  background worker "apply" (PID 7) was terminated by signal 11: Segmentation fault'
     )
-    assert "kept the rows" in " ".join(mail.render(saved).split())
+    assert "left the right rows" in " ".join(mail.render(saved).split())
     saved.tests += [broke(f"t::test[{n}]", f"12:0{n} [{n}] ERROR:  no data left") for n in range(5)]
     saved.tests.append(broke("pa/test_oracle.py::test_oracle[mixed]", crash))
     text = " ".join(mail.render(saved).split())
@@ -236,7 +236,7 @@ def test_a_crash_leads_and_like_errors_are_told_once(saved):
     assert markdown.render(saved).partition("```")[0].count("no data left") == 1
     assert "the same in test[1], test[2], test[3] and test[4]" in failures.errors(saved)[0]
     saved.tests += [broke(run.test, crash) for run in saved.oracles]
-    assert "kept the rows" not in " ".join(mail.render(saved).split())
+    assert "left the right rows" not in " ".join(mail.render(saved).split())
 
 
 def compared(ratios, started):

@@ -53,7 +53,7 @@ def sequences(design: Design, _: int) -> None:
 
 
 @Feature(
-    "after a transaction that only makes and drops {} tables",
+    "after a transaction that only makes and drops tables, {} in all",
     1,
     1000,
     Growth(40, 400, "insert+streamed"),

@@ -32,7 +32,7 @@ def savepoints(design: Design, size: int) -> None:
     design.changes = size
 
 
-@Feature("after a like transaction that is rolled back")
+@Feature("after a similar transaction that is rolled back")
 def aborted(design: Design, _: int) -> None:
     design.rehearsed = True
 
