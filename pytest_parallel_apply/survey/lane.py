@@ -22,7 +22,7 @@ from ..replication import markers, messages
 from ..replication.pool import Demands, Pool, file_name
 from ..replication.template import Template
 from . import counting, holdings, life_cycle, more_readers, native, readings, tracing, writers
-from .facts import FACTS, NATIVELY, Instrument
+from .facts import COUNTING, FACTS, NATIVELY, Instrument
 from .life_cycle import LifeCycle
 from .more_readers import MoreReaders
 from .pace import Pace
@@ -56,6 +56,16 @@ def demands_of(stream: Stream, counting: bool = False) -> Demands:
 
 
 def needs_fresh_servers(run: Run) -> bool:
+    """A count depends on the tables' OIDs, which only new servers hand out alike on every build.
+
+    Among thousands of tables that makes up to 3%, so no rerun may use up the OIDs of their lane.
+    """
+    stream = run.stream
+    by_oids = run.instrument in COUNTING or stream.recipes[0].needs.slow_to_warm
+    return _makes_its_own_tables(run) or (stream.confirming and by_oids)
+
+
+def _makes_its_own_tables(run: Run) -> bool:
     scripted = isinstance(run.stream.recipes[0].workload, LifeCycle | MoreReaders)
     return scripted or run.instrument in (Instrument.SYNC, Instrument.WRITE, Instrument.TRACE)
 
@@ -105,7 +115,7 @@ class Lane:
     def _load_without_timestamps(self, runs: Sequence[Run]) -> None:
         """With a commit timestamp, a starting row would be a conflict when it is first changed."""
         for run in runs:
-            is_new = run.stream not in self._templates and not needs_fresh_servers(run)
+            is_new = run.stream not in self._templates and not _makes_its_own_tables(run)
             if is_new and run.stream.subscriber_settings:
                 self._equip([run], replace(demands_of(run.stream), on_subscriber=_READABLE))
                 self._template(run.stream)

@@ -19,7 +19,8 @@ from .recording import Step
 ROLES = {"apply": LEADER, "decode": WALSENDER}
 _BYTES = ("wal_bytes", "spill_bytes", "stream_bytes")
 _DESCRIPTORS_OF_WORKERS = 0.1  # for each transaction
-_SHORTEST_STALL = 0.008  # seconds; a turn of the scheduler is shorter
+# Seconds. A turn of the scheduler is shorter, but on a busy machine a process waits for several.
+_SHORTEST_STALL, _MOST_TURNS = 0.008, 5
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def sample(
         _add_peaks(found, afters)
         found.values["asleep"] = 1000 * min(map(_asleep, times, afters[1:])) / count
         if how == Instrument.LONG:
-            _add_stalls(found, times, count)
+            _add_stalls(found, times, count, _shortest_stall(afters[1:]))
     return found
 
 
@@ -146,9 +147,17 @@ def _asleep(times: Sequence[float], after: After) -> float:
     return max(0, times[-1] - times[0] - sum(after.cpu.values()) - after.waited_for_cpu)
 
 
-def _add_stalls(found: Sample, times: Sequence[Sequence[float]], count: int) -> None:
+def _shortest_stall(afters: Sequence[After]) -> float:
+    waited = sum(after.waited_for_cpu for after in afters)
+    ran = sum(sum(after.cpu.values()) for after in afters)
+    return _SHORTEST_STALL * min(_MOST_TURNS, 1 + waited / max(ran, 1e-6))
+
+
+def _add_stalls(
+    found: Sample, times: Sequence[Sequence[float]], count: int, shortest: float
+) -> None:
     """A rare sleep hides behind the work that both processes do at once, but leaves a long gap."""
-    gaps = ([b - a for a, b in pairwise(each) if b - a >= _SHORTEST_STALL] for each in times)
+    gaps = ([b - a for a, b in pairwise(each) if b - a >= shortest] for each in times)
     if calmest := min(gaps, key=sum):
         found.stalls = round(1000 * median(calmest), 1), round(count / len(calmest))
         found.values["asleep"] = max(found.values["asleep"], 1000 * sum(calmest) / count)
