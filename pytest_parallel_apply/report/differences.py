@@ -176,9 +176,7 @@ def _elsewhere(others: list[Finding]) -> str:
     count = numbers.counted(len({d.workload for d in others}), "more workload")
     factors = sorted(d.after / d.before for d in others if d.kind == FindingKind.INSTRUCTIONS)
     span = " to ".join(unique(map(numbers.ratio, factors[:1] + factors[-1:])))
-    return (
-        f"The count changes in {count} too, to {span}." if span else f"The same shows in {count}."
-    )
+    return f"In {count} it runs {span} as many." if span else f"The same shows in {count}."
 
 
 def _companions(companions: list[Finding]) -> str:

@@ -24,7 +24,7 @@ from . import (
 )
 from .summary import summarised
 
-_MOST_FINDINGS = 8  # that are seen at once
+_MOST_FINDINGS = 12  # that are seen at once
 _WIDEST_RATIO = 4  # that a bar can show
 
 

@@ -114,7 +114,8 @@ def _told(each: Reach, for_outsiders: bool) -> str:
             f"Nor did {numbers.counted(reach.size(apart), 'line')} that only raise an error."
         )
     if each.spenders[1:] and not for_outsiders:
-        told.append(f"It is run most by {numbers.listed([*map(wording.short, each.spenders)])}.")
+        spenders = numbers.listed([*map(wording.short, each.spenders)])
+        told.append(f"The changed code is run most by {spenders}.")
     return " ".join(told)
 
 
