@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from pytest_parallel_apply.judging import growth
+from pytest_parallel_apply.postgres.build import Build
 from pytest_parallel_apply.workloads import catalog
 from pytest_parallel_apply.workloads.composed import covering
 
@@ -87,11 +88,13 @@ def test_a_leak_in_the_launcher(run, plant):
 
 @pytest.mark.soak
 @pytest.mark.alone
-@pytest.mark.parametrize("counting", ["counted", "no_valgrind"])
+@pytest.mark.parametrize("counting", ["counted", "no_valgrind", "unlike"])
 def test_a_cost_that_grows_with_the_square_of_the_rows(run, plant, request, monkeypatch, counting):
     """In a default comparison that has only this composed workload."""
     if counting == "no_valgrind":
         request.getfixturevalue(counting)
+    if counting == "unlike":  # the planted library loads into only one release
+        monkeypatch.setattr(Build, "is_unlike", lambda *_: "they are from different compilers")
     name = "update+user_types+after_trigger+binary"
     monkeypatch.setattr(covering, "default_set", lambda _: [catalog.parse(name)])
     others = ["event.py", "oracle.py", "tablesync.py", "drain.py"]
@@ -128,7 +131,7 @@ def test_a_crash_in_the_life_cycle_comes_with_its_steps(
 ):
     """The script has no planted defect, so it gets through the steps that crashed."""
     test = "pa/test_survey.py::test_survey[life_cycle]"
-    run(*BUILDS, test, *plant(bad_worker="crash"), status=1)
+    run(*BUILDS, test, *plant(bad_apply="crash"), status=1)
     script = shutil.copy(pytester.path / "out/attachments/life_cycle/repro.sh", open_folder)
-    assert "SAVEPOINT s" in Path(script).read_text()
+    assert "CREATE SUBSCRIPTION tour" in Path(script).read_text()
     subprocess.run(["sh", script, pg18 / "bin"], check=True, cwd="/", **as_user)
