@@ -32,7 +32,7 @@ def absorb(total: Record, part: Record) -> None:
     total.machines = list({m.name: m for m in total.machines + part.machines}.values())
     builds = {build.label: build for build in total.builds}
     for build in part.builds:
-        if build.parallel or build.label not in builds or not builds[build.label].parallel:
+        if _known_of(build) >= _known_of(builds.get(build.label, build)):
             builds[build.label] = build
     total.builds = list(builds.values())
     total.workloads |= part.workloads
@@ -161,6 +161,11 @@ def _shards(records: Sequence[Record]) -> list[Shard]:
 
 def _once(items: list[T]) -> list[T]:
     return list({msgspec.json.encode(item): item for item in items}.values())
+
+
+def _known_of(build: BuildFacts) -> tuple[bool, bool]:
+    """Some parts of a record name a build before it was probed, or without its settings."""
+    return bool(build.parallel), bool(build.subscription)
 
 
 def _check_builds(total: Record, record: Record) -> None:

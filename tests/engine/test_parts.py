@@ -187,3 +187,13 @@ def test_without_timing_more_cpu_time_is_told_only_after_three_readings(
     result = compare(effects, "--pa-survey=only", status=0)
     assert len(readings) == 3
     assert ("the CPU time of" in result.mail) == told
+
+
+def test_after_a_survey_alone_the_scripts_commands_have_the_runs_settings(compare):
+    def effects(step):
+        return ["leak"] if step.build and step.workload == "hot10" else []
+
+    result = compare(effects, "--pa-survey=only", "--pa-set=sub.work_mem=7MB", status=1)
+    commands = result.mail.partition("sh repro.sh")[2].partition("The whole run")[0]
+    assert "sub.work_mem=7MB" in commands
+    assert "fsync=on" not in commands
