@@ -16,6 +16,7 @@ _MARGINS = {
 }
 _MOST_SECONDS = 1  # beyond an accepted stall, so that it cannot turn into a wait without an end
 _GATE_MARGIN, _WITH_WORKERS = 1.1, 1.3
+_LEAK_WITH_WORKERS = 2  # a worker that ends takes its part of a leak with it
 _OF_SPEED = re.compile(r"^(speed|regression|speedup):")
 
 
@@ -58,13 +59,21 @@ def size_of(finding: Finding) -> float:
 
 def accept(finding: Finding, known: Sequence[Known]) -> None:
     """For a leak, a message, a peak or a stall. An accepted one needs no confirming."""
-    margin = max(_MARGINS[finding.kind], _WITH_WORKERS if finding.workers else 1)
     for each in matching(key_of_a_cause(finding), known):
-        limit = margin * (each.size or 0)
-        if finding.metric.endswith("_time"):
-            limit = min(limit, (each.size or 0) + _MOST_SECONDS)
-        if size_of(finding) <= limit:
+        if size_of(finding) <= _limit(finding, each):
             finding.accepted, finding.confirmed = each.key, True
+
+
+def _limit(finding: Finding, entry: Known) -> float:
+    size = entry.workloads.get(finding.workload, entry.size or 0)
+    margin = _MARGINS[finding.kind]
+    if finding.workers and finding.kind == FindingKind.LEAK:
+        margin = _LEAK_WITH_WORKERS
+    elif finding.workers:
+        margin = max(margin, _WITH_WORKERS)
+    if finding.metric.endswith("_time"):
+        return min(margin * size, size + _MOST_SECONDS)
+    return margin * size
 
 
 def held_to(known: Sequence[Known], gate: Gate) -> Gate:

@@ -58,6 +58,11 @@ class Known(Struct, frozen=True, forbid_unknown_fields=True):
     size: float | None = None  # it fails again when it grows beyond this
     test: str = ""  # that showed it
     note: str = ""
+    # A leak's size in each workload that showed it. `size` holds only in the others.
+    workloads: dict[str, float] = {}
+
+    def __hash__(self) -> int:
+        return hash(self.key)
 
 
 class FindingKind(StrEnum):

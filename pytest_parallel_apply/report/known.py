@@ -1,11 +1,11 @@
 """Accepted findings: the entries that would accept a run's, and what became of those it had."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from ..judging import answers, findings, known
-from ..record import Effect, FindingKind, Gate, Known, Record, unique
+from ..record import Effect, Finding, FindingKind, Gate, Known, Record, unique
 from . import numbers, sentences, wording
 
 _MOST_NAMED = 3
@@ -17,7 +17,8 @@ def to_accept(record: Record) -> list[Known]:
     for each in (*_of_findings(record), *_of_gates(record)):
         if earlier := entries.get(each.key):
             size = max(each.size or 0, earlier.size or 0) or None
-            entries[each.key] = replace(earlier, size=size)
+            workloads = _largest([*earlier.workloads.items(), *each.workloads.items()])
+            entries[each.key] = replace(earlier, size=size, workloads=workloads)
         else:
             entries[each.key] = each
     return list(entries.values())
@@ -25,6 +26,22 @@ def to_accept(record: Record) -> list[Known]:
 
 def _rounded(size: float) -> float:
     return float(f"{size:.3g}")
+
+
+def _largest(sizes: Iterable[tuple[str, float]]) -> dict[str, float]:
+    """Each workload's largest size, in the order of their names."""
+    return dict(sorted(sizes))
+
+
+def _in_each_workload(finding: Finding) -> dict[str, float]:
+    """One leak can be 10,000 times as large in one workload as in another.
+
+    Its largest size alone would thus hide any new leak in the same memory context.
+    """
+    places = [each for each in finding.places if not each.derived]
+    if finding.kind != FindingKind.LEAK or len({each.workload for each in places}) < 2:
+        return {}
+    return _largest((each.workload, _rounded(each.after)) for each in places)
 
 
 def _of_findings(record: Record) -> Iterator[Known]:
@@ -41,7 +58,8 @@ def _of_findings(record: Record) -> Iterator[Known]:
             yield Known(each.key, None, each.test)
         elif not each.failure:
             size = _rounded(max(map(known.size_of, each.places)))
-            yield Known(each.key, size, each.test, sentences.of_a_finding(each, record))
+            note = sentences.of_a_finding(each, record)
+            yield Known(each.key, size, each.test, note, _in_each_workload(each))
 
 
 def _of_gates(record: Record) -> Iterator[Known]:

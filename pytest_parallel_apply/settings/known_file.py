@@ -79,15 +79,21 @@ def _check(known: Known, is_new: bool) -> None:
         raise UsageError(f"the key {known.key!r} is malformed; `accept` prints a run's keys")
     if not is_new:
         raise UsageError(f"the key {known.key!r} is listed twice")
-    if known.size is not None and not 0 < known.size < math.inf:
-        raise UsageError(f"the size of {known.key!r} must be a number above 0")
+    for size in (known.size, *known.workloads.values()):
+        if size is not None and not 0 < size < math.inf:
+            raise UsageError(f"the size of {known.key!r} must be a number above 0")
+    if known.workloads and kind != "leak":
+        raise UsageError(f"{known.key!r} is no leak, so it takes no sizes by workload")
     if known.size is None and kind not in _WITHOUT_A_SIZE and not known.key.endswith(":verdict"):
         raise UsageError(f"{known.key!r} needs a size, or it could grow unseen")
 
 
 def text_of(entries: Sequence[Known]) -> str:
-    tables = (
-        {name: value for name, value in msgspec.structs.asdict(each).items() if value}
-        for each in entries
-    )
-    return "\n".join([_PREAMBLE, *(f"[[finding]]\n{tomli_w.dumps(table)}" for table in tables)])
+    return "\n".join([_PREAMBLE, *map(_text_of_one, entries)])
+
+
+def _text_of_one(entry: Known) -> str:
+    table = {name: value for name, value in msgspec.structs.asdict(entry).items() if value}
+    workloads = table.pop("workloads", None)
+    text = f"[[finding]]\n{tomli_w.dumps(table)}"
+    return f"{text}[finding.workloads]\n{tomli_w.dumps(workloads)}" if workloads else text

@@ -34,6 +34,7 @@ from pytest_parallel_apply.workloads import catalog, scenarios
 from pytest_parallel_apply.workloads.composed import covering
 
 COMPOSED = ["update+toast+row_filter", "delete+indexes"]
+LEAKS = {"leak": 64, "large leak": 9000, "another leak": 500}  # all in one memory context
 EVENTS = ["enable_when_new", "enable_when_idle", "drop_when_idle"]
 
 
@@ -120,7 +121,7 @@ class World:
             sample.values = {"apply_cpu": 9e4 if "square" in shown else 3e4, "decode_cpu": 1e4}
             return Reading([sample])
         if how in ("native", "workers", "long"):
-            leak = 64 if "leak" in shown else 0
+            leak = sum(size for symptom, size in LEAKS.items() if symptom in shown)
             sample.values = {"apply_leak": 0, "decode_leak": leak}
             if name == "four_subscriptions":
                 sample.values["decode_cpu"] = 900 if "square" in shown else 300

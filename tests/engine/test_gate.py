@@ -48,6 +48,22 @@ def test_an_accepted_finding_that_grows_fails_again(compare, capsys, symptom, si
     assert "Grown beyond its accepted size" in compare(planted(symptom), option, status=1).mail
 
 
+def test_a_leak_that_is_large_in_one_workload_cannot_grow_unseen_in_another(compare, capsys):
+    def leaking(*more):
+        def effects(step):
+            if not step.build:
+                return []
+            return ["large leak"] if "toast" in step.workload else ["leak", *more]
+
+        return effects
+
+    option = accept(compare(leaking(), status=1), capsys)
+    compare(leaking(), option, status=0)
+    grown = compare(leaking("another leak"), option, status=1)
+    assert "Grown beyond its accepted size: leak:decode_leak:cache" in grown.mail
+    compare(leaking("another leak"), accept(grown, capsys), status=0)
+
+
 def test_a_finding_is_called_gone_only_if_its_test_ran(compare, capsys):
     option = accept(compare(planted("leak"), status=1), capsys)
     assert (

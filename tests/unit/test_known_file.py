@@ -10,7 +10,8 @@ GOOD = '[[finding]]\nkey = "leak:apply_leak:Some \\"context\\""\nsize = 16\n\n'
 
 
 def test_what_is_written_is_read_again_also_from_windows(tmp_path):
-    entries = (Known('leak:apply_leak:Some "context"', 16, "t", "a\nnote"), Known("error:t.py::t"))
+    leak = Known('leak:apply_leak:Some "context"', 16, "t", "a\nnote", {"a+b": 8, "c.sql": 16})
+    entries = (leak, Known("error:t.py::t"))
     text = known_file.text_of(entries).replace("\n", "\r\n")
     (tmp_path / "known.toml").write_bytes(text.encode("utf-8-sig"))
     assert known_file.read(tmp_path / "known.toml") == entries
@@ -24,6 +25,8 @@ def test_what_is_written_is_read_again_also_from_windows(tmp_path):
         ('key = "leak:apply_leak:c"', "line 6: .* needs a size"),
         ('key = "leak:apply_leak:c"\nsize = "big"', "line 7: Expected `float"),
         ('key = "leak:apply_leak:c"\nsize = -1', "must be a number above 0"),
+        ('key = "leak:apply_leak:c"\nsize = 2\nworkloads = {a = 0}', "must be a number above 0"),
+        ('key = "memory:apply_memory"\nsize = 2\nworkloads = {a = 1}', "line 6: .* is no leak"),
         ('key = "error:t"\nnots = "x"', "line 7: .* unknown field `nots`"),
         (GOOD.partition("\n")[2], "line 6: .* is listed twice"),
         ("key = leak", r"at line 6"),
