@@ -32,7 +32,7 @@ from .to_time import Timing
 
 _MOST_SHRUNK, _MOST_ENLARGED = 4, 2  # findings that fail the run; counts that do not, so far
 # Rough seconds on 2 CPUs, for each workload and build, and for whole jobs.
-_NATIVE_SECONDS, _COUNT_SECONDS = 0.18, 0.3
+_NATIVE_SECONDS, _CROWDED_SECONDS, _COUNT_SECONDS = 0.16, 0.6, 0.3
 _WORKERS_SECONDS, _LARGER_SECONDS = 0.06, 0.1
 _ALONE_SECONDS, _TIMING_SECONDS, _SHRINK_SECONDS = 6, 6, 25
 
@@ -72,7 +72,11 @@ class Survey:
         self._requests: dict[Stream, set[str]] = defaultdict(set)  # of their walsenders
         self._reach = Record()
         self._to_shrink = ToShrink(self._in_part)
-        self._add(Stage.SCREEN, self._screen, _NATIVE_SECONDS * len(subjects) * len(builds))
+        # Crowded workloads take long to set up, so what the others show is confirmed before them.
+        for crowded in (False, True):
+            count = sum(each.recipe.needs.slow_to_warm == crowded for each in subjects)
+            seconds = (_CROWDED_SECONDS if crowded else _NATIVE_SECONDS) * count * len(builds)
+            self._add(Stage.SCREEN, partial(self._screen, crowded), seconds)
         if any(build.has_parallel_apply for build in builds):
             self._add(Stage.WORKERS, self._with_workers, _WORKERS_SECONDS * len(subjects))
         self._add(Stage.LARGER, self._larger, _LARGER_SECONDS * len(subjects) * len(builds))
@@ -123,17 +127,18 @@ class Survey:
         if run.instrument in COUNTING and live:
             self._bench.remember(run, readings)
 
-    def _screen(self) -> None:
+    def _screen(self, crowded: bool) -> None:
         able = self.observations.able
         recipes = [each.recipe for each in self.planned.values() if able(each.recipe)]
         streams = stream.streams(recipes, able, self._profile, self._bench.lanes)
+        streams = [each for each in streams if each.recipes[0].needs.slow_to_warm == crowded]
         replayed = [
             each for each in streams if Instrument.NATIVE in instruments_for(each.recipes[0])
         ]
         taker = self._taker(Pass.FIRST)
         taker.take([Order(each, Instrument.NATIVE) for each in replayed])
         self._in_company += taker.sound
-        self._streams = [order.stream for order in taker.sound]
+        self._streams += [order.stream for order in taker.sound]
         self._streams += [each for each in streams if each not in replayed]
         self._confirm_soon()
 
