@@ -1,6 +1,5 @@
 """The servers of a run: they start on demand, and stay warm until a fault."""
 
-import errno
 import math
 import os
 import re
@@ -24,17 +23,12 @@ from ..postgres.relay import Relay
 from ..postgres.runner import usable_cpus
 from ..record import BuildFacts
 from ..settings.model import Settings
-from . import threads
+from . import faults, threads
 from .backlog_cache import BacklogCache
 
 SHARED_BUFFERS = 256 << 20
 WORKER_QUEUE = 16 << 20
 MOST_RUNNING = 4  # pairs; those that are not in use beyond it are stopped
-_MACHINES_FAULT = re.compile(
-    r"could not fork|could not (map|create) .*shared memory|Disk quota"
-    # A server's process that runs out of its own descriptors has leaked them.
-    r"|Too many open files in system|\A(?![\s\S]*(ERROR|FATAL):)[\s\S]*Too many open files"
-)
 # A timeout of 0 would take the server off the path that it takes in production.
 _TIMERS = {
     "wal_retrieve_retry_interval": "10ms",
@@ -249,7 +243,7 @@ class Pool:
     def _raise_other_causes(self, error: Error | OSError) -> None:
         """Raise if no build is to blame for `error`, but the machine or a new install."""
         self.check_installs()
-        if cause := self._machines_fault(error):
+        if cause := faults.of_the_machine(error, self.workspace):
             raise MachineError(cause) from None
 
     def raise_unless_of_a_build(self, error: Error) -> None:
@@ -257,19 +251,6 @@ class Pool:
         self._raise_other_causes(error)
         if isinstance(error, MachineError | UsageError):
             raise error
-
-    def _machines_fault(self, error: Error | OSError) -> str | None:
-        if isinstance(error, MachineError):
-            return None
-        if isinstance(error, OSError) and error.errno == errno.ENOSPC and error.filename:
-            folder = Path(error.filename2 or error.filename).parent
-            if not folder.is_relative_to(self.workspace.root):
-                return f"the disk of {folder} is full\n{error}"
-        if self.workspace.is_full() or "No space left" in str(error):
-            place = self.workspace.root.parent
-            return f"the disk of {place} is full: free it or set --pa-work-dir\n{error}"
-        ours = isinstance(error, OSError) or _MACHINES_FAULT.search(str(error))
-        return str(error) if ours else None
 
     def discard(self, pairs: Iterable[Pair] | None = None) -> None:
         """Stop those pairs, or all, and remove their files. No other thread may be at work."""
