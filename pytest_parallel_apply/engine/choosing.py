@@ -24,7 +24,7 @@ class Chooser:
         self._engine, self._survey = engine, survey
         self._settings = engine.pool.settings
         self._most_workers = max(self._settings.drain_workers)
-        self.patch_is_parallel = engine.follower.patch_is_parallel
+        self._patch_is_parallel = engine.follower.patch_is_parallel
 
     @cached_property
     def _result(self) -> SurveyResult:
@@ -34,7 +34,7 @@ class Chooser:
     def comes_first(self, workload: Workload, workers: int) -> bool:
         """A patch to parallel apply shows in these two within seconds, before any survey."""
         telling = workload.name in (self._settings.profile.workloads[0], "waiting1")
-        return self.patch_is_parallel and telling and workers == self._most_workers
+        return self._patch_is_parallel and telling and workers == self._most_workers
 
     def rank(self, workload: Workload) -> int:
         """The workloads that the survey points at are timed first, the worst of them foremost."""
@@ -81,11 +81,11 @@ class Chooser:
         can_stream = any(build.has_parallel_apply for build in self._engine.pool.builds)
         if self._all_in_parallel or (can_stream and name in self._result.streamed):
             # Where only streamed transactions meet the workers, one workload stands for both.
-            telling = self._all_in_parallel or self.patch_is_parallel or "waiting" not in name
+            telling = self._all_in_parallel or self._patch_is_parallel or "waiting" not in name
             fully = (most and telling) or serial.depth == Depth.FULL
             return _UNNAMED if fully else replace(_UNNAMED, depth=Depth.LOOK)
         # A patch may start workers for some transactions, though not for those of the probe.
-        if not in_profile or (most and self.patch_is_parallel and serial.depth != Depth.NONE):
+        if not in_profile or (most and self._patch_is_parallel and serial.depth != Depth.NONE):
             return replace(_UNNAMED, depth=Depth.LOOK)
         return Need(Depth.NONE, Cause.CANNOT_PARALLEL)
 

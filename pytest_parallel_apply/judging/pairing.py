@@ -12,12 +12,16 @@ def engaged(sample: Sample) -> bool:
     return sample.worker_share >= ENGAGED_SHARE and not sample.remark
 
 
+def mostly_engaged(samples: Sequence[Sample]) -> bool:
+    return 2 * sum(map(engaged, samples)) > len(samples)
+
+
 def of_the_usual_kind(samples: Sequence[Sample]) -> list[Sample]:
     """Those in which the workers did the work, or else the others, whichever are more.
 
     The two can be 30 times apart, and a median between them would be the speed of neither.
     """
-    mostly = 2 * sum(map(engaged, samples)) > len(samples)
+    mostly = mostly_engaged(samples)
     return [sample for sample in samples if engaged(sample) == mostly]
 
 

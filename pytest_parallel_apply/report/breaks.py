@@ -89,8 +89,8 @@ def sentence(group: Sequence[Finding], record: Record) -> str:
         )
     elif first.side == Side.SHARED:
         text = (
-            f"Both {first.against} and {first.build} {verb} in {where}, so that is not new in "
-            f"{first.build}, and they could not be compared there: {cause}"
+            f"Both {first.against} and {first.build} {verb} in {where}: {cause} "
+            "So they could not be compared there."
         )
     elif first.side == Side.ONCE and failure.kind == FailureKind.KILLED:
         text = f"Something outside this run killed a process in {where}, which ran again: {cause}"

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from statistics import fmean
 
-from ..judging import differences, findings
 from ..judging.figures import Figures
 from ..record import BuildFacts, Record, Side, unique
 from ..record.merging import FITTED
-from . import numbers, wording
+from . import differences, numbers, wording
 
 _ABILITIES = {
     "all": "Applies small transactions in parallel.",
@@ -198,8 +197,7 @@ def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
         told.append(f"A ratio is the median of {rounds} paired runs, with a 90% interval{few}.")
         if with_ratios:
             told[-1] += _derived(record)
-    counted = (each for each in findings.of(record) if each.kind in differences.KINDS)
-    if figures.was_surveyed and any(each.side == Side.WORSE and each.confirmed for each in counted):
+    if figures.was_surveyed and differences.of_side(record, Side.WORSE):
         told.append("I confirmed each leak, peak of memory and count in a second run.")
     return " ".join(filter(None, told))
 

@@ -1,4 +1,4 @@
-"""What the survey and the logs showed, in words. Findings with one cause are told once."""
+"""Accounts of what the survey and the logs showed. Findings with one cause are told once."""
 
 import math
 from collections import Counter
@@ -6,48 +6,22 @@ from dataclasses import replace
 
 from msgspec.structs import replace as with_fields
 
-from ..judging import differences, findings, growth
+from ..judging import differences, findings
 from ..judging.figures import Figures, severity
 from ..judging.ratios import Row
 from ..record import (
     HANDLES,
     MALLOC,
-    SHARED_MEMORY,
     Arm,
     Finding,
     FindingKind,
     Record,
     Side,
-    unique,
 )
-from . import events, numbers, timed, wording
+from . import numbers, timed, wording
 from .account import Account, Gravity, Line
+from .difference_sentences import is_smaller, place, sentence, with_companions
 
-_WHO = {
-    "apply": "apply worker",
-    "decode": "walsender",
-    "write": "writing session",
-    "sync": "sync worker",
-    "launcher": "launcher",
-}
-_FOR_EACH = {"sync": "for each row that it copies", "launcher": "for each worker that it starts"}
-_WHAT = {
-    "syscalls": "system calls",
-    "wal_bytes": "bytes of WAL on the subscriber",
-    "publisher_wal_bytes": "bytes of WAL on the publisher",
-    "sent_bytes": "bytes sent",
-    "spill_bytes": "bytes spilled to disk",
-    "stream_bytes": "bytes streamed",
-}
-_OTHERS = {
-    FindingKind.MEMORY: "peak memory",
-    FindingKind.INSTRUCTIONS: "instructions",
-    FindingKind.SLEEP: "time asleep",
-    FindingKind.CPU: "CPU time",
-    FindingKind.FUNCTION: "the cost of a changed function",
-}
-_BY_SQL = "life_cycle"  # its leaks are those of a session that decodes again and again
-_MOST_FUNCTIONS = 3
 _GRAVITIES = {
     FindingKind.STALL: Gravity.STALL,
     FindingKind.MESSAGE: Gravity.MESSAGE,
@@ -82,7 +56,7 @@ def _told(first: Finding, companions: list[Finding], figures: Figures) -> Accoun
     row, arm = Row.of(first), first.arm
     metric = record.facts(row.family).metric(first.metric)
     # A row for a mix of many features would tell a reader nothing more.
-    others = [d for d in first.also if not _is_smaller(d) and d.workload.count("+") < 3]
+    others = [d for d in first.also if not is_smaller(d) and d.workload.count("+") < 3]
     lines = [_line(d, figures) for d in (first, *others)]
     drain = row._replace(family="drain")
     if drain in figures.rows("drain") and (speed := figures.change(drain, arm)):
@@ -93,7 +67,7 @@ def _told(first: Finding, companions: list[Finding], figures: Figures) -> Accoun
     within = first.side == Side.WORSE and gate and gate.verdict == "pass" and counted
     return Account(
         sentence(first, record, timed.allowed(change) if change and within else "")
-        + _companions(companions),
+        + with_companions(companions),
         Gravity.MEMORY if first.name == MALLOC else _GRAVITIES.get(first.kind, Gravity.COST),
         worse=first.side == Side.WORSE,
         fails=any(each.fails for each in (first, *companions)),
@@ -143,166 +117,12 @@ def shared(record: Record, brief: bool = False) -> list[str]:
 def once(record: Record) -> list[str]:
     """Messages that no later run brought back."""
     return [
-        f'{each.build if each.after else each.against} logged "{each.name}" in {_name(each)} once, '
+        f'{each.build if each.after else each.against} logged "{each.name}" in {place(each)} once, '
         "but not when that ran again"
         for each in of_side(record, Side.ONCE)
     ]
 
 
 def _plainest(finding: Finding) -> Finding:
-    first, *others = sorted(finding.places, key=lambda each: len(_name(each)))
+    first, *others = sorted(finding.places, key=lambda each: len(place(each)))
     return with_fields(first, also=others)
-
-
-def sentence(first: Finding, record: Record, allowed: str = "") -> str:
-    if first.kind == FindingKind.STALL:
-        return events.sentence(first, record)
-    told = [f"{_finding(first, allowed)}."]
-    if first.needs_company:
-        told.append("It does so only beside other workloads in the same database.")
-    if first.is_shrunk and "+" in first.workload and (what := record.workloads.get(first.workload)):
-        what = what[0].lower() + what[1:] if what[1].islower() else what
-        told.append(f"That workload is {what}")
-    for each in growth.of(first, record):
-        shares = [f"{r - 1:+.1%} at {n:,}" for r, n in zip(each.ratios, each.sizes, strict=True)]
-        told.append(f"The gap grows with the number in {each.parameter}: {', '.join(shares)}.")
-    if others := [d for d in first.also if not _is_smaller(d) and d.workload != first.workload]:
-        told.append(_elsewhere(others))
-    return " ".join(told)
-
-
-def _elsewhere(others: list[Finding]) -> str:
-    """One cause can cost far less in the other workloads than in the one that is told."""
-    count = numbers.counted(len({d.workload for d in others}), "more workload")
-    factors = sorted(d.after / d.before for d in others if d.kind == FindingKind.INSTRUCTIONS)
-    span = " to ".join(unique(map(numbers.ratio, factors[:1] + factors[-1:])))
-    return f"In {count} it runs {span} as many." if span else f"The same shows in {count}."
-
-
-def _companions(companions: list[Finding]) -> str:
-    def what(d: Finding) -> str:
-        if d.message:
-            return f'the message "{d.message.example}"'
-        if d.kind == FindingKind.LEAK:
-            named = (
-                f"leaked {d.name.strip('()')}" if d.name in HANDLES else f'the leak in "{d.name}"'
-            )
-            return "the memory that malloc keeps" if d.name == MALLOC else named
-        kind = d.metric.partition("_")[2]
-        return _OTHERS.get(d.kind) or _WHAT.get(kind) or _WHAT.get(d.metric, kind)
-
-    if not companions:
-        return ""
-    names = numbers.listed(unique(map(what, companions)))
-    return f" In such workloads it is also {companions[0].side} in {names}."
-
-
-def _is_smaller(difference: Finding) -> bool:
-    return difference.derived == "smaller"
-
-
-def _name(difference: Finding) -> str:
-    workers = 0 if difference.family == "oracle" else difference.workers
-    name = "plain inserts" if difference.workload == "insert" else difference.workload
-    return wording.place(name, workers)
-
-
-def _finding(d: Finding, allowed: str) -> str:
-    build, where, (role, _, what) = d.build, _name(d), d.metric.partition("_")
-    who = f"{build}'s {_WHO.get(role, 'replication')}"
-    if d.message:
-        return _logged(d, f"{d.message.level}: {d.message.example}")
-    if d.kind == FindingKind.LEAK:
-        if (d.workload, role) == (_BY_SQL, "decode"):
-            return _leaked(d, "SQL session", "each time it decodes,")
-        process = "parallel apply worker" if d.in_workers else _WHO[role]
-        return _leaked(d, process, _FOR_EACH.get(role, "a transaction"))
-    before, after = numbers.figure(d.before), numbers.figure(d.after)
-    if d.kind == FindingKind.MEMORY:
-        return f"{who} holds {after} MB at its peak in {where}, against {d.against}'s {before} MB"
-    if d.kind == FindingKind.SLEEP:
-        return _slept(d)
-    if d.kind == FindingKind.CPU:
-        times = numbers.ratio(d.after / d.before, 1 if d.after > 2 * d.before else 2)
-        return f"{who} takes {times} the CPU time of {d.against}'s in {where}"
-    if d.kind == FindingKind.FUNCTION:
-        return _dearer(d)
-    causes = numbers.listed([name for name, _ in d.causes[:_MOST_FUNCTIONS]])
-    mostly = f"; most of the difference is in {causes}" if causes else ""
-    if d.kind == FindingKind.INSTRUCTIONS:
-        share = f"{abs(d.after / d.before - 1):.1%} {'more' if d.after > d.before else 'fewer'}"
-        amount = f"{share} instructions than"
-        if d.after >= 2 * d.before:
-            amount = f"{numbers.change(d.after / d.before)} the instructions of"
-        return f"{who} runs {amount} {d.against}'s in {where}{allowed}{mostly}"
-    if role == "sync":
-        return (
-            f"{build}'s table sync takes {after} {_WHAT.get(what, what)} a table, against "
-            f"{d.against}'s {before}{mostly}"
-        )
-    subject = f"{who} makes" if what == "syscalls" else f"{build} has"
-    return (
-        f"{subject} {after} {_WHAT.get(what) or _WHAT[d.metric]} per transaction in {where}, "
-        f"against {d.against}'s {before}{mostly}"
-    )
-
-
-def _slept(d: Finding) -> str:
-    before, after = numbers.figure(d.before), numbers.figure(d.after)
-    text = (
-        f"{d.build} sleeps {after} ms a transaction in {_name(d)}, against {d.against}'s {before}"
-    )
-    if not d.stalls:
-        return text
-    sleeper, (length, apart) = d.build if d.side == Side.WORSE else d.against, d.stalls
-    return (
-        f"{text}: {sleeper} stands still for {numbers.figure(length, 2)} ms about once in "
-        f"{numbers.figure(apart, 2)} transactions"
-    )
-
-
-def _dearer(d: Finding) -> str:
-    old_calls, new_calls = d.calls or (1, 1)
-    each = [numbers.figure(cost / n) for cost, n in ((d.after, new_calls), (d.before, old_calls))]
-    return (
-        f"{d.build}'s {d.name} takes {numbers.figure(d.after)} instructions a transaction in "
-        f"{_name(d)}, against {d.against}'s {numbers.figure(d.before)} ({each[0]} against "
-        f"{each[1]} for each call), which adds {d.share:.1%} to the whole"
-    )
-
-
-def _logged(d: Finding, text: str) -> str:
-    build, where, times = d.build, _name(d), numbers.counted(round(d.after), "time")
-    if d.side == Side.BETTER and not d.after:
-        return f'{build} no longer logs "{text}", which {d.against} logs in {where}'
-    if d.against and d.before and d.side != Side.SHARED:
-        before = numbers.counted(round(d.before), "time")
-        return f'{build} logs "{text}" {times} in {where}, where {d.against} logs it {before}'
-    if d.against and d.before:
-        counts = times if round(d.before) == round(d.after) else f"{d.before:,.0f} and {times}"
-        return f'{d.against} and {build} both log "{text}" in {where} ({counts})'
-    unlike = f", which {d.against} does not" if d.against else ""
-    return f'{build} logs "{text}" in {where} ({times}){unlike}'
-
-
-def _leaked(d: Finding, role: str, each: str) -> str:
-    """`each` says for what, such as "a transaction"."""
-    build, where = d.build, _name(d)
-    places = {
-        MALLOC: "by malloc, outside any memory context",
-        SHARED_MEMORY: "in dynamic shared memory",
-    }
-    place = places.get(d.name, f'in the memory context "{d.name}"')
-    what = f"{d.name.strip('()')} {each}" if d.name in HANDLES else f"bytes {each} {place}"
-    before, after = numbers.figure(d.before), numbers.figure(d.after)
-    if d.side == Side.BETTER:
-        leak = f"{d.against}'s {role} leaks {before} {what}"
-        return f"{leak} in {where}, and {build}'s {after if d.after else 'does not'}"
-    if d.side == Side.SHARED:
-        both = f"the {role}s of both {d.against} and {build}"
-        after = after if before == after else f"{before} and {after}"
-        return f"{both} keep {after} {what} in {where}"
-    unlike = ""
-    if d.against:
-        unlike = f"; {d.against}'s leaks {before}" if d.before else f"; {d.against}'s does not"
-    return f"{build}'s {role} leaks {after} {what} in {where}{unlike}"

@@ -12,7 +12,7 @@ from ..judging.differences import is_fault
 from ..judging.figures import Figures
 from ..judging.status import fails
 from ..record import Gate, Record, Sample, Side, unique
-from . import differences, failures, reasons, wording
+from . import difference_sentences, differences, failures, reasons, wording
 
 _NOT_FLAT = ("values", "course", "functions", "parameters", "messages", "leaks", "syscalls")
 
@@ -89,7 +89,7 @@ def junit(record: Record) -> str:
             each.test,
             name,
             "fail" if each.fails else "expected failure",
-            differences.sentence(each, record),
+            difference_sentences.sentence(each, record),
             [],
         )
     blamed = {(each.test, each.build) for each in findings.of(record) if each.fails}

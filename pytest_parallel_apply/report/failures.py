@@ -8,7 +8,7 @@ from ..judging.ratios import Ratio, Row
 from ..judging.status import fails
 from ..record import RUNNING, Gate, Record, Side, unique
 from ..record.merging import absorb, kept_apart
-from . import breaks, caveats, differences, numbers, reasons, wording
+from . import breaks, caveats, difference_sentences, differences, numbers, reasons, wording
 
 _FUNCTIONS = 8
 _NEW_FUNCTIONS = 4  # beyond those, some that the reference never ran
@@ -100,4 +100,8 @@ def problems(figures: Figures) -> list[str]:
     record = figures.record
     failed = [failure(gate, figures) for gate in record.gates if fails(gate, record.strict)]
     faults = filter(is_fault, differences.of_side(record, Side.WORSE))
-    return [*(differences.sentence(each, record) for each in faults), *failed, *errors(record)]
+    return [
+        *(difference_sentences.sentence(each, record) for each in faults),
+        *failed,
+        *errors(record),
+    ]

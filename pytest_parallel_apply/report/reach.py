@@ -86,9 +86,11 @@ def _told(each: Reach, for_outsiders: bool) -> str:
     named = ran and not each.by_line and len(ran) <= _MOST_NAMED
     told[-1] += f": {numbers.listed(ran)}." if named else "."
     if named and each.total == 1:
-        workload = min(each.counted[0].workloads, key=len)
-        how = " with workers" if workload in change.with_workers else ""
-        told[-1] = f"The one changed function, {ran[0]}, ran in {wording.short(workload)}{how}."
+        first, *rest = sorted(each.counted[0].workloads, key=len)
+        where = wording.short(first) + (" with workers" if first in change.with_workers else "")
+        if rest:
+            where += f" and in {numbers.counted(len(rest), 'more workload')}"
+        told[-1] = f"The one changed function, {ran[0]}, ran in {where}."
     unseen = [place for place in each.counted if not place.workloads]
     if unsure := _named([place for place in unseen if place.branch_free]):
         told.append(

@@ -116,7 +116,8 @@ def _of_rounds(gate: Gate) -> str:
     flawed = sum(r.standing != Standing.COUNTS for r in rounds)
     misses = sum(below(r, gate.threshold) for r in rounds)
     flaw = f"{gate.shortfall or NOT_ENGAGED} {of_all(flawed or len(rounds))}"
-    side, good_side = ("over", "within") if gate.kind == "cost" else ("below", "above")
+    is_a_limit = gate.kind == "cost" or (gate.kind == "regression" and gate.agreement)
+    side, good_side = ("over", "within") if is_a_limit else ("below", "above")
     if gate.cause == Cause.FELL_SHORT:
         return flaw
     if gate.cause == Cause.NOT_ENGAGED:

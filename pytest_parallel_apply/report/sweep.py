@@ -1,7 +1,7 @@
 """The sweep as the mails give it: workloads against workers, beside serial apply."""
 
 from ..judging.figures import Figures
-from ..judging.pairing import engaged
+from ..judging.pairing import mostly_engaged
 from ..judging.ratios import Row
 from ..record import Arm
 from . import numbers, wording
@@ -49,4 +49,4 @@ def _speedup(figures: Figures, row: Row, arm: Arm) -> str:
     if not (samples and found):
         return ""
     text = numbers.ratio(found.ratio)
-    return text if 2 * sum(map(engaged, samples)) > len(samples) else f"({text})"
+    return text if mostly_engaged(samples) else f"({text})"

@@ -116,7 +116,7 @@ def allowed(change: Ratio) -> str:
     if gate.by_floor:
         return f", which is above the required {numbers.ratio(gate.threshold)}"
     if gate.kind == "cost" or change.metric.better == "lower":
-        return f", within the limit of +{100 * (1 / gate.threshold - 1):.3g}%"
+        return f", within the limit of {wording.most_rise(gate)}"
     return f", within the tolerance of {100 * (1 - gate.threshold):.3g}%"
 
 

@@ -26,10 +26,14 @@ def bar(gate: Gate) -> str:
     if gate.kind == "gain":
         return f"the gain asked for is {numbers.ratio(gate.threshold)}"
     if gate.kind == "cost":
-        return f"the limit is +{100 * (1 / gate.threshold - 1):.3g}%"
-    return (
-        f"a tolerance of {100 * (1 - gate.threshold):.3g}% allows {numbers.ratio(gate.threshold)}"
-    )
+        return f"the limit is {most_rise(gate)}"
+    allowed = most_rise(gate) if gate.agreement else numbers.ratio(gate.threshold)
+    return f"a tolerance of {100 * (1 - gate.threshold):.3g}% allows {allowed}"
+
+
+def most_rise(gate: Gate) -> str:
+    """The threshold of a gate on something of which less is better, such as instructions."""
+    return f"+{100 * (1 / gate.threshold - 1):.3g}%"
 
 
 def statement(gate: Gate, record: Record) -> str:

@@ -187,7 +187,9 @@ def test_a_baseline_that_was_lucky_with_its_servers_gets_new_ones(compare, workl
             baseline_ran_on.append(step.servers)
         return ["error"] if step.build or len(baseline_ran_on) > 3 else []
 
-    assert f"{workload}, so that is not new in new" in compare(effects, status=0).mail
+    mail = compare(effects, status=0).mail
+    assert f"{workload}: " in mail
+    assert "So they could not be compared there." in mail
 
 
 @pytest.mark.parametrize(("other", "status"), [("hang on a table", 0), ("hang on a worker", 5)])
