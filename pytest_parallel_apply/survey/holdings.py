@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -28,6 +29,7 @@ NODE = 0  # in place of a process, for what all of a node's processes share
 
 _LOCKS = "SELECT pid, count(*) FROM pg_locks WHERE pid = ANY(%s) GROUP BY pid"
 _QUEUE_BYTES = 8 << 20  # a larger segment is a worker's queue, which fills as it is used
+_UNTOUCHED = bytes(64 << 10)
 _LEAST_PER_TRANSACTION = 8  # bytes
 _LEAST_PER_STEP = 400  # our marker leaves a little in the catalog cache
 _LEAST_PAGES = 3 * 4096
@@ -70,10 +72,16 @@ def in_shared_memory(node: Cluster) -> Held:
     for path in (node.data / "pg_dynshmem").iterdir():
         with suppress(FileNotFoundError):  # its worker has just ended
             if path.stat().st_size < _QUEUE_BYTES:
-                data = path.read_bytes()
-                held[SHARED_MEMORY] += len(data) - data.count(0)
+                held[SHARED_MEMORY] += _bytes_in_use(path)
             held[SEGMENTS] += 1
     return held
+
+
+def _bytes_in_use(path: Path) -> int:
+    """Most of a segment is untouched, and comparing a block is far quicker than counting in it."""
+    with path.open("rb") as file:
+        blocks = iter(partial(file.read, len(_UNTOUCHED)), b"")
+        return sum(len(block) - block.count(0) for block in blocks if block != _UNTOUCHED)
 
 
 def together(every: Iterable[Held]) -> Held:
