@@ -153,8 +153,9 @@ def _evidence(each: _Open) -> Gate:
     if each.comparison.obstacle:
         return _shown_only(each)
     own = [arm for arm in (gate.arm, gate.reference) if arm.build == gate.build]
-    # A failure needs no check of the rows, unless its test may get over it.
-    if rounds.context.may_expect_failure or judge_gate(gate, False).verdict != "fail":
+    # A failure needs no check of the rows, unless its test may get over it, or a team accept it.
+    may_turn_green = rounds.context.may_expect_failure or rounds.trial.settings.comparing
+    if may_turn_green or judge_gate(gate, False).verdict != "fail":
         for arm in own:
             rounds.check(arm)
     if each.broken:

@@ -16,6 +16,9 @@ _MARGINS = {
 }
 _MOST_SECONDS = 1  # beyond an accepted stall, so that it cannot turn into a wait without an end
 _GATE_MARGIN, _WITH_WORKERS = 1.1, 1.3
+# Workers that are so many times slower mostly wait. Only serial apply feels the machine's pace.
+_GROSS, _GROSS_WITH_WORKERS = 3, 1.5
+_RESERVE, _RESERVE_OF_A_COUNT = 1.04, 1.01  # times a threshold; a ratio below that is at risk
 _LEAK_WITH_WORKERS = 2  # a worker that ends takes its part of a leak with it
 _OF_SPEED = re.compile(r"^(speed|regression|speedup):")
 
@@ -76,6 +79,20 @@ def _limit(finding: Finding, entry: Known) -> float:
     return margin * size
 
 
+def is_at_risk(gate: Gate) -> bool:
+    """Whether its ratio misses the usual threshold, or would now and then in another run."""
+    reserve = _RESERVE_OF_A_COUNT if gate.agreement else _RESERVE
+    usual = gate.usual_threshold or gate.threshold
+    return gate.ratio is not None and gate.ratio < max(usual, min(1, usual * reserve))
+
+
+def _lowest_ratio(size: float, workers: int) -> float:
+    margin = _GATE_MARGIN
+    if workers:
+        margin = _GROSS_WITH_WORKERS if size > _GROSS else _WITH_WORKERS
+    return round(1 / size / margin, 6)
+
+
 def held_to(known: Sequence[Known], gate: Gate) -> Gate:
     """An accepted slowdown lowers the gate's threshold to a little below itself.
 
@@ -85,9 +102,8 @@ def held_to(known: Sequence[Known], gate: Gate) -> Gate:
     if not known:
         return gate
     key, usual = key_of_a_gate(gate), gate.usual_threshold or gate.threshold
-    margin = _WITH_WORKERS if gate.workers else _GATE_MARGIN
     for each in matching(key, known):
-        if each.size and (lowest := round(1 / each.size / margin, 6)) < gate.threshold:
+        if each.size and (lowest := _lowest_ratio(each.size, gate.workers)) < gate.threshold:
             gate = replace(gate, threshold=lowest, usual_threshold=usual, accepted=each.key)
     of_verdicts = (each for each in known if each.key.endswith(":verdict"))
     if entry := entry_for(f"{key}:verdict", of_verdicts):

@@ -12,6 +12,7 @@ from .cells import Arm, Cell
 Derived = Literal["", "shrunk", "smaller"]
 _OF_THEIR_OWN = ("workers", "large", "long")
 _NOTHING = 1e-9
+KEYS_OF_GATES = ("speed", "regression", "speedup", "cost", "gain")  # their first words
 
 
 def part_of_the_survey(instrument: str) -> str:
@@ -63,6 +64,10 @@ class Known(Struct, frozen=True, forbid_unknown_fields=True):
 
     def __hash__(self) -> int:
         return hash(self.key)
+
+    @property
+    def is_of_a_gate(self) -> bool:
+        return self.key.partition(":")[0] in KEYS_OF_GATES
 
 
 class FindingKind(StrEnum):

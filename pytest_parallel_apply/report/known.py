@@ -1,6 +1,7 @@
 """Accepted findings: the entries that would accept a run's, and what became of those it had."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -9,10 +10,20 @@ from ..record import Effect, Finding, FindingKind, Gate, Known, Record, unique
 from . import numbers, sentences, wording
 
 _MOST_NAMED = 3
+_NOUNS = {  # by the first word of a key
+    "failure": "failure",
+    "error": "failure",
+    "idle_workers": "failure",
+    "stall": "stall",
+    "message": "log message",
+    "leak": "leak",
+    "memory": "memory peak",
+    "cost": "cost",
+}
 
 
 def to_accept(record: Record) -> list[Known]:
-    """Whatever keeps a judged run from passing, with the entries that it was given."""
+    """Whatever keeps a judged run from passing, or nearly does, and the entries that it had."""
     entries = {each.key: each for each in record.known}
     for each in (*_of_findings(record), *_of_gates(record)):
         if earlier := entries.get(each.key):
@@ -67,21 +78,40 @@ def _of_gates(record: Record) -> Iterator[Known]:
     for gate in record.gates:
         key, note = known.key_of_a_gate(gate), wording.statement(gate, record)
         is_green = answers.of_gate(gate, record.strict).is_green
-        if gate.blocked or (is_green and not answers.gate_is_too_slow(gate)):
+        if gate.blocked:
             continue
-        if gate.ratio and answers.gate_is_too_slow(gate):
+        at_risk = not gate.accepted and known.is_at_risk(gate)
+        if gate.ratio and (at_risk or answers.gate_is_too_slow(gate)):
             yield Known(key, _rounded(1 / gate.ratio), gate.test, note)
         if not is_green and not (answers.gate_is_too_slow(gate) and gate.engaged):
             yield Known(f"{key}:verdict", None, gate.test, note)
 
 
 def _still_shows(gate: Gate) -> bool:
-    usual = gate.usual_threshold or gate.threshold
-    return gate.verdict != "pass" or (gate.ratio or 0) < usual
+    return gate.verdict != "pass" or known.is_at_risk(gate)
+
+
+def _looked_for(record: Record) -> list[Known]:
+    """The entries whose test has passed. A test need not measure the same cells in every run."""
+    passed = {each.test for each in record.tests if each.outcome == "passed"}
+    keys = {known.key_of_a_gate(gate) + end for gate in record.gates for end in ("", ":verdict")}
+    measured = {each for key in keys for each in known.matching(key, record.known)}
+    return [
+        each
+        for each in record.known
+        if each.test in passed and (each in measured or not each.is_of_a_gate)
+    ]
+
+
+def _briefly(entries: Sequence[Known]) -> str:
+    """A few are named by their keys, and more are counted by their kind."""
+    if len(entries) <= _MOST_NAMED:
+        return numbers.listed([each.key for each in entries])
+    kinds = Counter(_NOUNS.get(each.key.partition(":")[0], "slowdown") for each in entries)
+    return numbers.listed([numbers.counted(n, noun) for noun, n in kinds.items()], len(kinds))
 
 
 def sentences_of(record: Record) -> list[str]:
-    """An entry is called gone only if the test that showed it has run."""
     seen = {
         place.accepted for each in findings.of(record) if each.gate is None for place in each.places
     }
@@ -92,14 +122,12 @@ def sentences_of(record: Record) -> list[str]:
         if f.fails
         for each in known.matching(f.key, record.known)
     }
-    ran = {each.test for each in record.tests if each.outcome == "passed"}
-    there = [each.key for each in record.known if each.key in seen - grown]
-    gone = [each.key for each in record.known if each.key not in seen | grown and each.test in ran]
+    there = [each for each in record.known if each.key in seen - grown]
+    gone = [each.key for each in _looked_for(record) if each.key not in seen | grown]
     gone = [key for key in gone if key.removesuffix(":verdict") not in seen]
     told = []
     if there:
-        count = numbers.counted(len(there), "known finding")
-        told.append(f"Accepted, and still there: {count} ({numbers.listed(there, _MOST_NAMED)}).")
+        told.append(f"Accepted, and still there: {_briefly(there)}.")
     if grown:
         told.append(f"Grown beyond its accepted size: {numbers.listed(sorted(grown))}.")
     if gone:

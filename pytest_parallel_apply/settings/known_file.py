@@ -11,6 +11,7 @@ import tomli_w
 
 from ..errors import UsageError
 from ..record import Known
+from ..record.findings import KEYS_OF_GATES
 from .parsing import nearest
 
 # By kind, the form of a key after its first word.
@@ -23,7 +24,7 @@ _FORMS = {
     "message": r"log_messages:.+",
     "leak": r"\w+_leak:.+",
     "memory": r"\w+_memory",
-    **dict.fromkeys(("speed", "regression", "speedup", "cost", "gain"), _OF_A_CELL),
+    **dict.fromkeys(KEYS_OF_GATES, _OF_A_CELL),
 }
 _WITHOUT_A_SIZE = ("failure", "error", "idle_workers")
 _HEADING = re.compile(r"^\s*\[\[\s*finding\s*]]", re.MULTILINE)

@@ -35,6 +35,7 @@ from pytest_parallel_apply.workloads.composed import covering
 
 COMPOSED = ["update+toast+row_filter", "delete+indexes"]
 LEAKS = {"leak": 64, "large leak": 9000, "another leak": 500}  # all in one memory context
+WORK = {"work": 5e4, "just under": 1.1e4, "just over": 1.12e4}  # the limit is 1.11e4 instructions
 EVENTS = ["enable_when_new", "enable_when_idle", "drop_when_idle"]
 
 
@@ -130,7 +131,7 @@ class World:
             if "warning" in shown:
                 sample.messages = [Message(level="WARNING", text="oops", example="oops", count=300)]
             return Reading([sample])
-        extra = 5e4 if "work" in shown and how == "apply" else 0
+        extra = sum(size for symptom, size in WORK.items() if symptom in shown and how == "apply")
         sample.values = {f"{how}_instructions": 1e5 + extra}
         sample.functions = {"main": 1e5, "planted": extra}
         functions = {"main", f"in_{how}", f"in_{name}"}

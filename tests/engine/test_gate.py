@@ -64,6 +64,14 @@ def test_a_leak_that_is_large_in_one_workload_cannot_grow_unseen_in_another(comp
     compare(leaking("another leak"), accept(grown, capsys), status=0)
 
 
+def test_a_count_that_passed_narrowly_is_accepted_too(compare, capsys):
+    compare(planted("just over"), status=1)
+    option = accept(compare(planted("just under"), status=0), capsys)
+    assert "no longer needed" not in compare(planted("just under"), option, status=0).mail
+    compare(planted("just over"), option, status=0)
+    compare(planted("work"), option, status=1)
+
+
 def test_a_finding_is_called_gone_only_if_its_test_ran(compare, capsys):
     option = accept(compare(planted("leak"), status=1), capsys)
     assert (

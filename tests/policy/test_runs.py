@@ -79,6 +79,12 @@ def test_no_threshold_passes_a_build_whose_rows_were_never_checked(play):
     assert main(["judge", "out", "--tolerance=90%"]) == 5
 
 
+def test_the_rows_of_a_build_that_is_too_slow_are_checked_so_that_it_can_be_accepted(play):
+    checked = "import conftest\nconftest.MadeUp.check = lambda *_: True\n"
+    source = checked + one("assert_gates(%s)", SLOW_B, "fields=lambda arm: dict(cut=True)")
+    assert [gate.checked for gate in play(source, status=1).record.gates] == [True]
+
+
 def test_a_round_that_does_not_count_says_why(play):
     fields = "fields=lambda arm: dict(discounted='pgbench was late')"
     assert "pgbench was late" in play(one("assert_gates(%s)", SAME, fields), status=5).text
