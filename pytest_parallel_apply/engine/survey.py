@@ -32,7 +32,7 @@ from .to_time import Timing
 
 _MOST_SHRUNK, _MOST_ENLARGED = 4, 2  # findings that fail the run; counts that do not, so far
 # Rough seconds on 2 CPUs, for each workload and build, and for whole jobs.
-_NATIVE_SECONDS, _CROWDED_SECONDS, _COUNT_SECONDS = 0.16, 0.6, 0.3
+_NATIVE_SECONDS, _COUNT_SECONDS = 0.22, 0.3
 _WORKERS_SECONDS, _LARGER_SECONDS = 0.06, 0.1
 _ALONE_SECONDS, _TIMING_SECONDS, _SHRINK_SECONDS = 6, 6, 25
 
@@ -72,11 +72,7 @@ class Survey:
         self._requests: dict[Stream, set[str]] = defaultdict(set)  # of their walsenders
         self._reach = Record()
         self._to_shrink = ToShrink(self._in_part)
-        # Crowded workloads take long to set up, so what the others show is confirmed before them.
-        for crowded in (False, True):
-            count = sum(each.recipe.needs.slow_to_warm == crowded for each in subjects)
-            seconds = (_CROWDED_SECONDS if crowded else _NATIVE_SECONDS) * count * len(builds)
-            self._add(Stage.SCREEN, partial(self._screen, crowded), seconds)
+        self._queue_the_screening()
         if any(build.has_parallel_apply for build in builds):
             self._add(Stage.WORKERS, self._with_workers, _WORKERS_SECONDS * len(subjects))
         self._add(Stage.LARGER, self._larger, _LARGER_SECONDS * len(subjects) * len(builds))
@@ -127,11 +123,17 @@ class Survey:
         if run.instrument in COUNTING and live:
             self._bench.remember(run, readings)
 
-    def _screen(self, crowded: bool) -> None:
+    def _queue_the_screening(self) -> None:
+        """Most faults show in many workloads, so they are confirmed before the slow streams run."""
         able = self.observations.able
         recipes = [each.recipe for each in self.planned.values() if able(each.recipe)]
         streams = stream.streams(recipes, able, self._profile, self._bench.lanes)
-        streams = [each for each in streams if each.recipes[0].needs.slow_to_warm == crowded]
+        for slow in (False, True):
+            if chosen := [each for each in streams if parts.is_slow(each) == slow]:
+                seconds = _NATIVE_SECONDS * sum(len(s.recipes) * len(s.labels) for s in chosen)
+                self._add(Stage.SCREEN, partial(self._screen, chosen), seconds)
+
+    def _screen(self, streams: Sequence[Stream]) -> None:
         replayed = [
             each for each in streams if Instrument.NATIVE in instruments_for(each.recipes[0])
         ]

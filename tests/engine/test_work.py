@@ -3,6 +3,8 @@
 import pytest
 
 from pytest_parallel_apply.record import Cause
+from pytest_parallel_apply.workloads import catalog
+from pytest_parallel_apply.workloads.composed import covering
 
 MIX = "update+toast+row_filter"
 
@@ -39,6 +41,14 @@ def test_a_look_that_shows_a_change_goes_on_until_the_gate_fails(compare, worklo
 def test_what_the_user_names_is_timed(compare, option):
     record = compare(lambda step: [], option, changed="never_run", status=0).record
     assert "truncate10" in {gate.workload for gate in record.gates if gate.family == "drain"}
+
+
+def test_a_leak_stops_the_run_before_the_slow_streams(compare, monkeypatch):
+    workloads = list(map(catalog.parse, ["insert+crowded", MIX]))
+    monkeypatch.setattr(covering, "default_set", lambda _: workloads)
+    assert "insert+crowded" not in done(compare(on_the_candidate("leak", MIX), "-x"), "native")
+    result = compare(on_the_candidate("leak", "crowded"), "-x", status=1)
+    assert "insert+crowded" in done(result, "native")
 
 
 def test_what_runs_no_changed_code_is_not_counted_and_that_is_said(compare):
