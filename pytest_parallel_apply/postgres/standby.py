@@ -9,6 +9,13 @@ from .cluster import Cluster
 
 _SLOT = "pa_standby"
 _REPLAYED = "SELECT pg_last_wal_replay_lsn() - '0/0'"
+_LIMITS = (
+    "max_connections",
+    "max_locks_per_transaction",
+    "max_prepared_transactions",
+    "max_wal_senders",
+    "max_worker_processes",
+)
 _PATIENCE = 60  # seconds without progress
 
 
@@ -22,7 +29,17 @@ def configure(standby: Cluster, primary: Cluster, more: Mapping[str, str] = {}) 
         "hot_standby_feedback": "on",
         "max_standby_streaming_delay": "-1",
     }
-    standby.configure({**primary.settings, **own, **more})
+    standby.configure({**primary.settings, **_higher_limits(standby, primary), **own, **more})
+
+
+def _higher_limits(standby: Cluster, primary: Cluster) -> dict[str, str]:
+    """A standby refuses to start with a limit below what its primary had when the two last met."""
+    return {
+        name: earlier
+        for name, earlier in standby.settings.items()
+        if name in _LIMITS and earlier != (now := primary.settings.get(name, "0"))
+        if int(earlier) > int(now)
+    }
 
 
 def _copy(standby: Cluster, primary: Cluster) -> None:

@@ -32,6 +32,23 @@ def test_it(_pa_context):
         links[1].stop(20)
 """
 
+LOWER_LIMITS = """
+from pytest_parallel_apply.replication.pool import Demands
+
+def test_it(_pa_context):
+    pool = _pa_context.pool
+    with pool.guard():
+        for workers, standby in ((30, True), (20, True), (0, False)):
+            (pair,) = pool.pairs(pool.builds, Demands(workers, standby=standby))
+            pair.wait_for_the_standby()
+            assert (bool(pair.standby), pair.trouble()) == (standby, "")
+"""
+
+
+def test_a_standby_outlasts_a_restart_of_its_publisher_with_lower_limits(run, pytester):
+    (test,) = run("--pa-bin=pg18", pytester.makepyfile(LOWER_LIMITS), status=5).record.tests
+    assert "nothing was measured" in test.message  # so it ran to its end
+
 
 def test_two_links_are_told_apart_and_a_serial_one_makes_no_queues(run, pytester):
     (test,) = run("--pa-bin=pg18", pytester.makepyfile(TWO_LINKS), status=5).record.tests
