@@ -126,7 +126,8 @@ This page is generated from the source, by `python docs/reference.py`.
 
 Write options with `=`: after a space, pytest takes a path for its rootdir. Each has an ini twin,
 such as `pa_min_speedup`. The command line replaces the ini value, but adds to thresholds, settings
-and allowed messages. Paths in an ini file start from it, and `[tool.pytest]` takes lists.
+and allowed messages. Paths in an ini file start from that file. An option that can be repeated
+takes one value on each line there, or a list under `[tool.pytest]` in `pyproject.toml`.
 A LIST has commas, and a TIME is `90`, `90s`, `5m` or `1h`. A PATTERN is a glob on
 a cell or a workload, such as `indepK*-w4`; the last threshold that matches wins.
 
@@ -141,7 +142,12 @@ whatever time that takes.
 
 ## Workloads
 
-The number in a name is a size that you can change.
+The number in a name is a size that you can change. It is the number of hot rows in `hot10`, and the
+rows in a transaction in `indepK100`. `pytest-parallel-apply workloads` describes each.
+
+Two names also come without a number. `tpcb` takes its scale from the profile, and its cells are
+`tpcb-w4` and so on in every profile. In `indep`, half of the transactions update a row and the rest
+insert one.
 
 {workloads(by_name)}
 

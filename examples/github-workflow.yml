@@ -1,6 +1,7 @@
 # A gate for a patch set. Copy this file to .github/workflows/, and call it from the workflow that
 # installs PostgreSQL without and with the patches, as docs/ci.md shows. The repository holds
-# known.toml, which may be empty at first. Further options go into a pytest.ini beside it.
+# known.toml, which may be empty at first. Further options go into a pytest.ini beside it, and your
+# own tests and workloads into the folder replication-tests/.
 name: Replication performance
 
 on:
@@ -14,6 +15,14 @@ on:
         description: What pip is to install, such as pytest-parallel-apply[fetch] @ git+URL@COMMIT
         type: string
         required: true
+      options:
+        description: More options for pytest, such as --pa-profile=ci
+        type: string
+        default: ""
+      packages:
+        description: Ubuntu's packages for libraries that the installs need, with spaces between
+        type: string
+        default: ""
 
 env:
   PLUGIN: ${{ inputs.plugin }}
@@ -28,12 +37,14 @@ jobs:
         shard: [1, 2, 3, 4]
     env:
       SHARD: ${{ matrix.shard }}
+      PYTEST_ADDOPTS: ${{ inputs.options }}
     steps:
       - uses: actions/checkout@v4
         with:
           sparse-checkout: |
             /known.toml
             /pytest.ini
+            /replication-tests/
           sparse-checkout-cone-mode: false
       - uses: actions/download-artifact@v4
         with:
@@ -49,13 +60,18 @@ jobs:
           python-version: "3.13"
       - name: Install the plugin
         run: pip install "$PLUGIN"
+      - name: Install the libraries
+        if: ${{ inputs.packages != '' }}
+        env:
+          PACKAGES: ${{ inputs.packages }}
+        run: sudo apt-get update && echo "$PACKAGES" | xargs sudo apt-get install -y
       - name: Unpack the installs
         run: tar -xf installs.tar
       # The next job gives the verdict. It is never green if a shard has left no results.
       - name: Compare
         continue-on-error: true
         run: >
-          pytest --pa-bin=baseline=baseline --pa-bin=candidate=candidate
+          pytest --pa-bin=baseline=baseline --pa-bin=candidate=candidate --pa-suite
           --pa-known=known.toml --pa-shard="$SHARD/4" --pa-out="shard$SHARD"
       - uses: actions/upload-artifact@v4
         with:

@@ -4,7 +4,8 @@ from functools import partial
 
 from ..errors import InvalidDrain, ServerError
 from ..replication import probe
-from ..replication.pool import Demands, Pool
+from ..replication.demands import Demands
+from ..replication.pool import Pool
 
 
 def applies_all_in_parallel(pool: Pool) -> bool:

@@ -14,7 +14,7 @@ from ..judging.question import taken_apart
 from ..judging.signtest import GROSS_ROUNDS, RUN_FAIL_BUDGET, above, below
 from ..judging.slices import MAX_IDLE_SHARE
 from ..record import Arm, Cause, Gate, Method, Round, Standing
-from ..replication.pool import MOST_RUNNING
+from ..replication.demands import MOST_RUNNING
 from ..settings.model import USUAL_ROUNDS
 from . import attempts
 from .rounds import Rounds

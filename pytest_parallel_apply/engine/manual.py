@@ -13,8 +13,8 @@ from ..postgres.database import Database, Query
 from ..record import Cell, Record, Sample
 from ..replication import markers, rows, validity
 from ..replication.backlog import Backlog
+from ..replication.demands import Demands
 from ..replication.expectation import Start
-from ..replication.pool import Demands
 from ..replication.replay import Replay
 from ..settings.model import MAX_WORKERS
 from ..settings.parsing import bounded

@@ -9,7 +9,7 @@ from ..judging.answers import of_oracle
 from ..judging.policy import judge_oracle
 from ..oracle.examination import examine
 from ..record import Cell, OracleRun, Record, State
-from ..replication.pool import MOST_RUNNING
+from ..replication.demands import MOST_RUNNING
 from ..report import reasons
 from ..settings.model import MAX_WORKERS
 from ..settings.parsing import bounded, choice

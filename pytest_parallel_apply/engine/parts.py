@@ -1,4 +1,4 @@
-"""Which workloads the later parts of a survey replay: slow, with workers, large, or at length."""
+"""Which workloads the later parts of a survey replay: with workers, large, or at length."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -11,12 +11,7 @@ from ..workloads.composed.workload import Composed
 from ..workloads.recipe import Recipe
 from .observations import Subject
 
-_MANY_WORKLOADS = 20  # in one stream
 _OF_A_LONG_RUN = ("hot10", "indep")  # cheap enough for thousands of transactions in a second
-
-
-def is_slow(stream: Stream) -> bool:
-    return len(stream.recipes) > _MANY_WORKLOADS or stream.recipes[0].needs.slow_to_warm
 
 
 def with_workers(streams: Iterable[Stream], streamed: Collection[str] | None) -> list[Stream]:

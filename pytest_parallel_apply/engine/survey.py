@@ -84,7 +84,9 @@ class Survey:
         self._add(Stage.ENLARGE, self._enlarge, 0)
         self._add(Stage.ENLARGE, self._follow_a_function, 0)
         self._add(Stage.CHOOSE, self._choose_what_to_time, 0)
-        self._add(Stage.SHRINK, self._shrink_the_gravest, 0)
+        # One cause shows in the workloads of several shards, each of which would shrink it.
+        explain = self._bench.release if pool.settings.shard else self._shrink_the_gravest
+        self._add(Stage.SHRINK, explain, 0)
 
     def record(self, subjects: Iterable[Subject] | None = None) -> Record:
         return self.observations.record(self.subjects if subjects is None else subjects)
@@ -129,7 +131,7 @@ class Survey:
         recipes = [each.recipe for each in self.planned.values() if able(each.recipe)]
         streams = stream.streams(recipes, able, self._profile, self._bench.lanes)
         for slow in (False, True):
-            if chosen := [each for each in streams if parts.is_slow(each) == slow]:
+            if chosen := [each for each in streams if each.is_slow == slow]:
                 seconds = _NATIVE_SECONDS * sum(len(s.recipes) * len(s.labels) for s in chosen)
                 self._add(Stage.SCREEN, partial(self._screen, chosen), seconds)
 

@@ -10,7 +10,8 @@ from functools import partial
 from ..errors import Error
 from ..postgres.pair import Pair
 from ..record import Sample
-from ..replication.pool import Demands, Pool
+from ..replication.demands import Demands
+from ..replication.pool import Pool
 from . import scripts
 from .scripts import Script
 

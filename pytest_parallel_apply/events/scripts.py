@@ -47,7 +47,7 @@ class Script:
 
     @property
     def oldest_version(self) -> int:
-        return STATES[self.state][0].oldest_version
+        return max(STATES[self.state][0].oldest_version, EVENTS[self.event][0].oldest_version)
 
     @property
     def waits_on_purpose(self) -> bool:

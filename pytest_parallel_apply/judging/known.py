@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -24,10 +25,13 @@ _OF_SPEED = re.compile(r"^(speed|regression|speedup):")
 
 
 def matching(key: str, known: Iterable[Known]) -> Iterator[Known]:
-    for each in known:
-        pattern = re.escape(_OF_SPEED.sub("speed:", each.key)).replace(r"\*", ".*")
-        if re.fullmatch(pattern, _OF_SPEED.sub("speed:", key), re.DOTALL):
-            yield each
+    key = _OF_SPEED.sub("speed:", key)
+    return (each for each in known if _pattern(each.key).fullmatch(key))
+
+
+@cache
+def _pattern(key: str) -> re.Pattern[str]:
+    return re.compile(re.escape(_OF_SPEED.sub("speed:", key)).replace(r"\*", ".*"), re.DOTALL)
 
 
 def entry_for(key: str, known: Iterable[Known]) -> str:
@@ -67,8 +71,15 @@ def accept(finding: Finding, known: Sequence[Known]) -> None:
             finding.accepted, finding.confirmed = each.key, True
 
 
+def _accepted_size(finding: Finding, entry: Known) -> float:
+    """A derived workload is tried only to explain some finding, so no file could list it."""
+    if finding.derived:
+        return max([entry.size or 0, *entry.workloads.values()])
+    return entry.workloads.get(finding.workload, entry.size or 0)
+
+
 def _limit(finding: Finding, entry: Known) -> float:
-    size = entry.workloads.get(finding.workload, entry.size or 0)
+    size = _accepted_size(finding, entry)
     margin = _MARGINS[finding.kind]
     if finding.workers and finding.kind == FindingKind.LEAK:
         margin = _LEAK_WITH_WORKERS

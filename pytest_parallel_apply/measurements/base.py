@@ -21,7 +21,8 @@ from ..record import (
     unique,
 )
 from ..record.cells import titled
-from ..replication.pool import Demands, Pool
+from ..replication.demands import Demands
+from ..replication.pool import Pool
 from ..settings.model import Settings
 from ..workloads.base import Workload
 

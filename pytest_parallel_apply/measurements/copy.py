@@ -24,8 +24,8 @@ from ..record import (
     Sample,
 )
 from ..replication import markers, messages, rows, validity
+from ..replication.demands import Demands
 from ..replication.link import Link
-from ..replication.pool import Demands
 from ..replication.template import Template
 from ..replication.watchdog import Watchdog, describe_standstill
 from ..settings.model import MAX_TABLES, MAX_WORKERS, Settings

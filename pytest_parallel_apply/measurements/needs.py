@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..postgres.workspace import Needs
-from ..replication.pool import MOST_RUNNING, SHARED_BUFFERS, WORKER_QUEUE, large_buffer_bytes
+from ..replication.demands import MOST_RUNNING, SHARED_BUFFERS, WORKER_QUEUE, large_buffer_bytes
 from ..settings.model import Settings
 from .base import GridCell
 

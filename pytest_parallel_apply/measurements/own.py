@@ -13,7 +13,7 @@ from ..postgres.diagnosis import diagnose
 from ..postgres.pair import Pair
 from ..record import Arm, MeasurementFacts, Metric, Sample
 from ..replication import messages
-from ..replication.pool import Demands
+from ..replication.demands import Demands
 from ..settings.model import MAX_WORKERS
 from ..settings.parsing import bounded, printable
 from .base import Setup, Trial

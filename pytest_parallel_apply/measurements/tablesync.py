@@ -15,9 +15,9 @@ from ..postgres.pair import Pair
 from ..record import Arm, MeasurementFacts, Method, Sample
 from ..record.metrics import SYNC_RATE
 from ..replication import markers, messages, validity
+from ..replication.demands import Demands
 from ..replication.expectation import Start
 from ..replication.link import Link
-from ..replication.pool import Demands
 from ..replication.watchdog import Watchdog, check_health
 from ..settings.model import MAX_CELLS, MAX_WORKERS, Settings
 from ..settings.parsing import bounded

@@ -9,8 +9,8 @@ from ..judging.comparisons import Inability
 from ..postgres.build import refuse_setting
 from ..record import Arm, Method, Record, unique
 from ..replication import probe
+from ..replication.demands import Demands
 from ..replication.local_load import SUBSCRIBER_TPS
-from ..replication.pool import Demands
 from ..settings.model import MAX_WORKERS, Settings
 from ..settings.parsing import bounded
 from ..workloads import export

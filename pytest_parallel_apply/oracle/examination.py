@@ -14,8 +14,9 @@ from ..postgres.pair import Pair
 from ..postgres.processes import LEADER, WORKERS
 from ..record import Cell, OracleRun
 from ..replication import backlog, probe
+from ..replication.demands import Demands
 from ..replication.meter import Meter
-from ..replication.pool import Demands, Pool
+from ..replication.pool import Pool
 from ..replication.replay import Replay
 from ..replication.steps import Stage
 from ..replication.template import Template
@@ -66,7 +67,7 @@ def examine(pool: Pool, pair: Pair, build: Build, scenario: Scenario, run: Oracl
             replay.open(partial(operator.truediv, limit, _EARLY_LOOK))
             if replay.cut:
                 replay.let_go()
-                raise _crawling(replay, f"its warm-up took over {limit / _EARLY_LOOK:.0f} s")
+                raise _crawling(replay, f"{limit / _EARLY_LOOK:.0f} s")
             with pair.doing(f"checking {arm}", math.inf):
                 _follow(replay, points, limit, run)
             cell = Cell(build=build.label, workload=scenario.name, workers=workers)
@@ -101,7 +102,7 @@ def _follow(replay: Replay, crash_points: list[int], limit: float, run: OracleRu
         # It need not reach the limit to show that it will miss it by far.
         hopeless = seconds > limit / _EARLY_LOOK and 0 < applied < total * seconds / limit / 2
         if seconds > limit or hopeless:
-            raise _crawling(replay, f"{applied:,} of {total:,} transactions in {seconds:.0f} s")
+            raise _crawling(replay, f"{seconds:.0f} s, at {applied:,} of {total:,} transactions")
         if crash_points and len(flush_points) == len(crash_points) and flush_points[0] <= applied:
             flush_points.pop(0)
             link.target.execute(_FLUSH)
@@ -119,7 +120,10 @@ def _follow(replay: Replay, crash_points: list[int], limit: float, run: OracleRu
 
 
 def _crawling(replay: Replay, progress: str) -> Hang:
-    slow = f"apply is over {_CRAWL_FACTOR}x slower than serial apply, so it was stopped: {progress}"
+    slow = (
+        f"apply was over {_CRAWL_FACTOR}x slower than serial apply. It was stopped after "
+        f"{progress}, so its rows were not checked"
+    )
     return Hang(describe_standstill(replay.link, slow))
 
 

@@ -14,7 +14,7 @@ from ..errors import UsageError
 from ..postgres.build import Build
 from ..postgres.valgrind import base_name
 from ..record import Change, Place
-from ..record.reach import SETTINGS
+from ..record.reach import SETTINGS, VARIABLE
 from ..settings.model import Settings
 from ..settings.parsing import nearest, printable
 from . import by_line, debug_info, machine_code, patches
@@ -140,9 +140,7 @@ def between(
         if old:
             changed[new[name]] = machine_code.changed(before.functions, now.functions)
             differing |= machine_code.with_other_constants(before.functions, now.functions)
-            beyond += (
-                f"the variable {each}" for each in machine_code.changed_variables(before, now)
-            )
+            beyond += (VARIABLE + each for each in machine_code.changed_variables(before, now))
     if old and not any(changed.values()):
         beyond += (f"a constant in {function}" for function in sorted(differing))
         return Changes(label, Change(same="code", beyond_functions=beyond))

@@ -59,7 +59,7 @@ class Known(Struct, frozen=True, forbid_unknown_fields=True):
     size: float | None = None  # it fails again when it grows beyond this
     test: str = ""  # that showed it
     note: str = ""
-    # A leak's size in each workload that showed it. `size` holds only in the others.
+    # The size of a leak or a peak in each of these. In any other, `size` holds, or else nothing.
     workloads: dict[str, float] = {}
 
     def __hash__(self) -> int:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from .cells import unique
 
 SETTINGS = "their settings"  # among what differs beyond functions
+VARIABLE = "the variable "  # there too, before its name
 
 
 class Place(Struct):

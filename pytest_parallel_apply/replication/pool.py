@@ -1,6 +1,5 @@
 """The servers of a run: they start on demand, and stay warm until a fault."""
 
-import math
 import os
 import re
 import shutil
@@ -8,14 +7,13 @@ import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Literal, TypeVar, cast
 
 from ..errors import Error, MachineError, ServerError, UsageError
 from ..postgres import initdb, machine, standby, workspace
-from ..postgres.build import CHECKSUMS, Build, Configuration
+from ..postgres.build import CHECKSUMS, Build
 from ..postgres.cluster import Cluster
 from ..postgres.install import Install
 from ..postgres.pair import Pair
@@ -25,30 +23,9 @@ from ..record import BuildFacts
 from ..settings.model import Settings
 from . import faults, threads
 from .backlog_cache import BacklogCache
+from .demands import MOST_RUNNING, Configurer, Demands, large_buffer_bytes
 
-SHARED_BUFFERS = 256 << 20
-WORKER_QUEUE = 16 << 20
-MOST_RUNNING = 4  # pairs; those that are not in use beyond it are stopped
-# A timeout of 0 would take the server off the path that it takes in production.
-_TIMERS = {
-    "wal_retrieve_retry_interval": "10ms",
-    "wal_sender_timeout": "1d",
-    "wal_receiver_timeout": "1d",
-}
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Demands:
-    """What a measurement needs of the servers beyond the run's settings."""
-
-    workers: int = 0
-    settings: Mapping[str, str] = field(default_factory=dict)
-    tables: int = 0  # in a table sync
-    wrapper: Callable[[Cluster], Sequence[str]] = lambda node: ()
-    on_subscriber: Mapping[str, str] = field(default_factory=dict)  # settings for that node alone
-    standby: bool = False
-    default_timers: bool = False  # ours would hide a wait for one of them
 
 
 class Pool:
@@ -61,8 +38,7 @@ class Pool:
         self.workspace = workspace.Workspace(place, builds[0].subscriber.runner)
         self._place = place
         self._in_memory = workspace.in_memory(place)
-        shared = workspace.SHARED_MEMORY
-        self._shared_room = shutil.disk_usage(shared).free if shared.exists() else math.inf
+        self.configuration = Configurer(settings, len(builds)).configuration
         self.machine = machine.describe(settings.cpus, "tmpfs" if self._in_memory else "disk")
         self.cpus = self.machine.cpus  # that we may keep busy
         self.abilities: dict[str, Literal["all", "streamed", "none"]] = {}
@@ -175,14 +151,6 @@ class Pool:
                 self._fresh[install.bindir, checksums] = found
             return found
 
-    def configuration(self, build: Build, demands: Demands) -> Configuration:
-        workers = max(demands.workers, self.settings.most_workers)
-        common = {**self._common(workers), **({} if demands.default_timers else _TIMERS)}
-        common |= demands.settings
-        found = build.configuration(common, workers, self.settings.durable, demands.tables)
-        own = {k: v for k, v in demands.on_subscriber.items() if k not in build.subscriber_settings}
-        return found._replace(subscriber=found.subscriber | own)
-
     def pairs_that_fit(self, each_bytes: int) -> int:
         """How many more pairs of that size the work folder and the memory have room for."""
         free = shutil.disk_usage(self._place).free
@@ -191,22 +159,6 @@ class Pool:
     def owns(self, pair: Pair) -> bool:
         """False once a fault has made the pool discard `pair`."""
         return pair in self._pairs.values()
-
-    def _common(self, workers: int) -> dict[str, str]:
-        common = {
-            "shared_buffers": f"{SHARED_BUFFERS >> 20}MB",
-            "autovacuum": "off",
-            "checkpoint_timeout": "1d",
-            "max_wal_size": "24GB" if self.settings.profile.full else "4GB",
-            "max_prepared_transactions": "128",
-            CHECKSUMS: "off",
-        }
-        if not self.settings.durable:
-            common |= {"fsync": "off"}
-        queues = (workers + 2) * WORKER_QUEUE * min(len(self.builds), MOST_RUNNING)
-        if self._shared_room < 2 * queues:
-            common["dynamic_shared_memory_type"] = "mmap"  # files in our own folder
-        return common
 
     def large_buffers(self) -> dict[str, str]:
         return {"shared_buffers": f"{large_buffer_bytes(len(self.builds)) >> 20}MB"}
@@ -294,12 +246,6 @@ def _key(build: Build) -> tuple[str, int]:
 
 def _checksums(build: Build) -> list[str]:
     return [s.get(CHECKSUMS, "off") for s in (build.publisher_settings, build.subscriber_settings)]
-
-
-def large_buffer_bytes(builds: int) -> int:
-    """For the mails that used a large server: their 40 GB, or what this machine can give."""
-    share = machine.total_memory() // (8 * min(builds, MOST_RUNNING))
-    return max(SHARED_BUFFERS, min(40 << 30, share))
 
 
 def file_name(text: str) -> str:

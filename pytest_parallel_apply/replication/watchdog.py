@@ -89,9 +89,9 @@ class Watchdog:
         link = self._link
         leaders = [pid for pid, role in link.workers().items() if role == processes.LEADER]
         lock = link.receiver.admin.value(_AWAITED_LOCK, [leaders]) or ""
-        text = f"apply hangs: all its processes have been waiting for {seconds:.0f} s"
+        text = f"apply hung: all its processes waited for {seconds:.0f} s"
         if lock:
-            text += f", the leader on Lock/{lock}"
+            text += f", and the leader's wait event was Lock/{lock}"
         hang = Hang(describe_standstill(link, text))
         hang.lock = lock
         return hang

@@ -13,6 +13,7 @@ from . import numbers, reasons, wording
 from .account import Account, Gravity
 
 _LONGEST_CAUSE = 200
+_FROM_THE_LOG = re.compile(r"(?:ERROR|FATAL|PANIC): ")
 _LOGGED_ERROR = re.compile(r"(?:ERROR|FATAL):  .*")
 
 
@@ -69,47 +70,50 @@ def _failure(finding: Finding) -> Failure:
 
 def _where(finding: Finding) -> str:
     if finding.family == "oracle":
-        return f"the correctness check {finding.workload}"
+        return f'the correctness check "{finding.workload}"'
     if finding.family == "event":
         return f"the event {finding.workload}"
     return wording.place(finding.workload, finding.workers)
 
 
 def sentence(group: Sequence[Finding], record: Record) -> str:
-    first, failure = group[0], _failure(group[0])
-    where, cause = _where(first), f"{failure.summary[:_LONGEST_CAUSE].rstrip(':.')}."
-    verb = "crash" if failure.kind == FailureKind.CRASH else "fail"
-    does = "crashes" if failure.kind == FailureKind.CRASH else "fails"
-    if first.fault in ("machine", "workload"):
-        text = f"In {where}, the {first.fault} is at fault: {cause}"
-    elif first.side == Side.SHARED and not _recurred(first, record):
-        text = (
-            f"Both {first.against} and {first.build} failed once in {where}, and not when they "
-            f"ran that again: {cause}"
-        )
-    elif first.side == Side.SHARED:
-        text = (
-            f"Both {first.against} and {first.build} {verb} in {where}: {cause} "
-            "So they could not be compared there."
-        )
-    elif first.side == Side.ONCE and failure.kind == FailureKind.KILLED:
-        text = f"Something outside this run killed a process in {where}, which ran again: {cause}"
-    elif first.side == Side.ONCE and failures.lacks_a_second_try(failure, record):
-        text = f"{first.build} failed in {where}, and no time was left to try it again: {cause}"
-    elif first.side == Side.ONCE:
-        text = f"{first.build} failed once in {where}, and not when it ran that again: {cause}"
-    elif first.side == Side.BETTER:
-        text = _mended(first, record, cause)
-    elif not first.fails:
-        text = f"{first.build} and {first.against} both fail in {where}, but not alike: {cause}"
-    else:
-        unlike = f", and {first.against} does not" if first.against else ""
-        text = f"{first.build} {does} in {where}{unlike}: {cause}"
-    if first.needs_company and first.side == Side.WORSE:
-        text += " It does so only beside other workloads in the same database."
+    """Who failed and where, and then how."""
+    first, where = group[0], _where(group[0])
     if more := len({each.test for each in group}) - 1:
-        text += f" The same happens in {numbers.counted(more, 'more test')}."
-    return text
+        where += f" (and in {numbers.counted(more, 'more test')})"
+    told = [_who_failed(first, where, record), _how(_failure(first), record)]
+    if first.needs_company and first.side == Side.WORSE:
+        told.append("It does so only beside other workloads in the same database.")
+    return " ".join(told)
+
+
+def _who_failed(finding: Finding, where: str, record: Record) -> str:
+    failure, build, other = _failure(finding), finding.build, finding.against
+    verb, does = ("crash", "crashes") if failure.kind == FailureKind.CRASH else ("fail", "fails")
+    if finding.fault in ("machine", "workload"):
+        return f"In {where}, the {finding.fault} is at fault."
+    if finding.side == Side.SHARED and not _recurred(finding, record):
+        return f"Both {other} and {build} failed once in {where}, but passed a second try."
+    if finding.side == Side.SHARED:
+        return f"Both {other} and {build} {verb} in {where}, so they could not be compared there."
+    if finding.side == Side.ONCE and failure.kind == FailureKind.KILLED:
+        return f"Something outside this run killed a process in {where}, which then ran again."
+    if finding.side == Side.ONCE and failures.lacks_a_second_try(failure, record):
+        return f"{build} failed in {where}, and no time was left to try it again."
+    if finding.side == Side.ONCE:
+        return f"{build} failed once in {where}, but passed a second try."
+    if finding.side == Side.BETTER:
+        return _mended(finding, where, record)
+    if not finding.fails:
+        return f"{build} and {other} both fail in {where}, but not alike."
+    return f"{build} {does} in {where}{f', and {other} does not' if other else ''}."
+
+
+def _how(failure: Failure, record: Record) -> str:
+    summary = failure.summary[:_LONGEST_CAUSE].rstrip(":.")
+    if _FROM_THE_LOG.match(summary):
+        return f'The log has "{summary}".'
+    return wording.as_a_sentence(summary, record)
 
 
 def _recurred(finding: Finding, record: Record) -> bool:
@@ -117,8 +121,8 @@ def _recurred(finding: Finding, record: Record) -> bool:
     return failures.recurs([f for f in record.failures if (f.test, f.workload) == place])
 
 
-def _mended(finding: Finding, record: Record, cause: str) -> str:
-    where, blamed = _where(finding), f"the baseline {finding.build} is at fault: {cause}"
+def _mended(finding: Finding, where: str, record: Record) -> str:
+    blamed = f"the baseline {finding.build} is at fault."
     own = (b for b in record.breaks if (b.test, b.workload) == (finding.test, finding.workload))
     if not (sound := next((each.mended_by for each in own), [])):
         return f"{where} is undecided: {blamed}"

@@ -129,8 +129,7 @@ def _conditions(record: Record) -> list[str]:
         if s.workers and s.worker_share and "ms" not in s.parameters
         if not record.facts(s.family).screening
     ]
-    like_for_like = record.gates and not any(g.by_floor and g.ratio for g in record.gates)
-    if (crowded := crowding(record, max(parallel, default=0))) and not like_for_like:
+    if crowded := crowding(record, max(parallel, default=0)):
         notes.append(f"{crowded}; that may limit the speedups")
     if record.delay is not None:
         given = [sample.delay for sample in record.samples if sample.delay]
@@ -155,7 +154,8 @@ def for_outsiders(record: Record) -> list[str]:
     """As sentences that need no word of ours."""
     notes = _conditions(record) + _missing(record)
     for reason, count in Counter(t.message for t in record.tests if t.outcome == "not run").items():
-        notes.append(f"{numbers.counted(count, 'test')} not run: {reason}")
+        tests = numbers.counted(count, "test")
+        notes.append(f"this result is partial: {tests} did not run, because {reason}")
     lost: dict[str, list[str]] = defaultdict(list)
     for gate in record.gates:
         unmeasured = not gate.ratio and gate.obstacle in (Cause.UNMEASURABLE, Cause.UNSUPPORTED)
@@ -164,8 +164,7 @@ def for_outsiders(record: Record) -> list[str]:
     notes += [f"not compared in {numbers.listed(unique(v), 2)}: {k}" for k, v in lost.items()]
     if record.samples and status.exit_status(record) == status.UNDECIDED:
         notes.append("as a whole, the run is inconclusive")
-    labels = tuple(f"{label} " for label in record.labels)  # which keep their spelling
-    return [f"{n}." if n.startswith(labels) else f"{n[0].upper()}{n[1:]}." for n in notes]
+    return [wording.as_a_sentence(note, record) for note in notes]
 
 
 def essential(record: Record) -> list[str]:

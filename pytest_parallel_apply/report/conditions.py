@@ -4,7 +4,7 @@ from collections import defaultdict
 from statistics import fmean
 
 from ..judging.figures import Figures
-from ..record import BuildFacts, Record, Side, unique
+from ..record import BuildFacts, FindingKind, Record, Side, unique
 from ..record.merging import FITTED
 from . import differences, numbers, wording
 
@@ -24,6 +24,10 @@ HOUSEKEEPING = (
     "wal_retrieve_retry_interval",
     "wal_sender_timeout",
 )
+_HOW_IT_WAS_FOUND = {
+    FindingKind.LEAK: "A leak is memory that grew with every batch of transactions.",
+    FindingKind.INSTRUCTIONS: "Callgrind counted the CPU instructions.",
+}
 _MOST_LIMITS = 5
 UNREMARKABLE = {"data_checksums": "off"}
 
@@ -40,7 +44,7 @@ def sections(figures: Figures) -> dict[str, list[str]]:
     return {title: texts for title, texts in found.items() if texts}
 
 
-def in_brief(figures: Figures, with_ratios: bool) -> str:
+def in_brief(figures: Figures, with_ratios: bool) -> list[str]:
     """Less the settings that only make room, and the options that the builds share."""
     record = figures.record
     found = {
@@ -49,7 +53,7 @@ def in_brief(figures: Figures, with_ratios: bool) -> str:
         "Settings": "; ".join(_settings(record, brief=True)),
         "Method": _method_in_brief(figures, with_ratios),
     }
-    return " ".join(f"{title}: {text.rstrip('.')}." for title, text in found.items() if text)
+    return [f"{title}: {text.rstrip('.')}." for title, text in found.items() if text]
 
 
 def other_work(record: Record) -> float | None:
@@ -175,12 +179,9 @@ def _rounds(record: Record) -> str:
 
 
 def _derived(record: Record) -> str:
-    derived = any(sample.values for sample in record.samples)
-    return (
-        " A later build's rate is calculated: the baseline's rate multiplied by the ratio."
-        if derived
-        else ""
-    )
+    if not any(sample.values for sample in record.samples):
+        return ""
+    return " The second build's rate is calculated, as the first's times that ratio."
 
 
 def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
@@ -193,12 +194,17 @@ def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
         if family != "drain" and not figures.was_surveyed
     ]
     if rounds := _rounds(record):
-        few = " (under 6 runs, their range)" if int(rounds.split()[0]) < 6 else ""
-        told.append(f"A ratio is the median of {rounds} paired runs, with a 90% interval{few}.")
+        few = ", or their range if they are fewer than 6" if int(rounds.split()[0]) < 6 else ""
+        told.append(
+            f"A ratio is the median of {rounds} pairs of runs. Its interval is their 90% "
+            f"confidence interval{few}."
+        )
         if with_ratios:
             told[-1] += _derived(record)
-    if figures.was_surveyed and differences.of_side(record, Side.WORSE):
-        told.append("I confirmed each leak, peak of memory and count in a second run.")
+    kinds = {each.kind for each in differences.of_side(record, Side.WORSE)}
+    if figures.was_surveyed and kinds:
+        told += [how for kind, how in _HOW_IT_WAS_FOUND.items() if kind in kinds]
+        told.append("Each finding showed again in a second run.")
     return " ".join(filter(None, told))
 
 

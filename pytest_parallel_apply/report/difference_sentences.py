@@ -38,8 +38,7 @@ def sentence(first: Finding, record: Record, allowed: str = "") -> str:
     if first.needs_company:
         told.append("It does so only beside other workloads in the same database.")
     if first.is_shrunk and "+" in first.workload and (what := record.workloads.get(first.workload)):
-        what = what[0].lower() + what[1:] if what[1].islower() else what
-        told.append(f"That workload is {what}")
+        told.append(f"In that workload, {what[0].lower()}{what[1:]}")
     for each in growth.of(first, record):
         shares = [f"{r - 1:+.1%} at {n:,}" for r, n in zip(each.ratios, each.sizes, strict=True)]
         told.append(f"The gap grows with the number in {each.parameter}: {', '.join(shares)}.")
@@ -51,9 +50,15 @@ def sentence(first: Finding, record: Record, allowed: str = "") -> str:
 def _elsewhere(others: list[Finding]) -> str:
     """One cause can cost far less in the other workloads than in the one that is told."""
     count = numbers.counted(len({d.workload for d in others}), "more workload")
-    factors = sorted(d.after / d.before for d in others if d.kind == FindingKind.INSTRUCTIONS)
-    span = " to ".join(unique(map(numbers.ratio, factors[:1] + factors[-1:])))
-    return f"In {count} it runs {span} as many." if span else f"The same shows in {count}."
+    kind, sizes = others[0].kind, [max(d.before, d.after) for d in others]
+    if kind == FindingKind.INSTRUCTIONS:
+        span = numbers.span([d.after / d.before for d in others], numbers.ratio)
+        return f"In {count} it runs {span} as many."
+    if kind == FindingKind.LEAK and others[0].name not in HANDLES:
+        return f"That leak shows in {count} too, at {numbers.span(sizes)} bytes."
+    if kind == FindingKind.MEMORY and others[0].side == Side.WORSE:
+        return f"Its peak is also higher in {count}, at {numbers.span(sizes)} MB."
+    return f"The same shows in {count}."
 
 
 def with_companions(companions: list[Finding]) -> str:
@@ -109,9 +114,9 @@ def _finding(d: Finding, allowed: str) -> str:
     mostly = f"; most of the difference is in {causes}" if causes else ""
     if d.kind == FindingKind.INSTRUCTIONS:
         share = f"{abs(d.after / d.before - 1):.1%} {'more' if d.after > d.before else 'fewer'}"
-        amount = f"{share} instructions than"
+        amount = f"{share} CPU instructions than"
         if d.after >= 2 * d.before:
-            amount = f"{numbers.change(d.after / d.before)} the instructions of"
+            amount = f"{numbers.change(d.after / d.before)} as many CPU instructions as"
         return f"{who} runs {amount} {d.against}'s in {where}{allowed}{mostly}"
     if role == "sync":
         return (

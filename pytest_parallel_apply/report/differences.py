@@ -51,6 +51,11 @@ def _is_told_with(finding: Finding, other: Finding) -> bool:
     return (finding.comes_with, finding.build, finding.side) == (other.key, other.build, other.side)
 
 
+def _is_other_news(companion: Finding, first: Finding) -> bool:
+    """More instructions in yet another function would only repeat the first finding's words."""
+    return companion.kind != FindingKind.INSTRUCTIONS or companion.metric != first.metric
+
+
 def _told(first: Finding, companions: list[Finding], figures: Figures) -> Account:
     record = figures.record
     row, arm = Row.of(first), first.arm
@@ -67,11 +72,11 @@ def _told(first: Finding, companions: list[Finding], figures: Figures) -> Accoun
     within = first.side == Side.WORSE and gate and gate.verdict == "pass" and counted
     return Account(
         sentence(first, record, timed.allowed(change) if change and within else "")
-        + with_companions(companions),
+        + with_companions([each for each in companions if _is_other_news(each, first)]),
         Gravity.MEMORY if first.name == MALLOC else _GRAVITIES.get(first.kind, Gravity.COST),
         worse=first.side == Side.WORSE,
         fails=any(each.fails for each in (first, *companions)),
-        size=math.log(first.size),
+        size=math.log(max(each.size for each in first.places)),
         subject=metric.title if metric else "log messages",
         cell=first,
         against=Arm(first.against, arm.workers) if first.against else None,

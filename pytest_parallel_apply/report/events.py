@@ -73,7 +73,6 @@ def _of_idling(finding: Finding, state: str, record: Record) -> str:
 
 
 def ruled_out(record: Record) -> list[str]:
-    """It completes "No ..."."""
     scripts: dict[str, list[Sample]] = {}
     for sample in record.samples:
         if sample.family == events.FAMILY and not sample.cut:
@@ -81,10 +80,11 @@ def ruled_out(record: Record) -> list[str]:
     every = {name for name, samples in scripts.items() if _is_whole(samples, record)}
     stalls = (each for each in findings.of(record) if each.kind == FindingKind.STALL)
     clear = every - {p.workload for each in stalls for p in each.places if p.side == Side.WORSE}
-    count = numbers.counted(len(clear), "event")
-    scope = count if clear == every or len(clear) == 1 else f"the other {count}"
-    what = "new stall" if record.baseline else "hang"
-    return [f"{what} in {scope}, such as a start, a stop or an ALTER SUBSCRIPTION"] if clear else []
+    if not clear:
+        return []
+    count = numbers.counted(len(clear), "operation" if clear == every else "other operation")
+    how = "with no new delay" if record.baseline else "without a hang"
+    return [f"{count}, such as a restart or an ALTER SUBSCRIPTION, took effect {how}."]
 
 
 def _is_whole(samples: list[Sample], record: Record) -> bool:

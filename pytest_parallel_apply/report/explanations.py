@@ -52,7 +52,10 @@ def _where_the_time_went(change: Ratio, figures: Figures) -> str:
         return slept
     # The cost that grew by the most time explains a drain that was running all along.
     suspects = []
-    for name, who in (("apply_cpu", "its apply"), ("decode_cpu", "its walsender")):
+    for name, who in (
+        ("apply_cpu", "its apply processes take"),
+        ("decode_cpu", "its walsender takes"),
+    ):
         metric = figures.facts[change.row.family].metric(name)
         values = [
             metric and figures.value(change.row, a, metric) for a in (change.arm, change.against)
@@ -62,7 +65,7 @@ def _where_the_time_went(change: Ratio, figures: Figures) -> str:
             suspects += [(abs(own - other), who, own / other)] if along > 0.4 else []
     if suspects:
         _, who, factor = max(suspects)
-        return f"{who} takes {numbers.ratio(factor)} the CPU time."
+        return f"{who} {numbers.ratio(factor)} as much CPU time."
     leader = found.roles[0] if found and found.roles and change.ratio < 1 else None
     state = next(iter(leader.states), RUNNING) if leader else RUNNING
     if leader and state != RUNNING:
@@ -83,7 +86,7 @@ def _more_sleep(own: Attribution | None, theirs: Attribution | None, ratio: floa
     if not gaps or max(gaps.values()) <= 0 or not own:
         return ""
     role, state = place = max(gaps, key=gaps.__getitem__)
-    where = f"in {state}" if "/" in state else state.removeprefix("asleep ")
+    where = f"in {state}" if "/" in state else "without reporting a wait event"
     share, against = new.get(place, 0), ""
     if share and old.get(place):
         against = f": about {share / ratio / old[place]:.2g}x as long for each transaction"

@@ -45,14 +45,18 @@ def _largest(sizes: Iterable[tuple[str, float]]) -> dict[str, float]:
 
 
 def _in_each_workload(finding: Finding) -> dict[str, float]:
-    """One leak can be 10,000 times as large in one workload as in another.
+    """A leak or a peak is accepted only where it showed, since its key says little of its cause.
 
-    Its largest size alone would thus hide any new leak in the same memory context.
+    One leak can be 10,000 times as large in one workload as in another, so each has its own size.
+    A peak grows with the length of a run, so each workload is allowed the highest.
     """
     places = [each for each in finding.places if not each.derived]
-    if finding.kind != FindingKind.LEAK or len({each.workload for each in places}) < 2:
-        return {}
-    return _largest((each.workload, _rounded(each.after)) for each in places)
+    if finding.kind == FindingKind.LEAK:
+        return _largest((each.workload, _rounded(each.after)) for each in places)
+    if finding.kind == FindingKind.MEMORY:
+        highest = max(each.after for each in finding.places)
+        return _largest((each.workload, _rounded(highest)) for each in places)
+    return {}
 
 
 def _of_findings(record: Record) -> Iterator[Known]:
@@ -68,9 +72,10 @@ def _of_findings(record: Record) -> Iterator[Known]:
         elif each.kind in (FindingKind.ERROR, FindingKind.IDLE_WORKERS):
             yield Known(each.key, None, each.test)
         elif not each.failure:
-            size = _rounded(max(map(known.size_of, each.places)))
+            workloads = _in_each_workload(each)
+            size = None if workloads else _rounded(max(map(known.size_of, each.places)))
             note = sentences.of_a_finding(each, record)
-            yield Known(each.key, size, each.test, note, _in_each_workload(each))
+            yield Known(each.key, size, each.test, note, workloads)
 
 
 def _of_gates(record: Record) -> Iterator[Known]:
@@ -129,7 +134,7 @@ def sentences_of(record: Record) -> list[str]:
     if there:
         told.append(f"Accepted, and still there: {_briefly(there)}.")
     if grown:
-        told.append(f"Grown beyond its accepted size: {numbers.listed(sorted(grown))}.")
+        told.append(f"Larger than accepted, or in more workloads: {numbers.listed(sorted(grown))}.")
     if gone:
-        told.append(f"Gone, so no longer needed among the known: {numbers.listed(unique(gone))}.")
+        told.append(f"Gone, so these entries can be deleted: {numbers.listed(unique(gone))}.")
     return told

@@ -1,7 +1,7 @@
 """Figures as text, the same in every report."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
 
 def ratio(value: float, digits: int = 2) -> str:
@@ -21,6 +21,12 @@ def figure(value: float | None, digits: int = 3) -> str:
         return "" if value is None else "0"
     places = digits - 1 - math.floor(math.log10(abs(value)))
     return f"{round(value, places):,.{max(0, places)}f}"
+
+
+def span(values: Collection[float], form: Callable[[float], str] = figure) -> str:
+    """From the least to the greatest, or one figure if they look alike."""
+    least, greatest = form(min(values)), form(max(values))
+    return least if least == greatest else f"{least} to {greatest}"
 
 
 def change(factor: float) -> str:

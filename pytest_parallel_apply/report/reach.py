@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..judging import reach
 from ..judging.reach import Reach
 from ..record import Place, Record
-from ..record.reach import SETTINGS
+from ..record.reach import SETTINGS, VARIABLE
 from . import numbers, wording
 from .table import Table
 
@@ -23,8 +23,7 @@ def warnings(record: Record) -> list[str]:
         both = f"{other} and {each.label}"
         beyond = [name for name in each.change.beyond_functions if name != SETTINGS]
         if each.change.same == "code" and beyond:
-            named = numbers.listed(beyond, _MOST_NAMED)
-            told.append(f"{both} have the same code, and differ in {named}.")
+            told.append(f"{both} have the same code, and differ in {_besides(beyond)}.")
         elif each.change.same and not _differ_in_settings(record, each.label, other):
             if each.change.same == "code":
                 told.append(f"{both} have the same code: was the patch installed?")
@@ -32,17 +31,17 @@ def warnings(record: Record) -> list[str]:
                 told.append(f"{both} have the same code: no patch was installed, or tested.")
         elif each.is_known and not each.ran:
             told.append(
-                f"In {each.label}, none of the changed code ran in {_scope(each)}, so this says "
-                "nothing of it."
+                f"In {each.label}, none of the changed code ran, so this says nothing of it. "
+                f"Coverage was recorded in {_traced(each)}."
             )
     return told
 
 
-def _scope(each: Reach) -> str:
+def _traced(each: Reach) -> str:
     """What was followed, and so could have been seen to run."""
     count = numbers.counted(len(each.change.traced), "workload")
     parallel = len(each.change.with_workers)
-    return f"the {count} whose coverage was recorded ({parallel or 'none'} with workers)"
+    return f"{count} ({parallel or 'none'} with workers)"
 
 
 def _differ_in_settings(record: Record, *labels: str | None) -> bool:
@@ -70,9 +69,9 @@ def _told(each: Reach, for_outsiders: bool) -> str:
     if change.same:
         return ""
     if not each.is_known:
-        why = change.unknown or "no workload was followed to its end"
+        why = change.unknown or "code coverage was not recorded"
         why = "" if for_outsiders and "--pa-" in why else f": {why}"
-        return f"How much of {build}'s change ran is unknown{why}."
+        return f"It is unknown how much of the code that differs in {build} ran{why}."
     unit = "changed line" if each.by_line else "changed function"
     told = []
     if change.patch_unused:
@@ -86,11 +85,9 @@ def _told(each: Reach, for_outsiders: bool) -> str:
     named = ran and not each.by_line and len(ran) <= _MOST_NAMED
     told[-1] += f": {numbers.listed(ran)}." if named else "."
     if named and each.total == 1:
-        first, *rest = sorted(each.counted[0].workloads, key=len)
+        first = min(each.counted[0].workloads, key=len)
         where = wording.short(first) + (" with workers" if first in change.with_workers else "")
-        if rest:
-            where += f" and in {numbers.counted(len(rest), 'more workload')}"
-        told[-1] = f"The one changed function, {ran[0]}, ran in {where}."
+        told[-1] = f"{build} changes one function, {ran[0]}. It ran, for example in {where}."
     unseen = [place for place in each.counted if not place.workloads]
     if unsure := _named([place for place in unseen if place.branch_free]):
         told.append(
@@ -104,12 +101,11 @@ def _told(each: Reach, for_outsiders: bool) -> str:
         )
     if missed := _named([place for place in unseen if not place.branch_free]):
         told.append(
-            f"These did not run in {_scope(each)}: "
+            f"Coverage was recorded in {_traced(each)}, which never reached "
             f"{numbers.listed(missed, _MOST_NAMED - for_outsiders)}."
         )
     if beyond := [name for name in change.beyond_functions if name != SETTINGS]:
-        named_too = numbers.listed(beyond, _MOST_NAMED)
-        told.append(f"{build} also changes {named_too}, which coverage does not show.")
+        told.append(f"{build} also changes {_besides(beyond)}, whose use coverage cannot show.")
     apart = [place for place in each.places if place not in each.counted and not place.workloads]
     if apart:
         told.append(
@@ -119,6 +115,15 @@ def _told(each: Reach, for_outsiders: bool) -> str:
         spenders = numbers.listed([*map(wording.short, each.spenders)])
         told.append(f"The changed code is run most by {spenders}.")
     return " ".join(told)
+
+
+def _besides(beyond: list[str]) -> str:
+    """What differs besides functions. Several variables are only counted."""
+    variables = [each for each in beyond if each.startswith(VARIABLE)]
+    if len(variables) > 1:
+        others = [each for each in beyond if each not in variables]
+        beyond = [numbers.counted(len(variables), "global variable"), *others]
+    return numbers.listed(beyond, _MOST_NAMED)
 
 
 def _named(places: list[Place]) -> list[str]:

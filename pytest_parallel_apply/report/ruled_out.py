@@ -1,44 +1,55 @@
-"""What a run has ruled out, down to what size, and what it has not."""
+"""What a run has ruled out, and down to what size."""
 
 import math
 from collections import defaultdict
+from typing import NamedTuple
 
 from ..judging import differences, findings
 from ..judging.figures import Figures
 from ..judging.pairing import ENGAGED_SHARE
 from ..judging.ratios import Ratio
-from ..record import Calibration, Cause, FindingKind, Record, Side, unique
+from ..record import Calibration, FindingKind, Record, Side, unique
 from ..record.findings import part_of_the_survey
-from . import events, numbers, reasons, timed, wording
+from . import events, numbers, timed, wording
 
-_MOST_DOUBTS = 3
 _MOST_NAMED = 3
-_PERHAPS, _UNCLEAR = "Perhaps worse, but unconfirmed:", "No clear result for"
 
 
-def sentences(figures: Figures, for_outsiders: bool) -> list[str]:
-    record = figures.record
+class Unchanged(NamedTuple):
+    """The timed comparisons that are no finding, by what they can tell."""
+
+    quiet: list[Ratio]  # these rule out a change of some size
+    glanced: list[Ratio]  # after a survey, a cell without a gate has only a short look
+    unsure: list[Ratio]
+    idle: list[Ratio]  # the workers did not do the work
+
+
+def unchanged(figures: Figures) -> Unchanged:
     changes = [c for c in figures.changes if not (c.gate and c.gate.kind == "gain")]
     changes += [c for c in figures.costs if c.gate]
-    idle = [change for change in changes if change.is_idle]
-    rest = [c for c in changes if not (c.is_real or c.is_idle)]
-    rest = [c for c in rest if not (c.gate and c.gate.verdict in ("skipped", "fail"))]
-    # After a survey, a cell without a gate has had only a short look.
-    glanced = [c for c in rest if not c.gate and figures.was_surveyed and len(c.rounds) < 3]
-    rest = [c for c in rest if c not in glanced]
-    excluded = _counted(record) + events.ruled_out(record)
-    excluded += _timed([c for c in rest if c.is_quiet], figures)
-    if glanced:
-        excluded.append(
-            f"clear change of speed in {numbers.counted(len(glanced), 'test')} of one or two runs"
+    found = Unchanged([], [], [], [])
+    for change in changes:
+        if change.is_idle:
+            found.idle.append(change)
+        elif change.is_real or (change.gate and change.gate.verdict in ("skipped", "fail")):
+            continue
+        elif not change.gate and figures.was_surveyed and len(change.rounds) < 3:
+            found.glanced.append(change)
+        else:
+            (found.quiet if change.is_quiet else found.unsure).append(change)
+    return found
+
+
+def sentences(figures: Figures) -> list[str]:
+    record, timings = figures.record, unchanged(figures)
+    told = [*_Survey(record).sentences(), *events.ruled_out(record)]
+    told += [f"No {text}." for text in _timed(timings.quiet, figures)]
+    if timings.glanced:
+        count = numbers.counted(len(timings.glanced), "more test")
+        told.append(
+            f"A quick look at {count}, of one or two runs, showed no gross change of speed."
         )
-    clean = [*(f"No {text}." for text in excluded), *_oracle(record)]
-    told = [" ".join(clean)] if clean else []
-    nameless = for_outsiders and figures.was_surveyed  # a name would need its description
-    told += _doubts([c for c in rest if not c.is_quiet], figures, nameless)
-    told += _without_workers(idle, figures) + _without_a_chance(figures) + _uncounted(record)
-    told += _left_out(record)
-    return told + _crossovers(figures) + [*map(_calibration, record.calibrations)]
+    return told + _oracle(record) + _crossovers(figures) + [*map(_calibration, record.calibrations)]
 
 
 def _where(changes: list[Ratio], figures: Figures) -> str:
@@ -48,7 +59,8 @@ def _where(changes: list[Ratio], figures: Figures) -> str:
         for c, title in zip(changes, titles, strict=True)
     )
     few = len(places) <= _MOST_NAMED and not figures.was_surveyed
-    return numbers.listed(places) if few else numbers.counted(len(places), "timed test")
+    noun = "other timed test" if any(each.is_real for each in figures.changes) else "timed test"
+    return numbers.listed(places) if few else numbers.counted(len(places), noun)
 
 
 def _timed(quiet: list[Ratio], figures: Figures) -> list[str]:
@@ -69,140 +81,98 @@ def _timed(quiet: list[Ratio], figures: Figures) -> list[str]:
     return found
 
 
-def _doubts(unsure: list[Ratio], figures: Figures, nameless: bool) -> list[str]:
-    def one(change: Ratio) -> str:
-        shown = timed.line(change, figures)
-        ratio, *ends = shown.ratios
-        interval = numbers.interval(ends[0], ends[1], shown.digits)
-        size = f"{numbers.ratio(ratio or 1)}, {f'interval {interval}' if interval else 'run once'}"
-        whose = f" on {change.arm.build}" if len(figures.labels) > 2 else ""
-        what = shown.measure.partition(",")[0].replace("apply rate", "speed")
-        return f"{what} in {'one test' if nameless else timed.place(change)}{whose} ({size})"
+class _Survey:
+    """A workload is clear only if an instrument that could see a fault looked at every build."""
 
-    worst: dict[object, Ratio] = {}
-    for change in sorted(unsure, key=lambda change: change.low or change.ratio):
-        worst.setdefault((change.row, change.arm, change.metric), change)
-    groups: dict[str, list[str]] = {_PERHAPS: [], _UNCLEAR: []}
-    for change in worst.values():
-        leans = len(change.rounds) > 1 and (change.high or 1) < 1
-        groups[_PERHAPS if leans else _UNCLEAR].append(one(change))
-    most = 2 if figures.was_surveyed else _MOST_DOUBTS
-    return [f"{lead} {numbers.listed(each, most)}." for lead, each in groups.items() if each]
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._samples = [
+            s for s in record.samples if record.facts(s.family).screening and not s.derived
+        ]
+        places = (place for each in findings.of(record) for place in each.places)
+        self._worse = [
+            each
+            for each in places
+            if each.side == Side.WORSE and (each.confirmed or each.kind != FindingKind.CPU)
+        ]
 
+    def sentences(self) -> list[str]:
+        told = self._of_leaks()
+        if self._record.baseline:
+            told += self._of_instructions() + self._of_cpu_time("large", differences.CPU_OF_LARGE)
+            if self._record.uncounted:
+                told += self._of_cpu_time("", differences.CPU_AT_FIRST)
+        return told
 
-def _counted(record: Record) -> list[str]:
-    """A workload counts where an instrument that could have seen it looked at every build."""
-    builds: dict[tuple[str, str], set[str]] = defaultdict(set)
-    transactions: dict[str, int] = {}
-    by_workers: set[str] = set()
-    for s in record.samples:
-        if record.facts(s.family).screening and not s.derived:
-            part = part_of_the_survey(s.instrument)
-            for metric in s.values.keys() & {"decode_leak", "apply_instructions", "apply_cpu"}:
-                builds[f"{metric} {part}".strip(), s.workload].add(s.build)
-            if s.worker_share >= ENGAGED_SHARE:
-                by_workers.add(s.workload)
-            if "apply_leak" in s.values and not s.workers:
-                transactions[s.workload] = max(transactions.get(s.workload, 0), s.transactions)
-    worse = [p for each in findings.of(record) for p in each.places if p.side == Side.WORSE]
-    worse = [each for each in worse if each.confirmed or each.kind != FindingKind.CPU]
+    def _measured(self, metric: str, part: str = "") -> set[str]:
+        builds: dict[str, set[str]] = defaultdict(set)
+        for sample in self._samples:
+            if metric in sample.values and part_of_the_survey(sample.instrument) == part:
+                builds[sample.workload].add(sample.build)
+        return {name for name, own in builds.items() if own >= {*self._record.labels}}
 
-    def of(metric: str) -> set[str]:
-        return {w for (m, w), own in builds.items() if m == metric and own >= {*record.labels}}
+    def _clear(self, measured: set[str], *kinds: FindingKind) -> set[str]:
+        return measured - {each.workload for each in self._worse if each.kind in kinds}
 
-    def scope(every: set[str], kinds: tuple[FindingKind, ...]) -> tuple[str, set[str]]:
-        clear = every - {each.workload for each in worse if each.kind in kinds}
-        count = numbers.counted(len(clear), "workload")
-        return count if clear == every else f"{len(clear):,} of {len(every):,} workloads", clear
+    def _of_leaks(self) -> list[str]:
+        every = self._measured("decode_leak")
+        if not (clear := self._clear(every, FindingKind.LEAK, FindingKind.MESSAGE)):
+            return []
+        what = "new leak or warning" if self._record.baseline else "leak or warning"
+        text = f"No {what} showed in {_all(every)}."
+        if clear != every:
+            text = (
+                f"A {what} showed in {_some(every, clear)}, and none in the other {len(clear):,}."
+            )
+        lengths: dict[str, int] = defaultdict(int)
+        for s in self._samples:
+            if s.workload in clear and "apply_leak" in s.values and not s.workers:
+                lengths[s.workload] = max(lengths[s.workload], s.transactions)
+        if lengths:
+            span = numbers.span(lengths.values(), "{:,}".format)
+            text += f" {'These' if clear == every else 'The latter'} ran {span} transactions each."
+        engaged = {s.workload for s in self._samples if s.worker_share >= ENGAGED_SHARE}
+        if parallel := clear & engaged & self._measured("decode_leak", "workers"):
+            text += (
+                f" Parallel workers applied {len(parallel):,} of them too, with no {what} and with "
+                "the right rows."
+            )
+        return [text]
 
-    told, new = [], "new " if record.baseline else ""
-    count, clear = scope(of("decode_leak"), (FindingKind.LEAK, FindingKind.MESSAGE))
-    if clear:
-        sizes = sorted(transactions[name] for name in clear & transactions.keys())
-        span = " to ".join(unique(f"{size:,}" for size in sizes[:1] + sizes[-1:]))
-        each = f", of {span} transactions each" if span else ""
-        told.append(f"{new}leak or {new}warning in {count}{each}")
-    if with_workers := clear & by_workers & of("decode_leak workers"):
-        told.append(
-            f"{new}leak, {new}warning or wrong row with parallel workers, which did the work in "
-            f"{len(with_workers):,} of those"
-        )
-    count, clear = scope(of("apply_instructions"), (FindingKind.INSTRUCTIONS,))
-    counts = (g for g in record.gates if g.metric.endswith("_instructions") and g.workload in clear)
-    if record.baseline and (ratios := [gate.ratio for gate in counts if gate.ratio]):
+    def _of_instructions(self) -> list[str]:
+        every = self._measured("apply_instructions")
+        clear = self._clear(every, FindingKind.INSTRUCTIONS)
+        counts = (g for g in self._record.gates if g.metric.endswith("_instructions"))
+        if not (ratios := [gate.ratio for gate in counts if gate.ratio and gate.workload in clear]):
+            return []
         # A rise that is small in all is no finding, but is not ruled out either.
         rise = max(1, math.ceil(100 * (1 / min(ratios) - 1) - 1e-9))
-        told.append(f"rise of over {rise}% in the CPU instructions of serial apply in {count}")
-    parts = {"apply_cpu": "", "apply_cpu large": " with large transactions"}
-    for metric, how in parts.items() if record.baseline else ():
-        count, clear = scope(of(metric), (FindingKind.CPU,))
-        if clear and (how or record.uncounted):
-            factor = (differences.CPU_OF_LARGE if how else differences.CPU_AT_FIRST)[0]
-            told.append(f"rise of over {factor - 1:.0%} in CPU time in {count}{how}")
-    return told
+        if clear == every:
+            return [
+                f"The CPU instructions of serial apply rose by {rise}% at most in {_all(every)}."
+            ]
+        return [
+            f"The CPU instructions of serial apply clearly rose in {_some(every, clear)}, and by "
+            f"{rise}% at most in the other {len(clear):,}."
+        ]
+
+    def _of_cpu_time(self, part: str, limits: tuple[float, int]) -> list[str]:
+        every = self._measured("apply_cpu", part)
+        if not (clear := self._clear(every, FindingKind.CPU)):
+            return []
+        subject = "With large transactions, CPU time" if part else "CPU time"
+        rise = f"{limits[0] - 1:.0%}"
+        if clear == every:
+            return [f"{subject} rose by less than {rise} in {_all(every)}."]
+        return [f"{subject} rose by over {rise} in only {_some(every, clear)}."]
 
 
-def _left_out(record: Record) -> list[str]:
-    """What was not counted or not timed at length, and on what ground."""
-    told = [
-        f"The instructions of {numbers.counted(len(change.untouched), 'workload')} were not "
-        f"counted on {label}, because they run none of its changed code."
-        for label, change in record.changes.items()
-        if change.untouched
-    ]
-    told += [
-        f"The walsender runs no changed code in {numbers.counted(len(names), 'workload')}, so "
-        "only apply was counted there."
-        for names in (change.untouched_walsender for change in record.changes.values())
-        if names
-    ]
-    if reused := {(s.build, s.workload) for s in record.samples if s.reused}:
-        count = numbers.counted(len(reused), "workload")
-        told.append(f"The counts of {min(reused)[0]} in {count} are from an earlier run.")
-    return told
+def _all(workloads: set[str]) -> str:
+    return numbers.counted(len(workloads), "workload")
 
 
-def _uncounted(record: Record) -> list[str]:
-    if not record.uncounted:
-        return []
-    timed_too = any(not record.facts(gate.family).screening for gate in record.gates)
-    so = "so speed rests on CPU time and on timing" if timed_too else "so speed was not compared"
-    cause = record.uncounted.partition("\n")[0].rstrip(":")
-    consequence = f", {so}" if record.baseline else ""
-    return [f"Instructions were not counted{consequence}: {cause}."]
-
-
-def _without_workers(idle: list[Ratio], figures: Figures) -> list[str]:
-    groups: dict[str, list[Ratio]] = defaultdict(list)
-    for change in idle:
-        remarks = (s.remark for s in figures.samples(change.row, change.arm) if s.remark)
-        why = "suspended parallel apply" if any(remarks) else "left the parallel workers idle"
-        groups[why].append(change)
-    return [
-        f"Not compared: {_where(changes, figures)}, where "
-        f"{numbers.listed(unique(c.arm.build for c in changes))} {why}."
-        for why, changes in groups.items()
-    ] + [
-        f"Not compared: {wording.place(gate.workload, gate.workers)}, where {reasons.unlike(gate)}."
-        for gate in figures.record.gates
-        if gate.cause == Cause.UNLIKE_ROUNDS
-    ]
-
-
-def _without_a_chance(figures: Figures) -> list[str]:
-    """Settings in which the builds differ, and which only matter to large transactions."""
-    record = figures.record
-    values = [s.values for s in record.samples if "stream_bytes" in s.values]
-    if not values or any(v["stream_bytes"] or v.get("spill_bytes") for v in values):
-        return []
-    chosen = [b.subscription | b.publisher_settings for b in record.builds if b.subscription]
-    return [
-        f"The builds differ in {name}, which had no chance to matter: no transaction was large "
-        "enough to be streamed or spilled."
-        for name in ("streaming", "logical_decoding_work_mem")
-        if len({each.get(name) for each in chosen}) > 1
-        if name != "streaming" or len({b.version for b in record.builds}) == 1
-    ]
+def _some(every: set[str], clear: set[str]) -> str:
+    return f"{len(every - clear):,} of {_all(every)}"
 
 
 def _crossovers(figures: Figures) -> list[str]:
@@ -231,9 +201,8 @@ def _oracle(record: Record) -> list[str]:
     doubted |= {run.test for run in runs if run.verdict != "pass"}
     if not (passed := {run.scenario for run in runs if run.test not in doubted}):
         return []
-    scenarios = numbers.counted(len(passed), "correctness check")
-    other = "the other " if any(run.test in doubted for run in runs) else ""
-    return [f"In {other}{scenarios}, parallel apply left the right rows, in commit order."]
+    checks = numbers.counted(len(passed), "correctness check")
+    return [f"{checks} passed: parallel apply left the right rows, in commit order."]
 
 
 def _calibration(found: Calibration) -> str:

@@ -10,7 +10,19 @@ from ..judging import status
 from ..judging.figures import Figures
 from ..judging.signtest import GROSS_FACTOR
 from ..record import Record, Side, unique
-from . import breaks, caveats, differences, known, limits, numbers, reach, ruled_out, timed, wording
+from . import (
+    breaks,
+    caveats,
+    differences,
+    known,
+    left_open,
+    limits,
+    numbers,
+    reach,
+    ruled_out,
+    timed,
+    wording,
+)
 from .account import Account, Gravity, Line
 
 _MOST_OF_THE_BASELINE, _MOST_OF_NO_CANDIDATE = 2, 3
@@ -39,7 +51,7 @@ def ranked(figures: Figures) -> list[Account]:
                 len(record.labels) > 2 and each.cell and each.cell.build,
             )
         ] += 1
-        again = heard[topic] > 1 and each.gravity != Gravity.SPEED
+        again = heard[topic] > 1 and each.gravity not in (Gravity.BREAK, Gravity.SPEED)
         places.append((not each.worse, again, not each.fails, len(places)))
     return [found[place[-1]] for place in sorted(places)]
 
@@ -69,6 +81,7 @@ class Summary:
     worse: list[Account]
     better: list[Account]
     ruled_out: list[str]
+    left_open: list[str]  # what was not compared, or gave no clear result
     not_run: list[str]
     of_neither: list[str]  # failures that both builds have, or that did not happen again
     accepted: list[str]
@@ -100,13 +113,12 @@ class Summary:
             count = sum(each.fails for each in rest)
             more = numbers.counted(len(rest), "more finding")
             subjects = numbers.listed(unique(each.subject for each in rest), 4)
-            text = f"The full report has {more}, about {subjects}."
-            if count:
-                text += (
-                    " It fails the run too."
-                    if len(rest) == 1
-                    else f" Of those, {count} would fail the run."
-                )
+            text = f"The HTML report has {more}, about {subjects}."
+            if count and len(rest) == 1:
+                text += " It is beyond the allowed limit too."
+            elif count:
+                verb = "is" if count == 1 else "are"
+                text += f" {count} of them {verb} beyond the allowed limits too."
             texts.append(text if worse else f"There is more good news about {subjects}.")
         return texts
 
@@ -118,6 +130,7 @@ class Summary:
             "What no change is to blame for": self.of_neither,
             "What is known": self.accepted,
             "What was ruled out": self.ruled_out,
+            "What was left open": self.left_open,
             "What of the change ran": self.not_run,
         }
         return {title: texts for title, texts in found.items() if texts}
@@ -151,16 +164,19 @@ def summarised(record: Record, for_outsiders: bool = False) -> Summary:
     """`for_outsiders` leaves out what only our options or our lists of workloads would explain."""
     figures = Figures(record)
     found = ranked(figures)
+    if for_outsiders:  # the sentence on a leak or a peak has its sizes, and a mail must be short
+        in_words = (Gravity.LEAK, Gravity.MEMORY)
+        found = [replace(each, lines=[]) if each.gravity in in_words else each for each in found]
     failed = record.breaks or status.exit_status(record) == status.FAILED  # then that is the news
     warnings = reach.warnings(record)
     first = _of_the_baseline(record) + ([] if failed else warnings)
     first += limits.sustained(figures) if record.measure_only else []
     first += caveats.toothless(record, for_outsiders)
-    others = ruled_out.sentences(figures, for_outsiders)
+    clear, unsettled = ruled_out.sentences(figures), left_open.sentences(figures)
     of_neither = [
         text for side in (Side.SHARED, Side.ONCE) for text in breaks.of_no_candidate(record, side)
     ]
-    if record.measure_only and record.samples and not (first or found or others):
+    if record.measure_only and record.samples and not (first or found or clear or unsettled):
         first = ["The figures are in the tables; none was held to a limit."]
     return Summary(
         figures,
@@ -168,7 +184,8 @@ def summarised(record: Record, for_outsiders: bool = False) -> Summary:
         first,
         [each for each in found if each.worse],
         [each for each in found if not each.worse],
-        others,
+        clear,
+        unsettled,
         reach.sentences(record, for_outsiders) + (warnings if failed else []),
         _at_most(_MOST_OF_NO_CANDIDATE, of_neither, "There are {} of that kind."),
         known.sentences_of(record),

@@ -65,7 +65,7 @@ def maps(record: Record) -> list[Map]:
             own = {naming.split(part)[0] for part in name.split("+")}
             for pair in combinations_with_replacement([f for f in FEATURES if f in own], 2):
                 met[pair].append(state)
-        features = {f: each.words.format("N") for f, each in FEATURES.items() if (f, f) in met}
+        features = {f: each.sentence() for f, each in FEATURES.items() if (f, f) in met}
         squares = {pair: Square(min(each), len(each)) for pair, each in met.items()}
         if any(square.state != Shade.SAME for square in squares.values()):  # no picture of nothing
             found.append(Map(build, features, squares))

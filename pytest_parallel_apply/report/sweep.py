@@ -1,5 +1,7 @@
 """The sweep as the mails give it: workloads against workers, beside serial apply."""
 
+from dataclasses import replace
+
 from ..judging.figures import Figures
 from ..judging.pairing import mostly_engaged
 from ..judging.ratios import Row
@@ -8,17 +10,25 @@ from . import numbers, wording
 from .table import Table
 
 _SIDE_BY_SIDE = 2  # builds
+_OF_THE_LEADER = (
+    "Parentheses mean that the leader applied most transactions itself, so that the figure says "
+    "little about the workers."
+)
 
 
 def tables(figures: Figures) -> list[Table]:
     """None unless builds are compared, and the workers of one did the work."""
-    rows = [row for row in figures.rows("drain") if _has_workers(figures, row)]
+    rows = rows_of(figures)
     if not rows or not figures.record.baseline:
         return []
     labels = figures.labels
     groups = [labels] if len(labels) <= _SIDE_BY_SIDE else [[label] for label in labels]
     found = (_table(figures, rows, builds) for builds in groups)
     return [table for table in found if len(table.header) > 2]
+
+
+def rows_of(figures: Figures) -> list[Row]:
+    return [row for row in figures.rows("drain") if _has_workers(figures, row)]
 
 
 def _has_workers(figures: Figures, row: Row) -> bool:
@@ -36,12 +46,16 @@ def _table(figures: Figures, rows: list[Row], builds: list[str]) -> Table:
             cells.append(numbers.figure(figures.value(row, Arm(build, 0))))
             cells += [_speedup(figures, row, Arm(build, count)) for count in counts]
     title = (
-        "Under each build's name is its rate with serial apply, in transactions a second. "
-        "Under Nw is its speedup over that rate with N workers:"
+        "Each build against its own serial apply. The column with a build's name has its serial "
+        "rate, in transactions a second. The next columns have its relative speed with workers "
+        f"({counts[-1]}w means {numbers.arm(counts[-1])}):"
     )
-    idle = any(cell.startswith("(") for cells in body for cell in cells[1:])
-    note = "A figure is in parentheses if the leader did most of the work itself." if idle else ""
-    return Table(title, header, body, note=note).without()
+    speedups = [cell for cells in body for cell in cells[1:]]
+    note = _OF_THE_LEADER if any(cell.startswith("(") for cell in speedups) else ""
+    table = Table(title, header, body, note=note).without()
+    if not all(cell for row in table.rows for cell in row):
+        return replace(table, note=f"{note} A blank was not measured.".strip())
+    return table
 
 
 def _speedup(figures: Figures, row: Row, arm: Arm) -> str:

@@ -22,7 +22,9 @@ def in_brief(summary: Summary, verdicts: bool = True) -> list[Table]:
     figures = summary.figures
     found = [compared(summary.lines, figures, verdicts)] if is_compared(summary) else []
     if found and (more := len(summary.every_line) - len(summary.lines)):
-        note = f"{found[0].note} Left out: {numbers.counted(more, 'more row')}.".strip()
+        note = (
+            f"{found[0].note} The HTML report has {numbers.counted(more, 'more result')}.".strip()
+        )
         found = [replace(found[0], note=note)]
     found += sweep.tables(figures)
     if not figures.was_surveyed:
@@ -104,10 +106,13 @@ def compared(
 def _note(lines: list[Line], figures: Figures) -> str:
     cut = any("*" in line.before + line.after for line in lines)
     own = figures.record.gates and not any(sample.values for sample in figures.record.samples)
-    notes = ["* So slow that it was stopped; the figure is of the part it did."] if cut else []
-    notes += (
-        ["Each rate is that build's own median, and the ratio is of paired runs."] if own else []
-    )
+    notes = []
+    if cut:
+        notes.append("A rate with a * is from a run so slow that it was stopped early.")
+    if len({line.workers > 0 for line in lines}) > 1:
+        notes.append("0 workers means serial apply.")
+    if own:
+        notes.append("Each rate is that build's own median, and the ratio is of paired runs.")
     return " ".join(notes)
 
 

@@ -31,7 +31,7 @@ def _lines(notes: list[str], width: int, summary: Summary) -> list[str]:
     figures = summary.figures
     good = summary.told(False, "Good news: ")
     told = [*summary.first, *summary.told(True), *good, *summary.of_neither, *summary.accepted]
-    told += [*summary.ruled_out, *summary.not_run]
+    told += [*filter(None, [" ".join(summary.ruled_out)]), *summary.left_open, *summary.not_run]
     lines = [line for text in told or summary.paragraphs for line in plain.paragraph(text, width)]
     lines += [f"To see it again: {command}" for command in repeating.with_pytest(summary)]
     shown = tables.in_brief(summary)

@@ -7,9 +7,12 @@ from dataclasses import replace
 from ..judging import findings
 from ..judging.figures import Figures
 from ..judging.ratios import Ratio
-from ..record import Cause, Finding, FindingKind, Gate, Side, unique
+from ..record import Cause, Finding, FindingKind, Gate, Side
 from . import explanations, numbers, reasons, wording
 from .account import Account, Gravity, Line
+
+_FEWEST_FOR_AN_INTERVAL = 6  # runs; fewer give their range
+_GREAT_LOSS = 0.5  # of the speed of serial apply
 
 
 def accounts(figures: Figures) -> list[Account]:
@@ -40,7 +43,8 @@ def _of_changes(finding: Finding, group: list[Ratio], figures: Figures) -> Accou
     first = group[0]
     is_speed = first.metric == figures.metric(first.row)
     cause = explanations.cause(first, figures)
-    told = [_sentence(first, figures), cause[:1].upper() + cause[1:], _others(group, is_speed)]
+    told = [_sentence(first, figures), cause[:1].upper() + cause[1:]]
+    told += [_others(group, figures), _still_behind_serial_apply(group, figures)]
     gravity = Gravity.INSTRUCTIONS if first.metric.agreement else Gravity.COST
     return Account(
         " ".join(filter(None, told)),
@@ -78,11 +82,19 @@ def place(change: Ratio) -> str:
     return wording.place(change.row.title(), change.arm.workers)
 
 
+def spread_of(change: Ratio, figures: Figures) -> str:
+    """How sure its ratio is. A single run gives nothing."""
+    shown, runs = line(change, figures), len(change.rounds)
+    if not (ends := numbers.interval(*shown.ratios[1:], shown.digits)):
+        return ""
+    return f"{ends} in {runs} runs" if runs < _FEWEST_FOR_AN_INTERVAL else f"90% interval {ends}"
+
+
 def _sentence(change: Ratio, figures: Figures) -> str:
     facts, metric, build = figures.facts[change.row.family], change.metric, change.arm.build
     other, shown = reference(change, figures), line(change, figures)
-    interval = numbers.interval(*shown.ratios[1:], shown.digits)
-    sure = f" (interval {interval})" if interval else ""
+    spread = spread_of(change, figures)
+    sure = f" ({spread})" if spread else ""
     if metric.unit == "tables/s":
         amount = f"{numbers.ratio(1 / change.ratio)} as long as {other}{sure}"
         text = f"{build} takes {amount} for the table sync {place(change)}"
@@ -101,7 +113,7 @@ def _sentence(change: Ratio, figures: Figures) -> str:
         text = f"{lead}{who} is {side} than {other} in {where}: {amount}"
     else:
         side = "higher" if change.factor > 1 else "lower"
-        amount = f"{shown.after} against {shown.before} {metric.unit}"
+        amount = f"{shown.after} against {shown.before} {wording.in_full(metric.unit)}"
         amount = numbers.change(change.factor) if metric.agreement else amount
         text = f"{build} has {side} {metric.title} than {other} in {place(change)}: {amount}"
     return f"{text}{allowed(change)}."
@@ -120,17 +132,34 @@ def allowed(change: Ratio) -> str:
     return f", within the tolerance of {100 * (1 - gate.threshold):.3g}%"
 
 
-def _others(group: list[Ratio], is_speed: bool) -> str:
+def _others(group: list[Ratio], figures: Figures) -> str:
     first, *rest = group
     if not rest:
         return ""
-    factors = sorted(1 / c.ratio if c.metric.unit == "tables/s" else c.factor for c in rest)
-    span = " to ".join(unique(map(numbers.ratio, (factors[0], factors[-1]))))
-    speed = is_speed and first.metric.better == "higher"
-    less, more = ("slower", "faster") if speed else ("lower", "higher")
-    side = more if first.factor > 1 else less
-    who = f"{first.arm.build} is also" if speed else "It is also"
-    return f"{who} {side} in {numbers.counted(len(rest), 'more test')}, at {span}."
+    factors = [1 / c.ratio if c.metric.unit == "tables/s" else c.factor for c in rest]
+    span, count = numbers.span(factors, numbers.ratio), numbers.counted(len(rest), "more test")
+    if first.metric != figures.metric(first.row) or first.metric.better != "higher":
+        return f"It is also {'higher' if first.factor > 1 else 'lower'} in {count}, at {span}."
+    side, other = "faster" if first.factor > 1 else "slower", reference(first, figures)
+    size = (
+        f"and takes {span} as long" if first.metric.unit == "tables/s" else f"at {span} the speed"
+    )
+    return f"{first.arm.build} is also {side} than {other} in {count}, {size}."
+
+
+def _still_behind_serial_apply(group: list[Ratio], figures: Figures) -> str:
+    """A gain with workers would mislead where the workers remain a great loss."""
+    gains = (c for c in group if c.ratio > 1 and c.arm.workers == c.against.workers > 0)
+    drains = (c for c in gains if c.row.family == "drain" and c.metric == figures.metric(c.row))
+    speedups = filter(None, (figures.speedup(c.row, c.arm) for c in drains))
+    if not (losses := [each for each in speedups if each.ratio < _GREAT_LOSS]):
+        return ""
+    names = numbers.listed(sorted({wording.short(each.row.title()) for each in losses}))
+    return (
+        f"But in {names}, {group[0].arm.build} with workers still reaches only "
+        f"{numbers.span([each.ratio for each in losses], numbers.ratio)} the speed of its own "
+        "serial apply."
+    )
 
 
 def line(change: Ratio, figures: Figures) -> Line:

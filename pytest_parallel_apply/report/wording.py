@@ -80,6 +80,12 @@ def place(workload: str, workers: int) -> str:
     return short(workload) + (f" with {numbers.arm(workers)}" if workers else "")
 
 
+def as_a_sentence(text: str, record: Record) -> str:
+    """With a capital and a full stop. A build's label keeps its spelling."""
+    is_a_label = text.startswith(tuple(f"{label}{end}" for label in record.labels for end in " '"))
+    return f"{text}." if is_a_label else f"{text[:1].upper()}{text[1:]}."
+
+
 def in_full(measure: str) -> str:
     return measure.replace("txn/s", "transactions/s").replace("txn", "transaction")
 

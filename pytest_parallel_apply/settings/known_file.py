@@ -83,9 +83,10 @@ def _check(known: Known, is_new: bool) -> None:
     for size in (known.size, *known.workloads.values()):
         if size is not None and not 0 < size < math.inf:
             raise UsageError(f"the size of {known.key!r} must be a number above 0")
-    if known.workloads and kind != "leak":
-        raise UsageError(f"{known.key!r} is no leak, so it takes no sizes by workload")
-    if known.size is None and kind not in _WITHOUT_A_SIZE and not known.key.endswith(":verdict"):
+    if known.workloads and kind not in ("leak", "memory"):
+        raise UsageError(f"{known.key!r} is no leak or peak, so it takes no sizes by workload")
+    needs_a_size = kind not in _WITHOUT_A_SIZE and not known.key.endswith(":verdict")
+    if needs_a_size and known.size is None and not known.workloads:
         raise UsageError(f"{known.key!r} needs a size, or it could grow unseen")
 
 

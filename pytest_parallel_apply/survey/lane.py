@@ -19,7 +19,8 @@ from ..postgres.pair import Pair
 from ..reach.changes import Changes
 from ..record import Sample
 from ..replication import markers, messages
-from ..replication.pool import Demands, Pool, file_name
+from ..replication.demands import Demands
+from ..replication.pool import Pool, file_name
 from ..replication.template import Template
 from . import counting, holdings, life_cycle, more_readers, native, readings, tracing, writers
 from .facts import COUNTING, FACTS, NATIVELY, Instrument

@@ -13,6 +13,7 @@ from ..workloads.recipe import Recipe
 from .facts import Instrument
 
 _PUBLICATION = "pa_members"
+_MANY_WORKLOADS = 20  # in one stream
 _OF_THE_PLANNER = ("enable_seqscan", "plan_cache_mode")  # the walsender does not feel these
 
 
@@ -138,6 +139,10 @@ class Stream:
     @property
     def names(self) -> list[str]:
         return [recipe.name for recipe in self.recipes]
+
+    @property
+    def is_slow(self) -> bool:
+        return len(self.recipes) > _MANY_WORKLOADS or self.recipes[0].needs.slow_to_warm
 
     @property
     def is_fixed(self) -> bool:

@@ -33,10 +33,11 @@ def overview(width: int) -> str:
         lines.append("")
     lines += ["Features, which make a workload such as update+toast+row_filter:", ""]
     for name, feature in FEATURES.items():
-        text = feature.words.format("N") + (
-            f"; N is {feature.size} if left out" if feature.size else ""
-        )
-        text += f"; from PostgreSQL {feature.oldest_version}" if feature.oldest_version > 15 else ""
+        text = feature.sentence()
+        if feature.size:
+            text += f" N is {feature.size} if left out."
+        if feature.oldest_version > 15:
+            text += f" From PostgreSQL {feature.oldest_version}."
         head = (f"{name}<N>" if feature.size else name).ljust(27)
         lines += textwrap.wrap(text, width, initial_indent=head, subsequent_indent=" " * len(head))
     return "\n".join([*lines, "", "Give a name to see its SQL, and --out to write it as files."])

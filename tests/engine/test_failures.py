@@ -109,7 +109,7 @@ def test_what_is_confirmed_stays_when_valgrind_fails_later(compare):
 
     result = compare(effects, "--pa-survey=only", status=1)
     assert any(each.kind == "instrument" for each in result.record.failures)
-    assert "50.0% more instructions" in result.mail
+    assert "50.0% more CPU instructions" in result.mail
 
 
 def test_what_valgrind_cannot_count_is_timed(compare):
@@ -141,7 +141,7 @@ def in_turn(workload, how=None, **by_label):
 
 def test_an_accident_on_each_build_does_not_hide_a_slowdown(compare):
     result = compare(in_turn("indep", "timed", old=["race", ""], new=["race", "slow"]), status=1)
-    assert "failed once in indep, and not when they ran that again" in result.mail
+    assert "failed once in indep, but passed a second try" in result.mail
 
 
 def test_a_crash_of_the_candidate_is_not_lost_behind_a_shared_failure(compare):
@@ -189,7 +189,7 @@ def test_a_baseline_that_was_lucky_with_its_servers_gets_new_ones(compare, workl
 
     mail = compare(effects, status=0).mail
     assert f"{workload}: " in mail
-    assert "So they could not be compared there." in mail
+    assert "so they could not be compared there." in mail
 
 
 @pytest.mark.parametrize(("other", "status"), [("hang on a table", 0), ("hang on a worker", 5)])

@@ -44,8 +44,8 @@ def test_an_accepted_finding_passes_and_hides_no_other(compare, capsys, symptom)
 def test_an_accepted_finding_that_grows_fails_again(compare, capsys, symptom, size, smaller):
     option = accept(result := compare(planted(symptom), status=1), capsys)
     path = result.folder / "known.toml"
-    path.write_text(path.read_text().replace(f"size = {size}", f"size = {smaller}"))
-    assert "Grown beyond its accepted size" in compare(planted(symptom), option, status=1).mail
+    path.write_text(path.read_text().replace(f" = {size}", f" = {smaller}"))
+    assert "Larger than accepted" in compare(planted(symptom), option, status=1).mail
 
 
 def test_a_leak_that_is_large_in_one_workload_cannot_grow_unseen_in_another(compare, capsys):
@@ -60,25 +60,29 @@ def test_a_leak_that_is_large_in_one_workload_cannot_grow_unseen_in_another(comp
     option = accept(compare(leaking(), status=1), capsys)
     compare(leaking(), option, status=0)
     grown = compare(leaking("another leak"), option, status=1)
-    assert "Grown beyond its accepted size: leak:decode_leak:cache" in grown.mail
+    assert "Larger than accepted, or in more workloads: leak:decode_leak:cache" in grown.mail
     compare(leaking("another leak"), accept(grown, capsys), status=0)
+
+
+@pytest.mark.parametrize("symptom", ["leak", "peak"])
+def test_what_is_accepted_in_one_workload_fails_in_another(compare, capsys, symptom):
+    option = accept(compare(planted(symptom), status=1), capsys)
+    everywhere = compare(lambda step: [symptom] if step.build else [], option, status=1)
+    assert "or in more workloads" in everywhere.mail
 
 
 def test_a_count_that_passed_narrowly_is_accepted_too(compare, capsys):
     compare(planted("just over"), status=1)
     option = accept(compare(planted("just under"), status=0), capsys)
-    assert "no longer needed" not in compare(planted("just under"), option, status=0).mail
+    assert "can be deleted" not in compare(planted("just under"), option, status=0).mail
     compare(planted("just over"), option, status=0)
     compare(planted("work"), option, status=1)
 
 
 def test_a_finding_is_called_gone_only_if_its_test_ran(compare, capsys):
     option = accept(compare(planted("leak"), status=1), capsys)
-    assert (
-        "no longer needed among the known: leak:decode_leak:cache"
-        in compare(planted(), option).mail
-    )
-    assert "no longer needed" not in compare(planted(), option, "-k", "test_event").mail
+    assert "can be deleted: leak:decode_leak:cache" in compare(planted(), option).mail
+    assert "can be deleted" not in compare(planted(), option, "-k", "test_event").mail
 
 
 @pytest.fixture
@@ -107,6 +111,8 @@ def test_merged_shards_have_the_findings_of_a_whole_run(compare, shards, tmp_pat
     merged = record.load(tmp_path / "all")
     assert failing(merged) == failing(whole)
     assert sorted(merged.planned) == sorted(whole.planned)
+    assert any(each.derived for each in whole.samples)
+    assert not any(each.derived for each in merged.samples)
 
 
 def test_no_work_is_done_twice_and_only_all_shards_are_green(compare, shards, capsys):

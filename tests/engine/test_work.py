@@ -25,7 +25,7 @@ def test_equal_counts_leave_one_workload_to_time_and_a_look_at_the_main_ones(com
     result = compare(status=0)
     assert {gate.workload for gate in result.record.gates if gate.family != "survey"} == {"hot10"}
     assert [rounds(result, name) for name in ("indep", "busy1000", "truncate10")] == [1, 1, 0]
-    assert "No clear change of speed in 3 tests of one or two runs" in result.mail
+    assert "A quick look at 3 more tests, of one or two runs" in result.mail
 
 
 @pytest.mark.parametrize("workload", ["indep", "busy1000"])
@@ -57,7 +57,7 @@ def test_what_runs_no_changed_code_is_not_counted_and_that_is_said(compare):
     assert done(result, "native") == done(result, "native", build=0)
     assert done(result, "timed") == {"hot10", "update+tables2", "update+tables4"}
     assert sum(test.cause == Cause.UNTOUCHED for test in result.record.tests) == 3
-    assert "were not counted on new, because they run none of its changed code" in result.mail
+    assert "were not counted on new in" in result.mail
 
 
 def test_a_patch_to_apply_spares_the_walsender_but_not_the_other_way_round(compare):

@@ -139,7 +139,7 @@ def test_a_baseline_that_breaks_while_it_is_explained_is_reported(play):
         assert_gates(pa_drain(lambda arm: 100))
     """
     result = play(breaking(source), "--pa-explain", status=5)
-    assert "the baseline a is at fault: wrong rows: planted" in result.text
+    assert "the baseline a is at fault. Wrong rows: planted" in result.text
 
 
 def test_a_patch_that_mends_a_break_is_called_that_first(play, pytester):

@@ -74,7 +74,7 @@ def test_a_signal_leaves_nothing_behind(pytester, run, leftovers, number, seed):
         run("--pa-bin=pg18", "--collect-only", status=0)  # removes the stale folder
     else:
         assert (status, record.state) == (2, "interrupted")
-        assert "not run: the run was stopped" in " ".join((out / "mail.txt").read_text().split())
+        assert "because the run was stopped" in " ".join((out / "mail.txt").read_text().split())
     assert not leftovers()
 
 

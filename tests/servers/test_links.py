@@ -2,7 +2,7 @@
 
 TWO_LINKS = """
 from pytest_parallel_apply.replication.link import Link
-from pytest_parallel_apply.replication.pool import Demands
+from pytest_parallel_apply.replication.demands import Demands
 
 def test_it(_pa_context):
     pool = _pa_context.pool
@@ -33,7 +33,7 @@ def test_it(_pa_context):
 """
 
 LOWER_LIMITS = """
-from pytest_parallel_apply.replication.pool import Demands
+from pytest_parallel_apply.replication.demands import Demands
 
 def test_it(_pa_context):
     pool = _pa_context.pool

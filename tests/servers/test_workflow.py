@@ -23,11 +23,11 @@ def test_actionlint_accepts_it():
 
 
 def take_steps(job, folder, **variables):
-    """Returns the exit status of each command. The plugin is already installed here."""
+    """Returns the exit status of each command. All is already installed here."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     env = os.environ | {"PATH": path, **variables}
     steps = yaml.safe_load(WORKFLOW.read_text())["jobs"][job]["steps"]
-    commands = [step["run"] for step in steps if "run" in step and "pip" not in step["run"]]
+    commands = [s["run"] for s in steps if "run" in s and not s["name"].startswith("Install")]
     return [
         subprocess.run(["bash", "-ec", each], cwd=folder, env=env).returncode for each in commands
     ]
@@ -38,12 +38,16 @@ def test_its_commands_are_green_only_with_every_shard(open_folder, pg18):
         (open_folder / name).symlink_to(pg18)
     subprocess.run(["tar", "-cf", "installs.tar", "baseline", "candidate"], cwd=open_folder)
     (open_folder / "known.toml").touch()
-    narrowed = "-k 'when_new and (enable or disable or drop or rename or create)'"
+    (open_folder / "replication-tests").mkdir()
+    (open_folder / "replication-tests/test_own.py").write_text(
+        "def test_own(pa_event):\n    pa_event('enable_when_new')\n"
+    )
+    narrowed = "-k 'test_own or when_new and (enable or disable or drop or rename or create)'"
     for shard in "1234":
         assert take_steps("shard", open_folder, SHARD=shard, PYTEST_ADDOPTS=narrowed) == [0, 0]
     summary = open_folder / "step-summary.md"
     assert take_steps("verdict", open_folder, GITHUB_STEP_SUMMARY=str(summary)) == [0, 0]
-    assert len(record.load(open_folder / "results").tests) == 5
+    assert len(record.load(open_folder / "results").tests) == 6
     shutil.rmtree(open_folder / "shard3")
     assert take_steps("verdict", open_folder, GITHUB_STEP_SUMMARY=str(summary)) == [5, 0]
     assert "these are missing: 3" in summary.read_text()

@@ -103,9 +103,9 @@ def test_a_slowdown_within_the_tolerance_is_the_news(render):
     assert summarised(record).headline.startswith("Slower, within the tolerance")
     text = said(record, render)
     slower = text.index(
-        "b is slower than a in hot, with serial apply: 0.91x the speed (interval 0.91-0.99), within"
+        "b is slower than a in hot, with serial apply: 0.91x the speed (90% interval 0.91-0.99)"
     )
-    assert slower < text.index("8.0% more instructions")
+    assert slower < text.index("8.0% more CPU instructions")
 
 
 def test_more_instructions_alone_are_in_the_heading_too():
@@ -118,7 +118,9 @@ def test_among_many_tests_one_that_leans_by_chance_is_only_a_doubt():
     assert summarised(run(leaning)).worse
     many = run(leaning, *(timed(f"w{n}", SAME) for n in range(20)))
     assert not summarised(many).worse
-    assert "Perhaps worse, but unconfirmed: speed in odd (0.96x, interval 0.95-0.99)" in said(many)
+    assert "Perhaps worse, but unconfirmed: speed in odd (0.96x, 90% interval 0.95-0.99)" in said(
+        many
+    )
 
 
 @every_form
@@ -132,8 +134,8 @@ def test_a_workload_that_only_the_baseline_ran_rules_nothing_out():
     lost = counted("lost")
     lost.samples, lost.gates = [s for s in lost.samples if s.build == "a"], []
     text = said(run(lost, counted("hot")))
-    assert "new warning in 1 workload. No rise" in text
-    assert "instructions of serial apply in 1 workload" in text
+    assert "warning showed in 1 workload." in text
+    assert "serial apply rose by 1% at most in 1 workload" in text
 
 
 def crowded_run():
@@ -152,15 +154,15 @@ def test_of_many_findings_ten_that_fail_are_told_and_none_is_lost_in_silence():
         assert len(told) == 10 < len(summary.worse)
         assert all(each.fails for each in told)
         assert re.search(
-            r"has \d+ more findings, about .* Of those, \d+ would fail", " ".join(text.split())
+            r"has \d+ more findings, about .* \d+ of them are beyond", " ".join(text.split())
         )
         assert "Good news: b is faster than a in gains" in text
     assert all(finding.subject for finding in summary.findings)
-    assert html.render(record).count("more instructions than") >= 40
+    assert html.render(record).count("more CPU instructions than") >= 40
 
 
 def test_the_mail_has_no_word_of_ours_and_explains_each_workload():
-    text = mail.render(crowded_run()).partition("The whole run")[0]
+    text = mail.render(crowded_run()).partition("To repeat all")[0]
     assert not re.search(JARGON, text)
     rows = re.findall(r"^  (hot\d+) +4 ", text, re.MULTILINE)
     assert rows
@@ -191,7 +193,7 @@ def test_no_finding_rests_on_suspended_workers():
     suspended = timed("big", [3.0] * 8, 4, standing=Standing.NO_PASS, remark="suspended")
     summary = summarised(run(suspended, timed("hot", [1.5] * 8, 4)))
     assert [finding.cell.workload for finding in summary.findings] == ["hot"]
-    assert "big with 4 workers, where b suspended parallel apply" in summary.ruled_out[0]
+    assert "not compared in big, because b fell back to serial apply" in summary.left_open[0]
 
 
 @pytest.mark.parametrize("streamed", [0, 900])
@@ -286,7 +288,7 @@ def test_a_rise_too_small_for_a_finding_is_not_ruled_out():
     part = counted("tiny", 1.05)
     for sample in part.samples:
         sample.transactions = 1
-    assert "No rise of over 5% in the CPU instructions" in said(run(part, counted("hot")))
+    assert "instructions of serial apply rose by 5% at most" in said(run(part, counted("hot")))
 
 
 def test_a_later_runs_attachments_replace_ours_but_none_that_were_edited(tmp_path):
@@ -302,7 +304,7 @@ def test_a_later_runs_attachments_replace_ours_but_none_that_were_edited(tmp_pat
 def test_the_mail_links_to_the_plugin_if_its_metadata_has_an_address(monkeypatch):
     about = email.message_from_string("Version: 1.2\nProject-URL: Source, https://example.org/x")
     monkeypatch.setattr(mail, "metadata", lambda _: about)
-    assert "pytest-parallel-apply 1.2 (https://example.org/x):" in said(run(timed("hot", SAME)))
+    assert "pytest-parallel-apply 1.2 (https://example.org/x) and" in said(run(timed("hot", SAME)))
 
 
 def test_the_sleep_that_is_named_is_the_candidates_and_not_the_workloads():
@@ -312,7 +314,9 @@ def test_the_sleep_that_is_named_is_the_candidates_and_not_the_workloads():
         roles = [Role("parallel workers", states, 1, 1)]
         cell = part.gates[0].moved_to(build).where
         part.attributions.append(Attribution(**cell, roles=roles, seconds=1, worker_share=0.5))
-    assert "workers slept 14% of the time, outside any wait event: about 16x as" in said(run(part))
+    assert "workers slept 14% of the time, without reporting a wait event: about 16x as" in said(
+        run(part)
+    )
 
 
 def test_a_rate_with_workers_leaves_out_the_odd_run_in_which_they_were_suspended():

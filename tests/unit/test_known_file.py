@@ -26,7 +26,7 @@ def test_what_is_written_is_read_again_also_from_windows(tmp_path):
         ('key = "leak:apply_leak:c"\nsize = "big"', "line 7: Expected `float"),
         ('key = "leak:apply_leak:c"\nsize = -1', "must be a number above 0"),
         ('key = "leak:apply_leak:c"\nsize = 2\nworkloads = {a = 0}', "must be a number above 0"),
-        ('key = "memory:apply_memory"\nsize = 2\nworkloads = {a = 1}', "line 6: .* is no leak"),
+        ('key = "stall:event_time:a"\nsize = 2\nworkloads = {a = 1}', "line 6: .* is no leak"),
         ('key = "error:t"\nnots = "x"', "line 7: .* unknown field `nots`"),
         (GOOD.partition("\n")[2], "line 6: .* is listed twice"),
         ("key = leak", r"at line 6"),

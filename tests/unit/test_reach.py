@@ -122,10 +122,10 @@ def test_by_function(build):
     new = build(BOTH)
     record = after_a_run(comparing.between("b", build(OLD), new), new, min_reach=0.5)
     assert {p.function: p.workloads for p in record.reach["b"]} == {"used": ["<w>"], "unused": []}
-    assert "Of b's 2 changed functions, 1 ran: used. These did not run in the 1 workload" in told(
+    assert "Of b's 2 changed functions, 1 ran: used. Coverage was recorded in 1 workload" in told(
         record
     )
-    assert told(record).endswith(": unused.")
+    assert told(record).endswith("never reached unused.")
     assert exit_status(record) == 0
     record.min_reach = 0.51
     assert exit_status(merged([record, record])) == 5
@@ -176,7 +176,7 @@ def test_the_same_code_is_called_that_first_unless_the_settings_differ(build):
 
 def test_a_stripped_build_gets_no_function_name(build):
     record = after_a_run(comparing.between("b", build(OLD), build(BOTH, "-s")), min_reach=0)
-    assert "How much of b's change ran is unknown: b's x is stripped of its symbols" in told(record)
+    assert "code that differs in b ran: b's x is stripped of its symbols" in told(record)
     assert (record.reach["b"], exit_status(record)) == ([], 5)
 
 

@@ -198,7 +198,7 @@ def test_the_mail_opens_with_the_findings_and_has_its_tables_before_the_conditio
     text = mail.render(saved)
     opening = " ".join(text.partition("\n\n")[0].split())
     assert re.match(r"v23 with 4 workers is slower than pg18's serial apply in hot10", opening)
-    assert "0.018x the speed (interval 0.018-0.021). Its leader slept" in opening
+    assert "0.018x the speed (0.018-0.021 in 3 runs). Its leader slept" in opening
     answers = [
         "Good news: v23-mended is faster",
         "No slowdown",
@@ -252,7 +252,7 @@ def compared(ratios, started):
 
 def test_a_large_but_unsure_ratio_is_not_called_no_change():
     assert "No slowdown of over 2% in bulk" in mail.render(compared([0.98, *[1.04] * 5], 1))
-    assert "No clear result for speed in bulk (1.24x, interval 0.98-1.24)" in mail.render(
+    assert "No clear result for speed in bulk (1.24x, 90% interval 0.98-1.24)" in mail.render(
         compared([0.98, *[1.24] * 5], 1)
     )
 
@@ -319,6 +319,6 @@ def test_a_rows_rates_give_its_ratio_and_every_report_has_the_same_figures(seed)
         assert abs(b / a - quotient) <= half_a_digit + 0.011 * quotient
         row = f"{gate.workload} {gate.workers} {line.before} {line.after} {ratio}"
         assert all(row in text for text in texts)
-        assert all(row in text or "Left out" in text for text in brief)
+        assert all(row in text or "more result" in text for text in brief)
         pattern = f"at {ratio} of .*\n.* {line.before} txn/s, .* {line.after} txn/s"
         assert re.search(pattern, failures.failure(gate, figures))

@@ -18,6 +18,7 @@ class Event:
     but: Is = Is(0)  # noqa: RUF009
     wait: float = 0  # seconds that PostgreSQL makes it wait on purpose
     seconds: float = 0  # that its other steps take, if they are slow
+    oldest_version: int = 15
 
     def __call__(self, steps: Steps) -> None:
         EVENTS[steps.__name__] = self, steps

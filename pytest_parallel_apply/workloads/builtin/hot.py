@@ -29,8 +29,8 @@ class Hot(BuiltIn):
     @property
     def description(self) -> str:
         return (
-            f"One row per transaction: half update one of {self.h:,} hot rows, half insert a row. "
-            "Primary keys are the only indexes."
+            f"Half of the transactions update one of {self.h:,} hot rows, and the rest insert a "
+            "row. Primary keys are the only indexes."
         )
 
     @property

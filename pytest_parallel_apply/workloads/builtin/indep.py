@@ -34,12 +34,14 @@ class Indep(BuiltIn):
 
     @property
     def description(self) -> str:
-        what = (
-            f"Each transaction updates K={self.k:,} adjacent rows that no other touches."
-            if self.k
-            else "One row per transaction: half update a row that no other touches, half insert."
+        what = "Half of the transactions update a row, and the rest insert one."
+        if self.k:
+            rows = "one row" if self.k == 1 else f"{self.k:,} adjacent rows"
+            what = f"Each transaction updates {rows}."
+        return (
+            f"{what} No two transactions touch the same row. The table has {self.rows:,} rows or "
+            "more, and only a primary key."
         )
-        return f"{what} The table has {self.rows:,} rows or more, and only a primary key."
 
     @property
     def rows_per_transaction(self) -> int:
@@ -102,6 +104,10 @@ class Stream(Indep):
     @property
     def name(self) -> str:
         return f"streamK{self.k}"
+
+    @property
+    def description(self) -> str:
+        return f"{super().description} Transactions are streamed."
 
     def publisher_settings(self) -> Mapping[str, str]:
         return {**super().publisher_settings(), "logical_decoding_work_mem": "64kB"}

@@ -29,28 +29,30 @@ class ManyTables(Shape):
 
 
 class DdlTable(ManyTables):
-    """Before each transaction that inserts into N tables, another table is altered and analyzed."""
+    """Each transaction inserts into N tables. Before it, an unrelated table is altered and
+    analyzed.
+    """
 
     _stem, _feature = "ddl_table", "invalidation of one relation"
     _before = "ALTER TABLE bystander SET (fillfactor = 9:turn); ANALYZE bystander;"
 
 
 class DdlPublication(ManyTables):
-    """Before each transaction that inserts into N tables, another publication is renamed."""
+    """Each transaction inserts into N tables. Before it, an unrelated publication is renamed."""
 
     _stem, _feature = "ddl_publication", "invalidation by a publication"
     _before = "ALTER PUBLICATION bystander_:turn RENAME TO bystander_:other;"
 
 
 class DdlSchema(ManyTables):
-    """Before each transaction that inserts into N tables, another schema is renamed."""
+    """Each transaction inserts into N tables. Before it, an unrelated schema is renamed."""
 
     _stem, _feature = "ddl_schema", "invalidation by a schema"
     _before = "ALTER SCHEMA bystander_:turn RENAME TO bystander_:other;"
 
 
 class DdlTempTable(ManyTables):
-    """Four clients' transactions each insert into N tables, and make a temporary table."""
+    """Each transaction inserts into N tables, and makes a temporary table. Four clients run."""
 
     _stem, _usual_size = "ddl_temp_table", 20
     _feature = "invalidations passed between open transactions"

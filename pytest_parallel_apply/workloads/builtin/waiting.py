@@ -22,7 +22,7 @@ class Waiting(Shape):
     def description(self) -> str:
         return (
             f"{super().description} A trigger on the subscriber sleeps {self.size:,} ms for each "
-            "row, which stands for a read from a disk."
+            "row, to imitate a read from a disk."
         )
 
     @property
@@ -88,7 +88,7 @@ class WaitingRows(Waiting):
 
 
 class WaitingStreamed(Waiting):
-    """Four clients' transactions each insert 20 rows, overlap, and are streamed."""
+    """Each transaction inserts 20 rows, and is streamed. Four of them are open at once."""
 
     _stem, _feature = "waiting_streamed", "waiting changes in the workers of released versions"
     _rows, _scaling = 20, 0.15

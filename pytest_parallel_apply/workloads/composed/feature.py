@@ -21,7 +21,7 @@ class Growth(NamedTuple):
 class Feature:
     """Used as a decorator, it takes its name and its effect from the function."""
 
-    words: str  # for a reader who knows PostgreSQL; `{}` is the size
+    words: str  # a sentence for a reader who knows PostgreSQL: "The table has {} partition(s)."
     size: int = 0  # the usual one, if it has any
     largest: int = 0
     growth: Growth | None = None
@@ -32,6 +32,11 @@ class Feature:
     oldest_version: int = 15
     catalog_columns: tuple[str, ...] = ()  # that came with it
     paired: bool = True  # whether the default survey has it meet every other feature
+
+    def sentence(self, size: int | None = None) -> str:
+        """Without a size, it speaks of N."""
+        words = self.words.replace("(s)", "" if size == 1 else "s")
+        return words.format("N" if size is None else f"{size:,}")
 
     def __call__(self, change: Change) -> Change:
         FEATURES[change.__name__] = self

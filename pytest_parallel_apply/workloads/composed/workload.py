@@ -119,8 +119,7 @@ class Composed(Designed):
 
     @property
     def description(self) -> str:
-        text = ", ".join(FEATURES[f].words.format(f"{n:,}") for f, n in self.parts.items())
-        return f"{text[0].upper()}{text[1:]}."
+        return " ".join(FEATURES[name].sentence(size) for name, size in self.parts.items())
 
     def _pa_needs(self, profile: Profile) -> Needs:
         needs = super()._pa_needs(profile)

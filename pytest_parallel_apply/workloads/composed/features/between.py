@@ -6,20 +6,20 @@ from ..feature import Feature, Growth
 _ALTER = "ALTER TABLE public.items ALTER n SET STATISTICS 100"  # it changes nothing but the caches
 
 
-@Feature("after an invalidation of the table on the publisher")
+@Feature("Between transactions, the table is altered on the publisher.")
 def altered_table(design: Design, _: int) -> None:
     design.between.append(f"{_ALTER};")
     design.overhead += 10
 
 
-@Feature("after ALTER PUBLICATION")
+@Feature("Between transactions, ALTER PUBLICATION is run.")
 def altered_publication(design: Design, _: int) -> None:
     actions = "insert, update, delete, truncate"
     design.between.append(f"ALTER PUBLICATION chosen SET (publish = '{actions}');")
     design.overhead += 20
 
 
-@Feature("after an invalidation of the table on the subscriber")
+@Feature("Between transactions, the table is altered on the subscriber.")
 def altered_subscriber(design: Design, _: int) -> None:
     design.on_both.append("CREATE TABLE nudges (n int)")
     design.side_tables.append("nudges")
@@ -29,7 +29,7 @@ def altered_subscriber(design: Design, _: int) -> None:
 
 
 @Feature(
-    "after an invalidation of 50 of those partitions on the subscriber",
+    "Between transactions, the subscriber invalidates 50 of those partitions.",
     needs=("crowded",),
     why="it is about the crowd's partitions",
     paired=False,
@@ -45,7 +45,7 @@ def altered_partitions(design: Design, _: int) -> None:
     design.overhead += 100
 
 
-@Feature("beside a published sequence", oldest_version=19, catalog_columns=("puballsequences",))
+@Feature("A sequence is published too.", oldest_version=19, catalog_columns=("puballsequences",))
 def sequences(design: Design, _: int) -> None:
     design.on_both += ["CREATE SEQUENCE tickets", "CREATE PUBLICATION chosen_all FOR ALL SEQUENCES"]
     design.side_publications.append("chosen_all")
@@ -53,7 +53,7 @@ def sequences(design: Design, _: int) -> None:
 
 
 @Feature(
-    "after a transaction that only makes and drops tables, {} in all",
+    "Between transactions, the publisher creates and drops {} unrelated table(s).",
     1,
     1000,
     Growth(40, 400, "insert+streamed"),

@@ -12,20 +12,20 @@ _FULL = dict.fromkeys(
 ) | {"extra_columns": "the subscriber would compare its own columns too, and find no row"}
 
 
-@_identity("with REPLICA IDENTITY USING INDEX")
+@_identity("The replica identity is an index.")
 def identity_index(design: Design, _: int) -> None:
     design.publisher.key = design.subscriber.key = "UNIQUE (id)"
     design.alter("ALTER TABLE {table} REPLICA IDENTITY USING INDEX {table}_id_key")
 
 
-@_identity("with REPLICA IDENTITY FULL and no key on the subscriber", conflicts=_FULL)
+@_identity("The replica identity is FULL, and the subscriber has no key.", conflicts=_FULL)
 def identity_full(design: Design, _: int) -> None:
     design.subscriber.key = ""
     design.alter("ALTER TABLE {table} REPLICA IDENTITY FULL")
     design.weight += 5
 
 
-@_identity("with REPLICA IDENTITY FULL and an index on the subscriber", conflicts=_FULL)
+@_identity("The replica identity is FULL, and the subscriber has an index.", conflicts=_FULL)
 def identity_full_indexed(design: Design, _: int) -> None:
     design.subscriber.key = ""
     design.alter("ALTER TABLE {table} REPLICA IDENTITY FULL")

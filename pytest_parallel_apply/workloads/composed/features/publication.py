@@ -8,23 +8,23 @@ _BY_TABLE = dict.fromkeys(
 )
 
 
-@Feature("published by table", group="scope", paired=False)
+@Feature("The publication lists its tables.", group="scope", paired=False)
 def by_table(design: Design, _: int) -> None:
     design.scope = ""
 
 
-@Feature("published by schema", group="scope")
+@Feature("The whole schema is published.", group="scope")
 def by_schema(design: Design, _: int) -> None:
     design.scope = "TABLES IN SCHEMA CURRENT_SCHEMA"
 
 
-@Feature("published FOR ALL TABLES", group="scope")
+@Feature("The publication is FOR ALL TABLES.", group="scope")
 def all_tables(design: Design, _: int) -> None:
     design.scope = "ALL TABLES"
 
 
 @Feature(
-    "published through the root",
+    "Changes are published through the root table.",
     needs=("partitioned", "publisher_partitioned"),
     why="only a partitioned table has a root",
 )
@@ -32,23 +32,23 @@ def via_root(design: Design, _: int) -> None:
     design.via_root = True
 
 
-@Feature("under a row filter", conflicts=_BY_TABLE)
+@Feature("The publication has a row filter.", conflicts=_BY_TABLE)
 def row_filter(design: Design, _: int) -> None:
     design.row_filter = "id % 4 <> 3"
 
 
-@Feature("under a column list", conflicts=_BY_TABLE)
+@Feature("The publication has a column list.", conflicts=_BY_TABLE)
 def column_list(design: Design, _: int) -> None:
     design.column_list = True
 
 
-@Feature("in {} publications", 3, 1000, Growth(50, 1000, "insert+altered_table"))
+@Feature("The table is in {} publication(s).", 3, 1000, Growth(50, 1000, "insert+altered_table"))
 def publications(design: Design, size: int) -> None:
     design.publications = size
 
 
 @Feature(
-    "after {} transactions in a table that is not published",
+    "An unpublished table gets {} transaction(s) before each published one.",
     2,
     1_000_000,
     conflicts={"all_tables": "that leaves no table unpublished"},

@@ -4,7 +4,7 @@ from ..design import Design
 from ..feature import Feature, Growth
 
 
-@Feature("under {} more indexes on the subscriber", 2, 100)
+@Feature("The subscriber has extra indexes ({}).", 2, 100)
 def indexes(design: Design, size: int) -> None:
     kinds = ("CREATE UNIQUE INDEX ON {table} (id, n)", "CREATE INDEX ON {table} (n, id)")
     design.on_subscriber += [kinds[n % 2] for n in range(size)]
@@ -24,27 +24,27 @@ def _log(design: Design, name: str, when: str) -> None:
     design.weight += 2
 
 
-@Feature("with a BEFORE trigger on the subscriber")
+@Feature("The subscriber has a BEFORE trigger.")
 def before_trigger(design: Design, _: int) -> None:
     _log(design, "announced", "BEFORE")
 
 
-@Feature("with an AFTER trigger on the subscriber")
+@Feature("The subscriber has an AFTER trigger.")
 def after_trigger(design: Design, _: int) -> None:
     _log(design, "audit", "AFTER")
 
 
-@Feature("in binary")
+@Feature("Values are sent in binary.")
 def binary(design: Design, _: int) -> None:
     design.subscription["binary"] = True
 
 
-@Feature("with origin = none", oldest_version=16)
+@Feature("The subscription has origin = none.", oldest_version=16)
 def origin_none(design: Design, _: int) -> None:
     design.subscription["origin"] = "none"
 
 
-@Feature("with changes that carry an origin")
+@Feature("Changes carry a replication origin.")
 def origin(design: Design, _: int) -> None:
     design.on_both.append(
         "CREATE FUNCTION take_origin(name text) RETURNS void LANGUAGE plpgsql AS $$\nBEGIN\n"
@@ -68,7 +68,7 @@ def origin(design: Design, _: int) -> None:
     design.between += [take, "BEGIN;", *both, stamp, "COMMIT;", leave]
 
 
-@Feature("with updates and deletes that find no row on the subscriber")
+@Feature("Some updates and deletes find no row on the subscriber.")
 def conflict(design: Design, _: int) -> None:
     design.add_trigger("refuse", "BEFORE INSERT", "RETURN CASE WHEN NEW.id >= 0 THEN NEW END;")
     design.statements += [
@@ -80,13 +80,17 @@ def conflict(design: Design, _: int) -> None:
     design.overhead += 10
 
 
-@Feature("with retain_dead_tuples", oldest_version=19, catalog_columns=("subretaindeadtuples",))
+@Feature(
+    "The subscription has retain_dead_tuples.",
+    oldest_version=19,
+    catalog_columns=("subretaindeadtuples",),
+)
 def retain_dead_tuples(design: Design, _: int) -> None:
     design.subscription["retain_dead_tuples"] = True
 
 
 @Feature(
-    "while {} transactions stay open on the subscriber",
+    "The subscriber keeps {} local transaction(s) open.",
     1,
     100,
     Growth(100, 100, "update+retain_dead_tuples"),

@@ -13,14 +13,14 @@ _DOUBLED = "int GENERATED ALWAYS AS (n * 2) STORED"
 _PARTITIONS_AT_A_ROOT = 50
 
 
-@Feature("with {} more columns", 12, 500, Growth(200, 500, "update"))
+@Feature("The table has {} extra column(s).", 12, 500, Growth(200, 500, "update"))
 def wide(design: Design, size: int) -> None:
     for n in range(size):
         design.add_column(f"c{n}", _TYPES[n % len(_TYPES)])
     design.weight += size / 12
 
 
-@Feature("with a TOAST value of {} kB", 3, 10_000)
+@Feature("Each row has a TOAST value of {} kB.", 3, 10_000)
 def toast(design: Design, size: int) -> None:
     """Updates leave every second one alone."""
     design.add_column("body", f"text DEFAULT repeat('0123456789abcdef', {64 * size})")
@@ -29,7 +29,7 @@ def toast(design: Design, size: int) -> None:
     design.weight += size
 
 
-@Feature("with columns of an enum, a domain and an array")
+@Feature("There are columns of an enum, a domain and an array type.")
 def user_types(design: Design, _: int) -> None:
     design.types += [
         "CREATE TYPE mood AS ENUM ('calm', 'busy')",
@@ -40,43 +40,45 @@ def user_types(design: Design, _: int) -> None:
     design.add_column("tags", "text[] DEFAULT ARRAY['new', 'small']")
 
 
-@Feature("with a generated column", group="generated")
+@Feature("The table has a generated column.", group="generated")
 def generated(design: Design, _: int) -> None:
     design.add_column("doubled", _DOUBLED)
 
 
-@Feature("with a generated column that is published", group="generated", oldest_version=18)
+@Feature("A generated column is published.", group="generated", oldest_version=18)
 def generated_sent(design: Design, _: int) -> None:
     design.publisher.columns["doubled"], design.subscriber.columns["doubled"] = _DOUBLED, "int"
     design.publish_with.append("publish_generated_columns = stored")
 
 
-@Feature("with dropped columns")
+@Feature("The table has dropped columns.")
 def dropped_columns(design: Design, _: int) -> None:
     for table in (design.publisher, design.subscriber):
         table.columns = {"gone1": "int", **table.columns, "gone2": "text"}
         table.dropped = ["gone1", "gone2"]
 
 
-@Feature("with the columns in another order on the subscriber")
+@Feature("The subscriber has the columns in a different order.")
 def reordered(design: Design, _: int) -> None:
     columns = design.subscriber.columns
     design.subscriber.columns = {"note": columns["note"], "n": columns["n"], **columns}
 
 
-@Feature("with columns that only the subscriber has")
+@Feature("The subscriber has extra columns.")
 def extra_columns(design: Design, _: int) -> None:
     design.subscriber.columns |= {"region": "text DEFAULT 'west'", "seen": "date DEFAULT now()"}
     design.checks.append("SELECT id FROM public.{table} WHERE region IS DISTINCT FROM 'west'")
 
 
-@Feature("in {} partitions", 3, 2000, Growth(100, 2000, "update+rows"), group="partitions")
+@Feature(
+    "The table has {} partition(s).", 3, 2000, Growth(100, 2000, "update+rows"), group="partitions"
+)
 def partitioned(design: Design, size: int) -> None:
     design.publisher.partitions = design.subscriber.partitions = size
 
 
 @Feature(
-    "in {} partitions that only the publisher has",
+    "The table has {} partition(s), but only on the publisher.",
     3,
     2000,
     group="partitions",
@@ -87,13 +89,13 @@ def publisher_partitioned(design: Design, size: int) -> None:
     design.publisher.partitions = size
 
 
-@Feature("in {} partitions that only the subscriber has", 3, 2000, group="partitions")
+@Feature("The table has {} partition(s), but only on the subscriber.", 3, 2000, group="partitions")
 def subscriber_partitioned(design: Design, size: int) -> None:
     design.subscriber.partitions = size
 
 
 @Feature(
-    "whose columns are in another order than the root's",
+    "The partitions order their columns differently from the root.",
     needs=("partitioned", "publisher_partitioned", "subscriber_partitioned"),
     why="it is about their partitions",
 )
@@ -101,13 +103,13 @@ def attached(design: Design, _: int) -> None:
     design.publisher.attached = design.subscriber.attached = True
 
 
-@Feature("in each of {} tables", 2, 2000, Growth(100, 2000))
+@Feature("Every change is made in {} such table(s).", 2, 2000, Growth(100, 2000))
 def tables(design: Design, size: int) -> None:
     design.tables = size
 
 
 @Feature(
-    "after changes to {} other tables and partitions",
+    "Beforehand, {} other tables and partitions have been replicated.",
     2000,
     10_000,
     Growth(2000, 4000),

@@ -6,17 +6,24 @@ from ..feature import Feature, Growth
 _FILLS_MEMORY = 1000  # plain rows take more than 64 kB
 
 
-@Feature("one row at a time", group="rows", paired=False)
+@Feature("A statement changes one row.", group="rows", paired=False)
 def one_row(design: Design, _: int) -> None:
     design.rows = 1
 
 
-@Feature("{} rows at a time", 5, 1_000_000, Growth(500, 20_000, "update"), group="rows")
+@Feature(
+    "A statement changes {} row(s).", 5, 1_000_000, Growth(500, 20_000, "update"), group="rows"
+)
 def rows(design: Design, size: int) -> None:
     design.rows = size
 
 
-@Feature("in {} savepoints and one that is rolled back", 2, 100_000, Growth(300, 10_000))
+@Feature(
+    "The work is done in {} subtransaction(s), and one more is rolled back.",
+    2,
+    100_000,
+    Growth(300, 10_000),
+)
 def savepoints(design: Design, size: int) -> None:
     design.on_both.append(
         "CREATE FUNCTION in_savepoints(turn bigint) RETURNS void LANGUAGE plpgsql AS $$\nBEGIN\n"
@@ -32,7 +39,7 @@ def savepoints(design: Design, size: int) -> None:
     design.changes = size
 
 
-@Feature("after a similar transaction that is rolled back")
+@Feature("Before each transaction, a similar one is rolled back.")
 def aborted(design: Design, _: int) -> None:
     design.rehearsed = True
 
@@ -45,24 +52,24 @@ def _overflow(design: Design) -> None:
         design.overhead += 50
 
 
-@Feature("spilled to disk", group="overflow")
+@Feature("Transactions are spilled to disk.", group="overflow")
 def spilled(design: Design, _: int) -> None:
     _overflow(design)
     design.subscription["streaming"] = "off"
 
 
-@Feature("streamed", group="overflow")
+@Feature("Transactions are streamed.", group="overflow")
 def streamed(design: Design, _: int) -> None:
     _overflow(design)
 
 
-@Feature("with two-phase commit")
+@Feature("Transactions use two-phase commit.")
 def two_phase(design: Design, _: int) -> None:
     design.prepared = True
     design.subscription["two_phase"] = True
 
 
-@Feature("beside up to {} transactions that stay open", 2, 100, Growth(40, 100))
+@Feature("The publisher keeps up to {} other transaction(s) open.", 2, 100, Growth(40, 100))
 def left_open(design: Design, size: int) -> None:
     """One session can keep several open only by preparing them."""
     name = "'open :client_id {repeat}'"

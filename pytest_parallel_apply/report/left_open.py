@@ -1,0 +1,117 @@
+"""What a run has left open: doubts, and what it did not compare or count."""
+
+from ..judging.figures import Figures
+from ..judging.ratios import Ratio
+from ..record import Cause, Record
+from . import numbers, ruled_out, timed, wording
+
+_MOST_DOUBTS = 3
+_MOST_NAMED = 4
+_PERHAPS, _UNCLEAR = "Perhaps worse, but unconfirmed:", "No clear result for"
+
+
+def sentences(figures: Figures) -> list[str]:
+    record, unchanged = figures.record, ruled_out.unchanged(figures)
+    told = _doubts(unchanged.unsure, figures) + _without_workers(unchanged.idle, figures)
+    return told + _without_a_chance(figures) + _uncounted(record) + _left_out(record)
+
+
+def _doubts(unsure: list[Ratio], figures: Figures) -> list[str]:
+    def one(change: Ratio) -> str:
+        shown = timed.line(change, figures)
+        spread = timed.spread_of(change, figures) or "run once"
+        size = f"{numbers.ratio(shown.ratios[0] or 1)}, {spread}"
+        whose = f" on {change.arm.build}" if len(figures.labels) > 2 else ""
+        what = shown.measure.partition(",")[0].replace("apply rate", "speed")
+        return f"{what} in {timed.place(change)}{whose} ({size})"
+
+    worst: dict[object, Ratio] = {}
+    for change in sorted(unsure, key=lambda change: change.low or change.ratio):
+        worst.setdefault((change.row, change.arm, change.metric), change)
+    groups: dict[str, list[str]] = {_PERHAPS: [], _UNCLEAR: []}
+    for change in worst.values():
+        leans = len(change.rounds) > 1 and (change.high or 1) < 1
+        groups[_PERHAPS if leans else _UNCLEAR].append(one(change))
+    most = 2 if figures.was_surveyed else _MOST_DOUBTS
+    return [f"{lead} {numbers.listed(each, most)}." for lead, each in groups.items() if each]
+
+
+def _without_workers(idle: list[Ratio], figures: Figures) -> list[str]:
+    """Cells whose speed says nothing of the workers, since a build gave up on them."""
+    suspended = [c for c in idle if any(s.remark for s in figures.samples(c.row, c.arm))]
+    unused = [change for change in idle if change not in suspended]
+    gates = [gate for gate in figures.record.gates if gate.cause == Cause.UNLIKE_ROUNDS]
+    told = []
+    if suspended or gates:
+        builds = [c.arm.build for c in suspended] + [gate.build for gate in gates if gate.gave_up]
+        builds += [gate.against_build for gate in gates if gate.reference_gave_up]
+        names = [c.row.title() for c in suspended] + [gate.workload for gate in gates]
+        told.append(
+            f"Parallel apply is not compared in {_listed(names)}, because {_who(builds, figures)} "
+            "fell back to serial apply there, in some runs or all."
+        )
+        remarks = (s.remark for s in figures.record.samples if s.workers and s.remark)
+        if remark := next(remarks, ""):
+            told[-1] += f' The log says "{remark}".'
+    if unused:
+        builds, names = [c.arm.build for c in unused], [c.row.title() for c in unused]
+        told.append(
+            f"Parallel apply is not compared in {_listed(names)}, because {_who(builds, figures)} "
+            "left the workers idle."
+        )
+    return told
+
+
+def _listed(workloads: list[str]) -> str:
+    return numbers.listed(sorted({*map(wording.short, workloads)}), _MOST_NAMED)
+
+
+def _who(builds: list[str], figures: Figures) -> str:
+    return numbers.listed([label for label in figures.labels if label in builds])
+
+
+def _without_a_chance(figures: Figures) -> list[str]:
+    """Settings in which the builds differ, and which only matter to large transactions."""
+    record = figures.record
+    values = [s.values for s in record.samples if "stream_bytes" in s.values]
+    if not values or any(v["stream_bytes"] or v.get("spill_bytes") for v in values):
+        return []
+    chosen = [b.subscription | b.publisher_settings for b in record.builds if b.subscription]
+    return [
+        f"The builds differ in {name}, which had no chance to matter: no transaction was large "
+        "enough to be streamed or spilled."
+        for name in ("streaming", "logical_decoding_work_mem")
+        if len({each.get(name) for each in chosen}) > 1
+        if name != "streaming" or len({b.version for b in record.builds}) == 1
+    ]
+
+
+def _uncounted(record: Record) -> list[str]:
+    if not record.uncounted:
+        return []
+    timed_too = any(not record.facts(gate.family).screening for gate in record.gates)
+    so = "so speed rests on CPU time and on timing" if timed_too else "so speed was not compared"
+    cause = record.uncounted.partition("\n")[0].rstrip(":")
+    consequence = f", {so}" if record.baseline else ""
+    return [f"Instructions were not counted{consequence}: {cause}."]
+
+
+def _left_out(record: Record) -> list[str]:
+    """What was not counted or not timed at length, and on what ground."""
+    told = [
+        f"CPU instructions were not counted on {label} in "
+        f"{numbers.counted(len(change.untouched), 'workload')}. They are counted with serial "
+        "apply, which runs none of the changed code there."
+        for label, change in record.changes.items()
+        if change.untouched
+    ]
+    told += [
+        f"The walsender runs no changed code in {numbers.counted(len(names), 'workload')}, so "
+        "only apply was counted there."
+        for names in (change.untouched_walsender for change in record.changes.values())
+        if names
+    ]
+    if reused := {(s.build, s.workload) for s in record.samples if s.reused}:
+        count = numbers.counted(len(reused), "workload")
+        told.append(f"The counts of {min(reused)[0]} in {count} are from an earlier run.")
+    return told
