@@ -66,8 +66,8 @@ def _unexplained(
         for g in sorted(doubted, key=lambda g: g.ratio or 0)
         if (g.build, g.metric) not in failed
     ]
-    settled = {d.metric for d in found if d.confirmed and differences.is_fault(d)}
-    hints = (hint for hint in _hints(record, recipes) if hint[0] not in settled)
+    # Hints are followed even beside a confirmed fault, or accepting that would bring out new ones.
+    hints = _hints(record, recipes)
     return unexplained + [(metric, False, (name, Instrument.NATIVE)) for metric, name in hints]
 
 

@@ -79,8 +79,7 @@ def of_record(record: Record) -> list[Finding]:
             for difference in each:
                 difference.against = against
             found += each
-    for difference in filter(is_fault, found):
-        known.accept(difference, record.known)
+    known.accept(filter(is_fault, found), record)
     passed = (gate for gate in record.gates if gate.accepted and gate.verdict == "pass")
     entries = {(gate.test, gate.title, gate.build, gate.metric): gate.accepted for gate in passed}
     for difference in found:

@@ -6,7 +6,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from ..record import Cell, Failure, Finding, FindingKind, Gate, Known
+from ..record import Cell, Failure, Finding, FindingKind, Gate, Known, Record
 
 # How many times its accepted size a finding may have. Each is about what that figure repeats to.
 _MARGINS = {
@@ -21,6 +21,7 @@ _GATE_MARGIN, _WITH_WORKERS = 1.1, 1.3
 _GROSS, _GROSS_WITH_WORKERS = 3, 1.5
 _RESERVE, _RESERVE_OF_A_COUNT = 1.04, 1.01  # times a threshold; a ratio below that is at risk
 _LEAK_WITH_WORKERS = 2  # a worker that ends takes its part of a leak with it
+_TIMED_PEAK = 2  # it may grow with the backlog, whose length is fitted to the machine's pace
 _OF_SPEED = re.compile(r"^(speed|regression|speedup):")
 
 
@@ -64,25 +65,30 @@ def size_of(finding: Finding) -> float:
     return finding.share if finding.kind == FindingKind.MESSAGE else finding.after
 
 
-def accept(finding: Finding, known: Sequence[Known]) -> None:
-    """For a leak, a message, a peak or a stall. An accepted one needs no confirming."""
-    for each in matching(key_of_a_cause(finding), known):
-        if size_of(finding) <= _limit(finding, each):
-            finding.accepted, finding.confirmed = each.key, True
+def accept(faults: Iterable[Finding], record: Record) -> None:
+    """Mark the leaks, messages, peaks and stalls that are accepted. They need no confirming."""
+    unlistable = tried_to_explain(record)
+    for fault in faults:
+        for entry in matching(key_of_a_cause(fault), record.known):
+            size = entry.cells.get(fault.id, entry.size or 0)
+            if fault.workload in unlistable:
+                size = max([size, *entry.cells.values()])
+            if size_of(fault) <= _limit(fault, size):
+                fault.accepted, fault.confirmed = entry.key, True
 
 
-def _accepted_size(finding: Finding, entry: Known) -> float:
-    """A derived workload is tried only to explain some finding, so no file could list it."""
-    if finding.derived:
-        return max([entry.size or 0, *entry.workloads.values()])
-    return entry.workloads.get(finding.workload, entry.size or 0)
+def tried_to_explain(record: Record) -> set[str]:
+    """The workloads that ran only to explain some finding. No file could list them beforehand."""
+    derived = {each.workload for each in record.samples if each.derived}
+    return derived - {each.workload for each in record.samples if not each.derived}
 
 
-def _limit(finding: Finding, entry: Known) -> float:
-    size = _accepted_size(finding, entry)
+def _limit(finding: Finding, size: float) -> float:
     margin = _MARGINS[finding.kind]
     if finding.workers and finding.kind == FindingKind.LEAK:
         margin = _LEAK_WITH_WORKERS
+    elif finding.kind == FindingKind.MEMORY and finding.family != "survey":
+        margin = _TIMED_PEAK
     elif finding.workers:
         margin = max(margin, _WITH_WORKERS)
     if finding.metric.endswith("_time"):

@@ -60,7 +60,7 @@ class Known(Struct, frozen=True, forbid_unknown_fields=True):
     test: str = ""  # that showed it
     note: str = ""
     # The size of a leak or a peak in each of these. In any other, `size` holds, or else nothing.
-    workloads: dict[str, float] = {}
+    cells: dict[str, float] = {}
 
     def __hash__(self) -> int:
         return hash(self.key)

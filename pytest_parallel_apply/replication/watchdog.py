@@ -79,7 +79,7 @@ class Watchdog:
         if progress != self._progress or wal.has_replicated(node, before):
             self._progress, self._moved, self._runnable = progress, now, self._runnable_seconds()
         elif now - self._moved >= self._patience:
-            hang = f"apply hangs: no progress for {self._patience:g} s (--pa-hang-time)"
+            hang = f"apply hung: no progress for {self._patience:g} s (--pa-hang-time)"
             raise Hang(describe_standstill(self._link, hang))
         elif (still := now - self._moved) >= self._idle_patience and self._was_idle_for(still):
             raise self._idle_hang(still)

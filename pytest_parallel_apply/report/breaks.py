@@ -93,6 +93,8 @@ def _who_failed(finding: Finding, where: str, record: Record) -> str:
     if finding.fault in ("machine", "workload"):
         return f"In {where}, the {finding.fault} is at fault."
     if finding.side == Side.SHARED and not _recurred(finding, record):
+        if failures.lacks_a_second_try(failure, record):
+            return f"Both {other} and {build} failed in {where}, and no time was left to try again."
         return f"Both {other} and {build} failed once in {where}, but passed a second try."
     if finding.side == Side.SHARED:
         return f"Both {other} and {build} {verb} in {where}, so they could not be compared there."

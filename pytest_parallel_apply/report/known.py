@@ -28,8 +28,8 @@ def to_accept(record: Record) -> list[Known]:
     for each in (*_of_findings(record), *_of_gates(record)):
         if earlier := entries.get(each.key):
             size = max(each.size or 0, earlier.size or 0) or None
-            workloads = _largest([*earlier.workloads.items(), *each.workloads.items()])
-            entries[each.key] = replace(earlier, size=size, workloads=workloads)
+            cells = _largest([*earlier.cells.items(), *each.cells.items()])
+            entries[each.key] = replace(earlier, size=size, cells=cells)
         else:
             entries[each.key] = each
     return list(entries.values())
@@ -40,23 +40,22 @@ def _rounded(size: float) -> float:
 
 
 def _largest(sizes: Iterable[tuple[str, float]]) -> dict[str, float]:
-    """Each workload's largest size, in the order of their names."""
+    """Each cell's largest size, in the order of their names."""
     return dict(sorted(sizes))
 
 
-def _in_each_workload(finding: Finding) -> dict[str, float]:
+def _in_each_cell(finding: Finding, record: Record) -> dict[str, float]:
     """A leak or a peak is accepted only where it showed, since its key says little of its cause.
 
-    One leak can be 10,000 times as large in one workload as in another, so each has its own size.
-    A peak grows with the length of a run, so each workload is allowed the highest.
+    One leak can be 10,000 times as large in one cell as in another, so each has its own size.
     """
-    places = [each for each in finding.places if not each.derived]
-    if finding.kind == FindingKind.LEAK:
-        return _largest((each.workload, _rounded(each.after)) for each in places)
-    if finding.kind == FindingKind.MEMORY:
-        highest = max(each.after for each in finding.places)
-        return _largest((each.workload, _rounded(highest)) for each in places)
-    return {}
+    if finding.kind not in (FindingKind.LEAK, FindingKind.MEMORY):
+        return {}
+    unlistable = known.tried_to_explain(record)
+    places = [each for each in finding.places if each.workload not in unlistable]
+    if not places or max(p.after for p in places) < max(p.after for p in finding.places):
+        places = finding.places  # or else the file would not accept the run that it came from
+    return _largest((each.id, _rounded(each.after)) for each in places)
 
 
 def _of_findings(record: Record) -> Iterator[Known]:
@@ -72,10 +71,10 @@ def _of_findings(record: Record) -> Iterator[Known]:
         elif each.kind in (FindingKind.ERROR, FindingKind.IDLE_WORKERS):
             yield Known(each.key, None, each.test)
         elif not each.failure:
-            workloads = _in_each_workload(each)
-            size = None if workloads else _rounded(max(map(known.size_of, each.places)))
+            cells = _in_each_cell(each, record)
+            size = None if cells else _rounded(max(map(known.size_of, each.places)))
             note = sentences.of_a_finding(each, record)
-            yield Known(each.key, size, each.test, note, workloads)
+            yield Known(each.key, size, each.test, note, cells)
 
 
 def _of_gates(record: Record) -> Iterator[Known]:

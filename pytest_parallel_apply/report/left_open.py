@@ -1,5 +1,7 @@
 """What a run has left open: doubts, and what it did not compare or count."""
 
+from collections import defaultdict
+
 from ..judging.figures import Figures
 from ..judging.ratios import Ratio
 from ..record import Cause, Record
@@ -45,25 +47,37 @@ def _without_workers(idle: list[Ratio], figures: Figures) -> list[str]:
     if suspended or gates:
         builds = [c.arm.build for c in suspended] + [gate.build for gate in gates if gate.gave_up]
         builds += [gate.against_build for gate in gates if gate.reference_gave_up]
-        names = [c.row.title() for c in suspended] + [gate.workload for gate in gates]
+        cells = [(c.row.title(), c.arm.workers) for c in suspended]
+        cells += [(gate.workload, gate.workers) for gate in gates]
         told.append(
-            f"Parallel apply is not compared in {_listed(names)}, because {_who(builds, figures)} "
+            f"Parallel apply is not compared in {_listed(cells)}, because {_who(builds, figures)} "
             "fell back to serial apply there, in some runs or all."
         )
-        remarks = (s.remark for s in figures.record.samples if s.workers and s.remark)
+        names = {c.row.workload for c in suspended} | {gate.workload for gate in gates}
+        samples = (s for s in figures.record.samples if s.workers and s.workload in names)
+        remarks = (s.remark for s in samples if s.remark)
         if remark := next(remarks, ""):
             told[-1] += f' The log says "{remark}".'
     if unused:
-        builds, names = [c.arm.build for c in unused], [c.row.title() for c in unused]
+        builds = [c.arm.build for c in unused]
+        cells = [(c.row.title(), c.arm.workers) for c in unused]
         told.append(
-            f"Parallel apply is not compared in {_listed(names)}, because {_who(builds, figures)} "
+            f"Parallel apply is not compared in {_listed(cells)}, because {_who(builds, figures)} "
             "left the workers idle."
         )
     return told
 
 
-def _listed(workloads: list[str]) -> str:
-    return numbers.listed(sorted({*map(wording.short, workloads)}), _MOST_NAMED)
+def _listed(cells: list[tuple[str, int]]) -> str:
+    """Each workload once, with its numbers of workers."""
+    workers: dict[str, list[str]] = defaultdict(list)
+    for workload, count in sorted({*cells}):
+        workers[wording.short(workload)].append(str(count))
+    named = [
+        f"{name} ({numbers.listed(counts)} {'worker' if counts == ['1'] else 'workers'})"
+        for name, counts in workers.items()
+    ]
+    return numbers.listed(named, _MOST_NAMED)
 
 
 def _who(builds: list[str], figures: Figures) -> str:

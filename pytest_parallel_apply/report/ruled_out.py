@@ -121,8 +121,10 @@ class _Survey:
         what = "new leak or warning" if self._record.baseline else "leak or warning"
         text = f"No {what} showed in {_all(every)}."
         if clear != every:
+            accepted = " (counting the accepted ones)" if self._record.known else ""
             text = (
-                f"A {what} showed in {_some(every, clear)}, and none in the other {len(clear):,}."
+                f"A {what} showed in {_some(every, clear)}{accepted}, and none in the other "
+                f"{len(clear):,}."
             )
         lengths: dict[str, int] = defaultdict(int)
         for s in self._samples:
@@ -148,11 +150,9 @@ class _Survey:
         # A rise that is small in all is no finding, but is not ruled out either.
         rise = max(1, math.ceil(100 * (1 / min(ratios) - 1) - 1e-9))
         if clear == every:
-            return [
-                f"The CPU instructions of serial apply rose by {rise}% at most in {_all(every)}."
-            ]
+            return [f"Without workers, CPU instructions rose by {rise}% at most in {_all(every)}."]
         return [
-            f"The CPU instructions of serial apply clearly rose in {_some(every, clear)}, and by "
+            f"Without workers, CPU instructions clearly rose in {_some(every, clear)}, and by "
             f"{rise}% at most in the other {len(clear):,}."
         ]
 

@@ -80,13 +80,15 @@ def _check(known: Known, is_new: bool) -> None:
         raise UsageError(f"the key {known.key!r} is malformed; `accept` prints a run's keys")
     if not is_new:
         raise UsageError(f"the key {known.key!r} is listed twice")
-    for size in (known.size, *known.workloads.values()):
+    for size in (known.size, *known.cells.values()):
         if size is not None and not 0 < size < math.inf:
             raise UsageError(f"the size of {known.key!r} must be a number above 0")
-    if known.workloads and kind not in ("leak", "memory"):
-        raise UsageError(f"{known.key!r} is no leak or peak, so it takes no sizes by workload")
+    if known.cells and kind not in ("leak", "memory"):
+        raise UsageError(f"{known.key!r} is no leak or peak, so it takes no sizes by cell")
+    if odd := next((cell for cell in known.cells if not re.fullmatch(r".+-w\d+", cell)), None):
+        raise UsageError(f"{odd!r} in {known.key!r} is no cell, such as hot10-w4 or hot10-w0")
     needs_a_size = kind not in _WITHOUT_A_SIZE and not known.key.endswith(":verdict")
-    if needs_a_size and known.size is None and not known.workloads:
+    if needs_a_size and known.size is None and not known.cells:
         raise UsageError(f"{known.key!r} needs a size, or it could grow unseen")
 
 
@@ -96,6 +98,6 @@ def text_of(entries: Sequence[Known]) -> str:
 
 def _text_of_one(entry: Known) -> str:
     table = {name: value for name, value in msgspec.structs.asdict(entry).items() if value}
-    workloads = table.pop("workloads", None)
+    cells = table.pop("cells", None)
     text = f"[[finding]]\n{tomli_w.dumps(table)}"
-    return f"{text}[finding.workloads]\n{tomli_w.dumps(workloads)}" if workloads else text
+    return f"{text}[finding.cells]\n{tomli_w.dumps(cells)}" if cells else text

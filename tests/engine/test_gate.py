@@ -7,7 +7,7 @@ import pytest
 from pytest_parallel_apply import record
 from pytest_parallel_apply.cli import main
 from pytest_parallel_apply.judging import known
-from pytest_parallel_apply.record import Gate, Known
+from pytest_parallel_apply.record import Finding, FindingKind, Gate, Known, Record, Side
 
 PLACES = {"slow": "hot10", "stall": "enable"}
 
@@ -69,6 +69,38 @@ def test_what_is_accepted_in_one_workload_fails_in_another(compare, capsys, symp
     option = accept(compare(planted(symptom), status=1), capsys)
     everywhere = compare(lambda step: [symptom] if step.build else [], option, status=1)
     assert "or in more workloads" in everywhere.mail
+
+
+def test_shrinking_does_not_accept_a_leak_in_a_workload_that_is_already_least(compare, capsys):
+    def leaking(step):
+        return ["leak"] if step.build and "toast" in step.workload else []
+
+    named = "--pa-survey=only", "--pa-workloads=insert+toast"
+    result = compare(leaking, *named, status=1)
+    assert any(each.derived for each in result.record.samples)
+    option = accept(result, capsys)
+    path = result.folder / "known.toml"
+    assert "size =" not in path.read_text()
+    compare(leaking, *named, option, status=0)
+    path.write_text(path.read_text().replace("insert+toast-w0", "hot10-w0"))
+    assert failing(compare(leaking, *named, option, status=1).record) == ["leak:decode_leak:cache"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell", "size", "is_accepted"),
+    [
+        (FindingKind.LEAK, ("hot10", 4), 15_000, True),
+        (FindingKind.LEAK, ("hot10", 0), 15_000, False),
+        (FindingKind.MEMORY, ("hot10", 0), 24, True),
+        (FindingKind.MEMORY, ("hot10", 0), 26, False),
+    ],
+)
+def test_each_cell_is_held_to_its_own_size(kind, cell, size, is_accepted):
+    entry = Known(f"{kind}:metric", cells={"hot10-w0": 20, "hot10-w4": 16_000})
+    where = {"build": "new", "workload": cell[0], "workers": cell[1], "family": "survey"}
+    finding = Finding(**where, kind=kind, side=Side.WORSE, metric="metric", after=size)
+    known.accept([finding], Record(known=[entry]))
+    assert bool(finding.accepted) == is_accepted
 
 
 def test_a_count_that_passed_narrowly_is_accepted_too(compare, capsys):

@@ -203,7 +203,7 @@ def test_a_busy_node_does_not_hide_a_hang(run, folder):
         END $$;
         ALTER TABLE t ADD CHECK (id <> 20 OR public.hang())"""
     options = [folder(subscriber_sql=busy), "--pa-hang-time=1", "--pa-cut=0"]
-    assert "apply hangs" in run(*ONCE, *options, status=1).record.tests[0].message
+    assert "apply hung" in run(*ONCE, *options, status=1).record.tests[0].message
 
 
 def test_an_integer_option_and_a_commit_of_the_workers_own(run, pytester):

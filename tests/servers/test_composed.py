@@ -67,7 +67,7 @@ def test_a_finding_is_shrunk_and_told_once_with_its_command(run, plant):
     )
     (sentence,) = [finding.text for finding in summarised(result.record).findings]
     assert 'bad logs "WARNING: planted" in insert+row_filter+after_trigger' in sentence
-    assert "inserts, under a row filter, with an AFTER trigger on the subscriber" in sentence
+    assert "The publication has a row filter. The subscriber has an AFTER trigger." in sentence
     assert "--pa-survey=only --pa-workloads=insert+row_filter+after_trigger" in said(result)
 
 

@@ -93,7 +93,7 @@ def test_a_workload_that_breaks_a_build_costs_the_others_nothing(run, folder, mo
 @pytest.mark.usefixtures("no_valgrind")
 def test_a_crash_that_every_build_has_fails_neither(run, plant):
     result = run(*BUILDS, *ONLY, *plant(good_apply="crash", bad_apply="crash"), status=5)
-    assert "Both good and bad crash in hot10: " in said(result)
+    assert "Both good and bad crash in hot10, so they could not be compared" in said(result)
 
 
 @pytest.mark.soak

@@ -288,7 +288,7 @@ def test_a_rise_too_small_for_a_finding_is_not_ruled_out():
     part = counted("tiny", 1.05)
     for sample in part.samples:
         sample.transactions = 1
-    assert "instructions of serial apply rose by 5% at most" in said(run(part, counted("hot")))
+    assert "CPU instructions rose by 5% at most" in said(run(part, counted("hot")))
 
 
 def test_a_later_runs_attachments_replace_ours_but_none_that_were_edited(tmp_path):
