@@ -135,7 +135,7 @@ def test_a_workload_that_only_the_baseline_ran_rules_nothing_out():
     lost.samples, lost.gates = [s for s in lost.samples if s.build == "a"], []
     text = said(run(lost, counted("hot")))
     assert "warning showed in 1 workload." in text
-    assert "serial apply rose by 1% at most in 1 workload" in text
+    assert "instructions rose by 1% at most in 1 workload" in text
 
 
 def crowded_run():
@@ -193,7 +193,7 @@ def test_no_finding_rests_on_suspended_workers():
     suspended = timed("big", [3.0] * 8, 4, standing=Standing.NO_PASS, remark="suspended")
     summary = summarised(run(suspended, timed("hot", [1.5] * 8, 4)))
     assert [finding.cell.workload for finding in summary.findings] == ["hot"]
-    assert "not compared in big, because b fell back to serial apply" in summary.left_open[0]
+    assert "not compared in big (4 workers), because b fell back" in summary.left_open[0]
 
 
 @pytest.mark.parametrize("streamed", [0, 900])

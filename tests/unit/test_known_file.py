@@ -10,7 +10,8 @@ GOOD = '[[finding]]\nkey = "leak:apply_leak:Some \\"context\\""\nsize = 16\n\n'
 
 
 def test_what_is_written_is_read_again_also_from_windows(tmp_path):
-    leak = Known('leak:apply_leak:Some "context"', 16, "t", "a\nnote", {"a+b": 8, "c.sql": 16})
+    cells = {"a+b-w0": 8, "c.sql-w4": 16}
+    leak = Known('leak:apply_leak:Some "context"', 16, "t", "a\nnote", cells)
     entries = (leak, Known("error:t.py::t"))
     text = known_file.text_of(entries).replace("\n", "\r\n")
     (tmp_path / "known.toml").write_bytes(text.encode("utf-8-sig"))
