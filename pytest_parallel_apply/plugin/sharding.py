@@ -14,7 +14,8 @@ _BUILT_IN = re.compile(r"pa/test_(\w+)\.py::\w+\[(.*)]")
 # Rough seconds on 2 CPUs. They only have to be right against each other.
 _SECONDS = {"survey": 1.5, "event": 0.25, "oracle": 4, "tablesync": 8}
 _OF_A_TIMED_CELL, _OF_A_SPARED_CELL = 6, 0.3
-_EXTRA_SECONDS = {"crowded": 90, "life_cycle": 10}
+# The crowded workloads share their 2,000 tables, and take a third of a run that has findings there.
+_EXTRA_SECONDS = {"crowded": 150, "life_cycle": 10}
 
 
 def division(

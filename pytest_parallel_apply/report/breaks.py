@@ -108,6 +108,8 @@ def _who_failed(finding: Finding, where: str, record: Record) -> str:
         return _mended(finding, where, record)
     if not finding.fails:
         return f"{build} and {other} both fail in {where}, but not alike."
+    if failure.kind == FailureKind.HANG and finding.family == "oracle":
+        does = "times out"  # "fails" would be read as wrong rows
     return f"{build} {does} in {where}{f', and {other} does not' if other else ''}."
 
 

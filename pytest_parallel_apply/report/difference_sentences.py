@@ -154,15 +154,19 @@ def _dearer(d: Finding) -> str:
     )
 
 
+def _times(count: float) -> str:
+    return "once" if round(count) == 1 else numbers.counted(round(count), "time")
+
+
 def _logged(d: Finding, text: str) -> str:
-    build, where, times = d.build, place(d), numbers.counted(round(d.after), "time")
+    build, where, times = d.build, place(d), _times(d.after)
     if d.side == Side.BETTER and not d.after:
         return f'{build} no longer logs "{text}", which {d.against} logs in {where}'
     if d.against and d.before and d.side != Side.SHARED:
-        before = numbers.counted(round(d.before), "time")
+        before = _times(d.before)
         return f'{build} logs "{text}" {times} in {where}, where {d.against} logs it {before}'
     if d.against and d.before:
-        counts = times if round(d.before) == round(d.after) else f"{d.before:,.0f} and {times}"
+        counts = times if round(d.before) == round(d.after) else f"{_times(d.before)} and {times}"
         return f'{d.against} and {build} both log "{text}" in {where} ({counts})'
     unlike = f", which {d.against} does not" if d.against else ""
     return f'{build} logs "{text}" in {where} ({times}){unlike}'

@@ -2,7 +2,7 @@
 
 from ..judging import events, findings
 from ..record import Finding, FindingKind, Record, Sample, Side
-from . import numbers
+from . import numbers, wording
 
 # PostgreSQL's default timers, in seconds. A wait often begins a little after its timer did.
 _TIMERS = {
@@ -83,7 +83,7 @@ def ruled_out(record: Record) -> list[str]:
     if not clear:
         return []
     count = numbers.counted(len(clear), "operation" if clear == every else "other operation")
-    how = "with no new delay" if record.baseline else "without a hang"
+    how = f"about as soon as on {wording.before(record)}" if record.baseline else "without a hang"
     return [f"{count}, such as a restart or an ALTER SUBSCRIPTION, took effect {how}."]
 
 

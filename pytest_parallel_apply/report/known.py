@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from ..judging import answers, findings, known
-from ..record import Effect, Finding, FindingKind, Gate, Known, Record, unique
+from ..record import Effect, Finding, FindingKind, Gate, Known, Record
 from . import numbers, sentences, wording
 
-_MOST_NAMED = 3
+_MOST_NAMED, _LONGEST_KEY = 3, 70
 _NOUNS = {  # by the first word of a key
     "failure": "failure",
     "error": "failure",
@@ -108,14 +108,15 @@ def _looked_for(record: Record) -> list[Known]:
 
 
 def _briefly(entries: Sequence[Known]) -> str:
-    """A few are named by their keys, and more are counted by their kind."""
-    if len(entries) <= _MOST_NAMED:
+    """A few are named by their keys, if those fit on a line. Otherwise they are counted by their kind."""
+    if len(entries) <= _MOST_NAMED and all(len(each.key) <= _LONGEST_KEY for each in entries):
         return numbers.listed([each.key for each in entries])
     kinds = Counter(_NOUNS.get(each.key.partition(":")[0], "slowdown") for each in entries)
     return numbers.listed([numbers.counted(n, noun) for noun, n in kinds.items()], len(kinds))
 
 
-def sentences_of(record: Record) -> list[str]:
+def sentences_of(record: Record, for_outsiders: bool) -> list[str]:
+    """Whoever keeps the file needs the key of each entry that is gone. Others do not."""
     seen = {
         place.accepted for each in findings.of(record) if each.gate is None for place in each.places
     }
@@ -127,13 +128,16 @@ def sentences_of(record: Record) -> list[str]:
         for each in known.matching(f.key, record.known)
     }
     there = [each for each in record.known if each.key in seen - grown]
-    gone = [each.key for each in _looked_for(record) if each.key not in seen | grown]
-    gone = [key for key in gone if key.removesuffix(":verdict") not in seen]
+    gone = [each for each in _looked_for(record) if each.key not in seen | grown]
+    gone = [each for each in gone if each.key.removesuffix(":verdict") not in seen]
     told = []
     if there:
         told.append(f"Accepted, and still there: {_briefly(there)}.")
     if grown:
-        told.append(f"Larger than accepted, or in more workloads: {numbers.listed(sorted(grown))}.")
-    if gone:
-        told.append(f"Gone, so these entries can be deleted: {numbers.listed(unique(gone))}.")
+        told.append(f"Larger than accepted, or in more places: {numbers.listed(sorted(grown))}.")
+    if gone and for_outsiders:
+        told.append(f"Accepted, but gone in this run: {_briefly(gone)}.")
+    elif gone:
+        keys = numbers.listed([each.key for each in gone], len(gone))
+        told.append(f"Accepted, but gone in this run: {keys}. Delete those that were mended.")
     return told

@@ -105,7 +105,7 @@ def _told(each: Reach, for_outsiders: bool) -> str:
             f"{numbers.listed(missed, _MOST_NAMED - for_outsiders)}."
         )
     if beyond := [name for name in change.beyond_functions if name != SETTINGS]:
-        told.append(f"{build} also changes {_besides(beyond)}, whose use coverage cannot show.")
+        told.append(f"{build} also changes {_besides(beyond)}, which coverage does not track.")
     apart = [place for place in each.places if place not in each.counted and not place.workloads]
     if apart:
         told.append(

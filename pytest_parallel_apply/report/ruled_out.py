@@ -119,27 +119,27 @@ class _Survey:
         if not (clear := self._clear(every, FindingKind.LEAK, FindingKind.MESSAGE)):
             return []
         what = "new leak or warning" if self._record.baseline else "leak or warning"
-        text = f"No {what} showed in {_all(every)}."
-        if clear != every:
-            accepted = " (counting the accepted ones)" if self._record.known else ""
-            text = (
-                f"A {what} showed in {_some(every, clear)}{accepted}, and none in the other "
-                f"{len(clear):,}."
-            )
+        text = f"No {what} showed in {_share(clear, every)}."
         lengths: dict[str, int] = defaultdict(int)
         for s in self._samples:
             if s.workload in clear and "apply_leak" in s.values and not s.workers:
                 lengths[s.workload] = max(lengths[s.workload], s.transactions)
         if lengths:
             span = numbers.span(lengths.values(), "{:,}".format)
-            text += f" {'These' if clear == every else 'The latter'} ran {span} transactions each."
+            text += f" Those workloads ran {span} transactions each."
         engaged = {s.workload for s in self._samples if s.worker_share >= ENGAGED_SHARE}
         if parallel := clear & engaged & self._measured("decode_leak", "workers"):
             text += (
-                f" Parallel workers applied {len(parallel):,} of them too, with no {what} and with "
-                "the right rows."
+                f" With parallel workers, {len(parallel):,} of those workloads ran again, and left "
+                f"the right rows and no {what}."
             )
-        return [text]
+        return [text + self._the_rest(clear, every)]
+
+    def _the_rest(self, clear: set[str], every: set[str]) -> str:
+        if clear == every:
+            return ""
+        which = "findings, accepted or not," if self._record.known else "findings"
+        return f" The {which} cover the other workloads."
 
     def _of_instructions(self) -> list[str]:
         every = self._measured("apply_instructions")
@@ -149,30 +149,25 @@ class _Survey:
             return []
         # A rise that is small in all is no finding, but is not ruled out either.
         rise = max(1, math.ceil(100 * (1 / min(ratios) - 1) - 1e-9))
-        if clear == every:
-            return [f"Without workers, CPU instructions rose by {rise}% at most in {_all(every)}."]
-        return [
-            f"Without workers, CPU instructions clearly rose in {_some(every, clear)}, and by "
-            f"{rise}% at most in the other {len(clear):,}."
-        ]
+        text = (
+            f"Without workers, CPU instructions rose by {rise}% at most in {_share(clear, every)}."
+        )
+        return [text + self._the_rest(clear, every)]
 
     def _of_cpu_time(self, part: str, limits: tuple[float, int]) -> list[str]:
         every = self._measured("apply_cpu", part)
         if not (clear := self._clear(every, FindingKind.CPU)):
             return []
-        subject = "With large transactions, CPU time" if part else "CPU time"
-        rise = f"{limits[0] - 1:.0%}"
-        if clear == every:
-            return [f"{subject} rose by less than {rise} in {_all(every)}."]
-        return [f"{subject} rose by over {rise} in only {_some(every, clear)}."]
+        where = _share(clear, every) + (" with large transactions" if part else "")
+        text = (
+            f"CPU time stayed below {limits[0]:g}x of {wording.before(self._record)}'s in {where}."
+        )
+        return [text + self._the_rest(clear, every)]
 
 
-def _all(workloads: set[str]) -> str:
-    return numbers.counted(len(workloads), "workload")
-
-
-def _some(every: set[str], clear: set[str]) -> str:
-    return f"{len(every - clear):,} of {_all(every)}"
+def _share(clear: set[str], every: set[str]) -> str:
+    whole = numbers.counted(len(every), "workload")
+    return whole if clear == every else f"{len(clear):,} of {whole}"
 
 
 def _crossovers(figures: Figures) -> list[str]:

@@ -113,12 +113,12 @@ class Summary:
             count = sum(each.fails for each in rest)
             more = numbers.counted(len(rest), "more finding")
             subjects = numbers.listed(unique(each.subject for each in rest), 4)
-            text = f"The HTML report has {more}, about {subjects}."
+            text = f"The HTML report has {more} ({subjects})."
             if count and len(rest) == 1:
-                text += " It is beyond the allowed limit too."
+                text += " It is bad enough to fail the comparison."
             elif count:
                 verb = "is" if count == 1 else "are"
-                text += f" {count} of them {verb} beyond the allowed limits too."
+                text += f" Of those, {count} {verb} bad enough to fail the comparison."
             texts.append(text if worse else f"There is more good news about {subjects}.")
         return texts
 
@@ -188,7 +188,7 @@ def summarised(record: Record, for_outsiders: bool = False) -> Summary:
         unsettled,
         reach.sentences(record, for_outsiders) + (warnings if failed else []),
         _at_most(_MOST_OF_NO_CANDIDATE, of_neither, "There are {} of that kind."),
-        known.sentences_of(record),
+        known.sentences_of(record, for_outsiders),
     )
 
 

@@ -46,8 +46,7 @@ def _table(figures: Figures, rows: list[Row], builds: list[str]) -> Table:
             cells.append(numbers.figure(figures.value(row, Arm(build, 0))))
             cells += [_speedup(figures, row, Arm(build, count)) for count in counts]
     title = (
-        "Each build against its own serial apply. The column with a build's name has its serial "
-        "rate, in transactions a second. The next columns have its relative speed with workers "
+        "Each build's serial rate in transactions a second, and its speedup with workers "
         f"({counts[-1]}w means {numbers.arm(counts[-1])}):"
     )
     speedups = [cell for cells in body for cell in cells[1:]]

@@ -129,3 +129,9 @@ def headline(record: Record, passed: str) -> str:
     if outcomes["not run"]:
         parts.append(f"{numbers.counted(outcomes['not run'], 'test')} not run")
     return word[status.exit_status(record)] + (f" ({'; '.join(parts)})" if parts else "")
+
+
+def before(record: Record) -> str:
+    """What the candidates were held against, which may be another build for each."""
+    references = {record.reference(label) or "" for label in record.labels[1:]}
+    return references.pop() if len(references) == 1 else "the previous build"

@@ -60,7 +60,7 @@ def test_a_leak_that_is_large_in_one_workload_cannot_grow_unseen_in_another(comp
     option = accept(compare(leaking(), status=1), capsys)
     compare(leaking(), option, status=0)
     grown = compare(leaking("another leak"), option, status=1)
-    assert "Larger than accepted, or in more workloads: leak:decode_leak:cache" in grown.mail
+    assert "Larger than accepted, or in more places: leak:decode_leak:cache" in grown.mail
     compare(leaking("another leak"), accept(grown, capsys), status=0)
 
 
@@ -68,7 +68,7 @@ def test_a_leak_that_is_large_in_one_workload_cannot_grow_unseen_in_another(comp
 def test_what_is_accepted_in_one_workload_fails_in_another(compare, capsys, symptom):
     option = accept(compare(planted(symptom), status=1), capsys)
     everywhere = compare(lambda step: [symptom] if step.build else [], option, status=1)
-    assert "or in more workloads" in everywhere.mail
+    assert "or in more places" in everywhere.mail
 
 
 def test_shrinking_does_not_accept_a_leak_in_a_workload_that_is_already_least(compare, capsys):
@@ -106,15 +106,15 @@ def test_each_cell_is_held_to_its_own_size(kind, cell, size, is_accepted):
 def test_a_count_that_passed_narrowly_is_accepted_too(compare, capsys):
     compare(planted("just over"), status=1)
     option = accept(compare(planted("just under"), status=0), capsys)
-    assert "can be deleted" not in compare(planted("just under"), option, status=0).mail
+    assert "gone in this run" not in compare(planted("just under"), option, status=0).mail
     compare(planted("just over"), option, status=0)
     compare(planted("work"), option, status=1)
 
 
 def test_a_finding_is_called_gone_only_if_its_test_ran(compare, capsys):
     option = accept(compare(planted("leak"), status=1), capsys)
-    assert "can be deleted: leak:decode_leak:cache" in compare(planted(), option).mail
-    assert "can be deleted" not in compare(planted(), option, "-k", "test_event").mail
+    assert "gone in this run: leak:decode_leak:cache" in compare(planted(), option).mail
+    assert "gone in this run" not in compare(planted(), option, "-k", "test_event").mail
 
 
 @pytest.fixture

@@ -154,7 +154,7 @@ def test_of_many_findings_ten_that_fail_are_told_and_none_is_lost_in_silence():
         assert len(told) == 10 < len(summary.worse)
         assert all(each.fails for each in told)
         assert re.search(
-            r"has \d+ more findings, about .* \d+ of them are beyond", " ".join(text.split())
+            r"has \d+ more findings .* Of those, \d+ are bad enough", " ".join(text.split())
         )
         assert "Good news: b is faster than a in gains" in text
     assert all(finding.subject for finding in summary.findings)
@@ -228,8 +228,8 @@ def test_the_first_releases_file_keeps_the_figures_that_it_measured(saved):
     figures = Figures(judge(saved))
     rates = [figures.value(Row("drain", "hot10", ""), Arm("v23", w)) for w in (0, 4)]
     assert [round(rate, -1) for rate in rates] == [pytest.approx(76_600, abs=50), 1430]
-    assert "rate is calculated" not in said(saved)
-    assert "rate is calculated" in said(run(timed("hot", SAME)))
+    assert "the first times their ratio" not in said(saved)
+    assert "the first times their ratio" in said(run(timed("hot", SAME)))
 
 
 def test_commit_latency_is_no_finding():
