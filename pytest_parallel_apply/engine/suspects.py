@@ -9,7 +9,6 @@ from ..survey.facts import Instrument, instrument_for, instrument_of
 from ..workloads.recipe import Recipe
 
 _TRIES = 3  # of a difference that fails nothing, before the rest of its kind are let go
-_UNFREED_MORE = 0.25  # blocks from malloc for each transaction
 _FEWEST_BLOCKS = 4  # in a step; a flush of statistics frees one or two
 _PEAK_MORE = 0.4  # MB
 Suspect = tuple[str, Instrument]  # a workload, and what is to measure it alone
@@ -87,9 +86,10 @@ def _hints(record: Record, recipes: Mapping[str, Recipe]) -> list[tuple[str, str
         against = record.reference(build)
         other = values.get((name, against or "", metric), 0 if not record.baseline else value)
         gap = abs(value - other) if against else value - other
+        fewest_unfreed = max(differences.UNFREED_MORE, _FEWEST_BLOCKS / sizes.get(name, 1))
         if what == "leak" and value and not recipes[name].needs.exact_rows:
             hints.append((0, f"{name} grows", name))  # its caches may only be filling
-        elif what == "unfreed" and gap >= max(_UNFREED_MORE, _FEWEST_BLOCKS / sizes.get(name, 1)):
+        elif what == "unfreed" and gap >= fewest_unfreed:
             hints.append((recipes[name].work - gap / 1e6, f"{role}_leak", name))
         elif what == "rise" and against and gap >= max(_PEAK_MORE, min(value, other)):
             hints.append((-gap, f"{role}_memory", name))

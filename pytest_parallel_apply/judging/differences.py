@@ -19,6 +19,8 @@ _SAME_LEAK = 0.1  # within this share, a leak in another context is one that has
 _LEAK_BYTES = 8  # that a build must add to a leak that both have
 # Of that leak. It is rough if it is known only in whole pages, or in whole files.
 _LEAK_SHARE, _ROUGH_SHARE = 0.02, 0.25
+_HEAP_BYTES = 512 << 10  # in one run; without a leak, heaps have grown by up to 145 kB
+UNFREED_MORE = 0.25  # blocks from malloc for each transaction
 _SLEEP_FACTOR = 2
 # The least that counts: for each transaction, and in all of a sample's.
 _TRADES = {
@@ -125,9 +127,27 @@ def _leaks(both: _Both) -> Iterator[Finding]:
             for name, old, new in _matched(before, sample.leaks.get(metric, {})):
                 side = _side_of_a_leak(name, old, new)
                 leaker = theirs[0] if side == Side.BETTER else sample
+                if (
+                    name == MALLOC
+                    and side != Side.SHARED
+                    and _may_be_the_heap(metric, leaker, both)
+                ):
+                    continue
                 figures = {"metric": metric, "before": old, "after": new, "name": name}
                 in_workers = metric == "apply_leak" and name in leaker.leaks_in_workers
                 yield _difference(FindingKind.LEAK, side, sample, in_workers=in_workers, **figures)
+
+
+def _may_be_the_heap(metric: str, leaker: Sample, both: _Both) -> bool:
+    """A heap grows for a while as it fragments, so a small growth needs the counts to agree.
+
+    A first reading is kept in any case, since it only has the workload run again.
+    """
+    if leaker.unconfirmed or leaker.leaks[metric][MALLOC] * leaker.transactions >= _HEAP_BYTES:
+        return False
+    unfreed = metric.replace("_leak", "_unfreed")
+    new, old = (max((s.values.get(unfreed, 0) for s in each), default=0) for each in both)
+    return abs(new - old) < UNFREED_MORE
 
 
 def _leaks_with_workers(both: _Both, serial: _Both) -> Iterator[Finding]:

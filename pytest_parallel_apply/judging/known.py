@@ -70,7 +70,9 @@ def accept(faults: Iterable[Finding], record: Record) -> None:
     unlistable = tried_to_explain(record)
     for fault in faults:
         for entry in matching(key_of_a_cause(fault), record.known):
-            size = entry.cells.get(fault.id, entry.size or 0)
+            # What the leader leaks without workers, it may leak with them too.
+            cells = (fault.id, f"{fault.workload}-w0")
+            size = max((entry.cells[c] for c in cells if c in entry.cells), default=entry.size or 0)
             if fault.workload in unlistable:
                 size = max([size, *entry.cells.values()])
             if size_of(fault) <= _limit(fault, size):

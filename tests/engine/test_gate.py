@@ -91,6 +91,8 @@ def test_shrinking_does_not_accept_a_leak_in_a_workload_that_is_already_least(co
     [
         (FindingKind.LEAK, ("hot10", 4), 15_000, True),
         (FindingKind.LEAK, ("hot10", 0), 15_000, False),
+        (FindingKind.LEAK, ("hot10", 2), 20, True),
+        (FindingKind.LEAK, ("hot10", 2), 15_000, False),
         (FindingKind.MEMORY, ("hot10", 0), 24, True),
         (FindingKind.MEMORY, ("hot10", 0), 26, False),
     ],
