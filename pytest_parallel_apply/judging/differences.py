@@ -228,9 +228,24 @@ def _memory(both: _Both) -> Iterator[Finding]:
     """Each parallel worker has memory of its own, so only arms that are alike compare."""
     for arm in dict.fromkeys((s.workers, s.workers_started > 0) for s in both[0]):
         new, old = ([s for s in each if (s.workers, s.workers_started > 0) == arm] for each in both)
-        for metric in (f"{role}_memory" for role in _ROLES):
-            least = (_MEMORY_MB, 0)
-            yield from _apart(FindingKind.MEMORY, metric, (new, old), _MEMORY_FACTOR, least)
+        for role in _ROLES:
+            metric, least = f"{role}_memory", (_MEMORY_MB, 0)
+            for each in _apart(FindingKind.MEMORY, metric, (new, old), _MEMORY_FACTOR, least):
+                leaked = [_leaked_mb(role, samples) for samples in surest((new, old), metric)]
+                unexplained = (each.after - leaked[0]) - (each.before - leaked[1])
+                if unexplained * (1 if each.side == Side.WORSE else -1) > _MEMORY_MB:
+                    yield each
+
+
+def _leaked_mb(role: str, samples: Sequence[Sample]) -> float:
+    """This part of a peak is told as a leak. As a peak, its size would go by the run's length."""
+
+    def of_one(sample: Sample) -> float:
+        leaks = sample.leaks.get(f"{role}_leak", {})
+        in_contexts = sum(size for name, size in leaks.items() if name not in (MALLOC, *HANDLES))
+        return in_contexts * sample.transactions / 2**20
+
+    return median(map(of_one, samples))
 
 
 def _counts(both: _Both, part: str) -> Iterator[Finding]:

@@ -108,7 +108,7 @@ def _looked_for(record: Record) -> list[Known]:
 
 
 def _briefly(entries: Sequence[Known]) -> str:
-    """A few are named by their keys, if those fit on a line. Otherwise they are counted by their kind."""
+    """A few with short keys are named. Otherwise they are counted by their kind."""
     if len(entries) <= _MOST_NAMED and all(len(each.key) <= _LONGEST_KEY for each in entries):
         return numbers.listed([each.key for each in entries])
     kinds = Counter(_NOUNS.get(each.key.partition(":")[0], "slowdown") for each in entries)

@@ -394,3 +394,24 @@ def test_what_shows_only_where_a_shrunk_findings_features_meet_is_told_with_it()
     )
     told = [[g[0].workload for g in each] for each in told_once(by_cause(of_record(found)))]
     assert told == [["insert+toast", "update+toast+wide"], ["insert+wide"]]
+
+
+@pytest.mark.parametrize(
+    ("transactions", "unfreed", "status"), [(600, 0, 0), (600, 1, 1), (6000, 0, 1)]
+)
+def test_a_small_growth_by_malloc_is_a_leak_only_if_the_counts_agree(transactions, unfreed, status):
+    leaks = {"apply_leak": {"(malloc)": 200}}
+    found = record(
+        sample("a", transactions=transactions, apply_leak=0),
+        sample("b", transactions=transactions, apply_leak=200, leaks=leaks),
+        sample("a", instrument="apply", apply_unfreed=0),
+        sample("b", instrument="apply", apply_unfreed=unfreed),
+    )
+    assert exit_status(found) == status
+
+
+@pytest.mark.parametrize(("peak", "kinds"), [(52, {"leak"}), (90, {"leak", "memory"})])
+def test_a_peak_that_a_leak_explains_is_told_as_that_leak(peak, kinds):
+    """100 transactions that each leak half a megabyte make 50 MB."""
+    found = record(leaking("a", 0, decode_memory=2), leaking("b", 2**19, decode_memory=peak))
+    assert {each.kind for each in of_record(found)} == kinds
