@@ -90,6 +90,8 @@ def sentence(group: Sequence[Finding], record: Record) -> str:
 def _who_failed(finding: Finding, where: str, record: Record) -> str:
     failure, build, other = _failure(finding), finding.build, finding.against
     verb, does = ("crash", "crashes") if failure.kind == FailureKind.CRASH else ("fail", "fails")
+    if failure.kind == FailureKind.HANG and finding.family == "oracle":
+        verb, does = "time out", "times out"  # "fails" would be read as wrong rows
     if finding.fault in ("machine", "workload"):
         return f"In {where}, the {finding.fault} is at fault."
     if finding.side == Side.SHARED and not _recurred(finding, record):
@@ -108,8 +110,6 @@ def _who_failed(finding: Finding, where: str, record: Record) -> str:
         return _mended(finding, where, record)
     if not finding.fails:
         return f"{build} and {other} both fail in {where}, but not alike."
-    if failure.kind == FailureKind.HANG and finding.family == "oracle":
-        does = "times out"  # "fails" would be read as wrong rows
     return f"{build} {does} in {where}{f', and {other} does not' if other else ''}."
 
 

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import pygal
 
 from ..judging.figures import Figures
+from ..judging.pairing import mostly_engaged
 from ..judging.ratios import Row
 from ..record import Arm, Sample, unique
 from . import numbers, wording
 
 _MOST_SERIES = 12
 _MOST_COURSES = 24
+_K = "K, rows per transaction"
 _SHORTEST_COURSE = 1.0  # seconds; a shorter one shows only noise
 
 Series = dict[str, list[tuple[float, float]]]
@@ -74,12 +76,12 @@ def _course(figures: Figures, row: Row, workers: int) -> Series:
     }
 
 
-def _speedups(title: str, label: str, data: Series) -> list[Chart]:
-    """Both axes are logarithmic."""
+def _speedups(title: str, label: str, data: Series, scale: list[float]) -> list[Chart]:
+    """Both axes are logarithmic. The upright one has room for all the ratios in `scale`."""
     data = dict([(name, points) for name, points in data.items() if len(points) > 1][:_MOST_SERIES])
     if not data:
         return []
-    ratios = [1.0, *(y for points in data.values() for _, y in points)]
+    ratios = [1.0, *scale]
     low, high = math.floor(math.log2(min(ratios))), math.ceil(math.log2(max(ratios)) + 1e-9)
     step = (high - low) // 7 + 1
     powers = range(low // step * step, high + step, step)
@@ -97,17 +99,13 @@ def _speedups(title: str, label: str, data: Series) -> list[Chart]:
 
 
 def speedups(figures: Figures) -> list[Chart]:
-    """For each build, its speedup against K and against the number of workers."""
+    """For each build, its speedup against K and against the number of workers, to one scale."""
     rows = figures.rows("drain")
     counts = [count for count in figures.workers(*rows) if count]
+    every = {build: _of_a_build(figures, build) for build in figures.labels}
+    scale = [ratio for found in every.values() for ratio in found.values()]
     charts = []
-    for build in figures.labels:
-        found = {
-            (r, w): c.ratio
-            for r in rows
-            for w in figures.workers(r)
-            if (c := figures.speedup(r, Arm(build, w)))
-        }
+    for build, found in every.items():
         by_k: Series = {
             numbers.arm(w): [
                 (k, found[r, w]) for r in rows if (r, w) in found and (k := figures.k(r))
@@ -117,6 +115,17 @@ def speedups(figures: Figures) -> list[Chart]:
         by_workers: Series = {
             r.title(): [(w, found[r, w]) for w in counts if (r, w) in found] for r in rows
         }
-        charts += _speedups(f"{build}: speedup against K", "K, rows per transaction", by_k)
-        charts += _speedups(f"{build}: speedup against workers", "workers", by_workers)
+        arms = [(r, Arm(build, w)) for r, w in found if figures.k(r)]
+        if any(mostly_engaged(figures.samples(*each)) for each in arms):  # or it shows only noise
+            charts += _speedups(f"{build}: speedup against K", _K, by_k, scale)
+        charts += _speedups(f"{build}: speedup against workers", "workers", by_workers, scale)
     return charts
+
+
+def _of_a_build(figures: Figures, build: str) -> dict[tuple[Row, int], float]:
+    return {
+        (row, workers): speedup.ratio
+        for row in figures.rows("drain")
+        for workers in figures.workers(row)
+        if (speedup := figures.speedup(row, Arm(build, workers)))
+    }

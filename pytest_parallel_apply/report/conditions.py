@@ -181,7 +181,7 @@ def _rounds(record: Record) -> str:
 def _derived(record: Record) -> str:
     if not any(sample.values for sample in record.samples):
         return ""
-    return " Where two rates share a row, the second is the first times their ratio."
+    return " Beside a ratio, the second rate is computed: the first rate times that ratio."
 
 
 def _method_in_brief(figures: Figures, with_ratios: bool) -> str:

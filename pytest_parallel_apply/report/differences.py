@@ -116,7 +116,7 @@ def shared(record: Record, brief: bool = False) -> list[str]:
         kinds = Counter(each.kind.value for each in every)
         counts = numbers.listed([numbers.counted(n, kind) for kind, n in kinds.items()])
         return [f"the builds have {counts} in common, which the HTML report lists"]
-    return [sentence(_plainest(each), record).rstrip(".") for each in every]
+    return [sentence(_plainest(each), record).removesuffix(".") for each in every]
 
 
 def once(record: Record) -> list[str]:

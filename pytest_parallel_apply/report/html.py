@@ -56,7 +56,7 @@ def render(record: Record) -> str:
         summary=summary,
         again=repeating.with_pytest(summary),
         attachment=repeating.attachment(summary),
-        brief=tables.in_brief(summary),
+        brief=tables.in_brief(summary, rest='"Every figure", below,'),
         lines=tables.in_order(summary.lines, figures) if tables.is_compared(summary) else [],
         position=_position,
         maps=survey_map.maps(record),

@@ -113,9 +113,8 @@ def _uncounted(record: Record) -> list[str]:
 def _left_out(record: Record) -> list[str]:
     """What was not counted or not timed at length, and on what ground."""
     told = [
-        f"CPU instructions were not counted on {label} in "
-        f"{numbers.counted(len(change.untouched), 'workload')}. They are counted with serial "
-        "apply, which runs none of the changed code there."
+        f"In {numbers.counted(len(change.untouched), 'workload')}, serial apply runs none of the "
+        f"changed code, so its CPU instructions were not counted on {label}."
         for label, change in record.changes.items()
         if change.untouched
     ]

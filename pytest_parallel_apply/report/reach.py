@@ -71,7 +71,7 @@ def _told(each: Reach, for_outsiders: bool) -> str:
     if not each.is_known:
         why = change.unknown or "code coverage was not recorded"
         why = "" if for_outsiders and "--pa-" in why else f": {why}"
-        return f"It is unknown how much of the code that differs in {build} ran{why}."
+        return f"It is unknown how much of {build}'s changed code was run{why}."
     unit = "changed line" if each.by_line else "changed function"
     told = []
     if change.patch_unused:

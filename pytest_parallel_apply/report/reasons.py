@@ -14,7 +14,7 @@ NO_TIME = "the time budget ran out"
 STOPPED = "the run was stopped"
 SPARED = {
     Cause.CLEARED: "not timed at length: counts or a short look showed no change",
-    Cause.UNTOUCHED: "not timed: it runs none of the changed code",
+    Cause.UNTOUCHED: "not timed: none of the changed code runs there",
     Cause.CANNOT_PARALLEL: "not timed: no build starts a worker here, so it is serial apply",
     Cause.FEW_TABLES: "not timed: fewer sync workers already gave each table its own",
 }

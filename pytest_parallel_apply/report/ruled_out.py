@@ -126,20 +126,20 @@ class _Survey:
                 lengths[s.workload] = max(lengths[s.workload], s.transactions)
         if lengths:
             span = numbers.span(lengths.values(), "{:,}".format)
-            text += f" Those workloads ran {span} transactions each."
+            text += f" Each of them applied {span} transactions serially."
         engaged = {s.workload for s in self._samples if s.worker_share >= ENGAGED_SHARE}
         if parallel := clear & engaged & self._measured("decode_leak", "workers"):
             text += (
-                f" With parallel workers, {len(parallel):,} of those workloads ran again, and left "
-                f"the right rows and no {what}."
+                f" Parallel workers also applied {numbers.counted(len(parallel), 'such workload')}, "
+                f"and left the right rows and no {what}."
             )
         return [text + self._the_rest(clear, every)]
 
     def _the_rest(self, clear: set[str], every: set[str]) -> str:
         if clear == every:
             return ""
-        which = "findings, accepted or not," if self._record.known else "findings"
-        return f" The {which} cover the other workloads."
+        accepted = ", or accepted" if self._record.known else ""
+        return f" What the other workloads showed is reported above{accepted}."
 
     def _of_instructions(self) -> list[str]:
         every = self._measured("apply_instructions")

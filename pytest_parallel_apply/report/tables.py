@@ -17,14 +17,15 @@ def is_compared(summary: Summary) -> bool:
     return bool(summary.lines) and bool(summary.figures.record.gates or summary.findings)
 
 
-def in_brief(summary: Summary, verdicts: bool = True) -> list[Table]:
-    """The table of findings. Where nothing was compared, the figures are the result."""
+def in_brief(summary: Summary, verdicts: bool = True, rest: str = "The HTML report") -> list[Table]:
+    """The table of findings. Where nothing was compared, the figures are the result.
+
+    `rest` names the place that has the results for which this table lacks room.
+    """
     figures = summary.figures
     found = [compared(summary.lines, figures, verdicts)] if is_compared(summary) else []
     if found and (more := len(summary.every_line) - len(summary.lines)):
-        note = (
-            f"{found[0].note} The HTML report has {numbers.counted(more, 'more result')}.".strip()
-        )
+        note = f"{found[0].note} {rest} has {numbers.counted(more, 'more result')}.".strip()
         found = [replace(found[0], note=note)]
     found += sweep.tables(figures)
     if not figures.was_surveyed:

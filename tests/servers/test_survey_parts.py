@@ -66,6 +66,7 @@ def test_a_row_that_only_a_parallel_worker_loses(run, planted, pytester):
     assert (found.failure.kind, found.workers) == ("wrong_rows", 4)
 
 
+@pytest.mark.soak
 @pytest.mark.usefixtures("no_valgrind")
 def test_a_slab_a_descriptor_and_a_rare_sleep_in_serial_apply(run, plant):
     options = ["--pa-survey=only", "--pa-workloads=hot10"]

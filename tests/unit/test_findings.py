@@ -228,8 +228,8 @@ def test_the_first_releases_file_keeps_the_figures_that_it_measured(saved):
     figures = Figures(judge(saved))
     rates = [figures.value(Row("drain", "hot10", ""), Arm("v23", w)) for w in (0, 4)]
     assert [round(rate, -1) for rate in rates] == [pytest.approx(76_600, abs=50), 1430]
-    assert "the first times their ratio" not in said(saved)
-    assert "the first times their ratio" in said(run(timed("hot", SAME)))
+    assert "rate is computed" not in said(saved)
+    assert "rate is computed" in said(run(timed("hot", SAME)))
 
 
 def test_commit_latency_is_no_finding():

@@ -176,7 +176,7 @@ def test_the_same_code_is_called_that_first_unless_the_settings_differ(build):
 
 def test_a_stripped_build_gets_no_function_name(build):
     record = after_a_run(comparing.between("b", build(OLD), build(BOTH, "-s")), min_reach=0)
-    assert "code that differs in b ran: b's x is stripped of its symbols" in told(record)
+    assert "b's changed code was run: b's x is stripped of its symbols" in told(record)
     assert (record.reach["b"], exit_status(record)) == ([], 5)
 
 
