@@ -129,10 +129,8 @@ class _Survey:
             text += f" Each of them applied {span} transactions serially."
         engaged = {s.workload for s in self._samples if s.worker_share >= ENGAGED_SHARE}
         if parallel := clear & engaged & self._measured("decode_leak", "workers"):
-            text += (
-                f" Parallel workers also applied {numbers.counted(len(parallel), 'such workload')}, "
-                f"and left the right rows and no {what}."
-            )
+            count = numbers.counted(len(parallel), "such workload")
+            text += f" Parallel workers also applied {count}, with the right rows and no {what}."
         return [text + self._the_rest(clear, every)]
 
     def _the_rest(self, clear: set[str], every: set[str]) -> str:
