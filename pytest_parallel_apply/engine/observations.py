@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from ..judging import differences, failures, known, pairing
+from ..judging import failures, gaps, known, pairing
 from ..judging.comparisons import Comparer, Comparison
 from ..judging.policy import judge_gate
 from ..postgres.build import Build
@@ -207,7 +207,7 @@ class Observations:
         seen, how = self.of(subject), instrument_of(asked.metric.name)
         builds = asked.arm.build, asked.reference.build
         own, theirs = ([s for s in seen.samples if s.build == build] for build in builds)
-        own, theirs = map(list, differences.surest((own, theirs), asked.metric.name))
+        own, theirs = map(list, gaps.surest((own, theirs), asked.metric.name))
         both = pairing.together(own + theirs, asked.arm, asked.reference)
         rounds = filter(None, (pairing.paired(a, b, asked.metric, False) for a, b in both))
         gate = known.held_to(about.known, asked.gate(self._cell(subject).moved_to(builds[0])))

@@ -1,6 +1,6 @@
 """Reducing a survey's finding to the fewest features, and counting that at smaller sizes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 
 from ..judging import differences, grouping, growth
 from ..record import MALLOC, Finding, FindingKind, Record
@@ -25,7 +25,10 @@ _SMALLER = 10  # times, for the second size
 
 
 class Shrinker:
-    """What it tries on the way is no part of the record."""
+    """What it tries on the way is no part of the record.
+
+    `accepted` holds the functions whose cost is accepted. Shrinking must not stray to one of those.
+    """
 
     def __init__(
         self,
@@ -33,9 +36,10 @@ class Shrinker:
         observations: Observations,
         profile: Profile,
         has_time: Callable[[], bool],
+        accepted: Set[tuple[str, ...]],
     ) -> None:
         self._bench, self._observations = bench, observations
-        self._profile, self._has_time = profile, has_time
+        self._profile, self._has_time, self._accepted = profile, has_time, accepted
 
     def shrink(self, finding: Finding, origin: Subject, alike: Sequence[Parts]) -> list[Subject]:
         """The least workload that shows `finding`, and its smaller sizes, each run alone."""
@@ -113,6 +117,8 @@ class Shrinker:
             )
         subjects = [Subject(recipe, recipe.name, part=part_of(how)) for recipe in recipes]
         found = differences.of_record(self._take(blank, subjects, streams, how, Pass.FIRST))
+        astray = self._accepted - {grouping.main_function(finding)}
+        found = [each for each in found if grouping.main_function(each) not in astray]
         return {each.workload for each in found if _repeats(finding, each)}
 
     def _failing(self, finding: Finding, recipes: Sequence[Recipe]) -> set[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..errors import BuildChanged, Error
-from ..judging import differences, findings, timing_needs
+from ..judging import differences, findings, grouping, timing_needs
 from ..judging.timing_needs import Need, SurveyResult
 from ..postgres.build import Build
 from ..record import Finding, FindingKind, Record, Side
@@ -250,7 +250,10 @@ class Survey:
         self._taker(Pass.REPEATED).take([Order(each.stream, each.how) for each in again])
 
     def _shrinker(self) -> shrinking.Shrinker:
-        return shrinking.Shrinker(self._bench, self.observations, self._profile, self._has_time)
+        accepted = grouping.accepted_functions(findings.find(self.record()))
+        return shrinking.Shrinker(
+            self._bench, self.observations, self._profile, self._has_time, accepted
+        )
 
     def _shrink(self, finding: Finding) -> None:
         origin, alike = self._to_shrink.take(finding)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from ..judging import differences, grouping
+from ..judging import differences, grouping, memory
 from ..record import FindingKind, Record
 from ..survey.facts import Instrument, instrument_for, instrument_of
 from ..workloads.recipe import Recipe
@@ -70,6 +70,10 @@ def _unexplained(
     return unexplained + [(metric, False, (name, Instrument.NATIVE)) for metric, name in hints]
 
 
+def _fewest_unfreed(transactions: int) -> float:
+    return max(memory.UNFREED_MORE, _FEWEST_BLOCKS / transactions)
+
+
 def _hints(record: Record, recipes: Mapping[str, Recipe]) -> list[tuple[str, str]]:
     """Metrics and workloads in which only longer steps would show a leak or a peak."""
     values = {
@@ -86,10 +90,9 @@ def _hints(record: Record, recipes: Mapping[str, Recipe]) -> list[tuple[str, str
         against = record.reference(build)
         other = values.get((name, against or "", metric), 0 if not record.baseline else value)
         gap = abs(value - other) if against else value - other
-        fewest_unfreed = max(differences.UNFREED_MORE, _FEWEST_BLOCKS / sizes.get(name, 1))
         if what == "leak" and value and not recipes[name].needs.exact_rows:
             hints.append((0, f"{name} grows", name))  # its caches may only be filling
-        elif what == "unfreed" and gap >= fewest_unfreed:
+        elif what == "unfreed" and gap >= _fewest_unfreed(sizes.get(name, 1)):
             hints.append((recipes[name].work - gap / 1e6, f"{role}_leak", name))
         elif what == "rise" and against and gap >= max(_PEAK_MORE, min(value, other)):
             hints.append((-gap, f"{role}_memory", name))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from ..judging import grouping
 from ..record import Finding, FindingKind, Side
 from ..survey.facts import Instrument, instrument_for, part_of
 from ..workloads.composed.naming import Parts
@@ -25,10 +26,16 @@ class ToShrink:
         return dearest, self._subjects[_place(dearest)]
 
     def passing_count(self, found: Sequence[Finding]) -> Finding | None:
-        """More instructions may pass in a mix of features, and fail in the few that matter."""
+        """More instructions may pass in a mix of features, and fail in the few that matter.
+
+        A cost that is accepted elsewhere is left alone. It would only fail in one more workload,
+        which no file of known findings could have listed.
+        """
         if any(each.fails for each in found):
             return None
-        return next((f for f in self._open(found) if f.kind == FindingKind.INSTRUCTIONS), None)
+        accepted = grouping.accepted_functions(found)
+        counts = (each for each in self._open(found) if each.kind == FindingKind.INSTRUCTIONS)
+        return next((each for each in counts if grouping.main_function(each) not in accepted), None)
 
     def gravest(self, found: Sequence[Finding]) -> Finding | None:
         """One that fails, or more CPU time in a workload that timing has failed."""

@@ -67,6 +67,8 @@ def size_of(finding: Finding) -> float:
 
 def accept(faults: Iterable[Finding], record: Record) -> None:
     """Mark the leaks, messages, peaks and stalls that are accepted. They need no confirming."""
+    if not record.known:
+        return
     unlistable = tried_to_explain(record)
     for fault in faults:
         for entry in matching(key_of_a_cause(fault), record.known):

@@ -35,7 +35,9 @@ from pytest_parallel_apply.workloads.composed import covering
 
 COMPOSED = ["update+toast+row_filter", "delete+indexes"]
 LEAKS = {"leak": 64, "large leak": 9000, "another leak": 500}  # all in one memory context
-WORK = {"work": 5e4, "just under": 1.1e4, "just over": 1.12e4}  # the limit is 1.11e4 instructions
+# Instructions in two functions. The limit is 1.11e4.
+WORK = {"work": 5e4, "just under": 1.1e4, "just over": 1.12e4, "a little": 2e3}
+OTHER_WORK = {"other work": 5e4, "a little other": 3e3}
 EVENTS = ["enable_when_new", "enable_when_idle", "drop_when_idle"]
 
 
@@ -131,9 +133,12 @@ class World:
             if "warning" in shown:
                 sample.messages = [Message(level="WARNING", text="oops", example="oops", count=300)]
             return Reading([sample])
-        extra = sum(size for symptom, size in WORK.items() if symptom in shown and how == "apply")
-        sample.values = {f"{how}_instructions": 1e5 + extra}
-        sample.functions = {"main": 1e5, "planted": extra}
+        added = {
+            function: sum(work[symptom] for symptom in shown & work.keys() if how == "apply")
+            for function, work in (("planted", WORK), ("another", OTHER_WORK))
+        }
+        sample.values = {f"{how}_instructions": 1e5 + sum(added.values())}
+        sample.functions = {"main": 1e5, **added}
         functions = {"main", f"in_{how}", f"in_{name}"}
         places = {0} & {0 if self.changed in functions else None}
         samples = [] if how == "trace" else [sample] * (2 if run.stream.confirming else 1)

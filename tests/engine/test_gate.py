@@ -113,6 +113,38 @@ def test_a_count_that_passed_narrowly_is_accepted_too(compare, capsys):
     compare(planted("work"), option, status=1)
 
 
+@pytest.mark.parametrize(
+    ("in_the_mix", "in_fewer_features", "status"),
+    [
+        (["a little"], ["work"], 0),
+        (["a little other"], ["other work"], 1),
+        (["a little", "a little other"], ["work", "a little other"], 0),
+    ],
+    ids=["the accepted cost", "another cost", "another that stays small"],
+)
+def test_only_a_new_cost_fails_in_a_shrunk_workload(
+    compare, capsys, in_the_mix, in_fewer_features, status
+):
+    def accepted(step):
+        return ["work"] if step.build and step.workload == "delete+indexes" else []
+
+    def also_in_toast(step):
+        if not step.build or "toast" not in step.workload:
+            return accepted(step)
+        return in_the_mix if step.workload == "update+toast+row_filter" else in_fewer_features
+
+    option = accept(compare(accepted, "--pa-survey=only", status=1), capsys)
+    compare(also_in_toast, "--pa-survey=only", option, status=status)
+
+
+@pytest.mark.parametrize(("size", "is_accepted"), [(39, True), (41, False)])
+def test_a_peak_in_a_timed_run_may_double(size, is_accepted):
+    where = {"build": "new", "workload": "hot10", "workers": 4, "family": "drain"}
+    peak = Finding(**where, kind=FindingKind.MEMORY, side=Side.WORSE, metric="metric", after=size)
+    known.accept([peak], Record(known=[Known("memory:metric", 20)]))
+    assert bool(peak.accepted) == is_accepted
+
+
 def test_a_finding_is_called_gone_only_if_its_test_ran(compare, capsys):
     option = accept(compare(planted("leak"), status=1), capsys)
     assert "gone in this run: leak:decode_leak:cache" in compare(planted(), option).mail
