@@ -181,7 +181,7 @@ def _rounds(record: Record) -> str:
 def _derived(record: Record) -> str:
     if not any(sample.values for sample in record.samples):
         return ""
-    return " Beside a ratio, the second rate is computed: the first rate times that ratio."
+    return " In a row with a ratio, the later build's rate is calculated from that ratio."
 
 
 def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
@@ -204,7 +204,7 @@ def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
     kinds = {each.kind for each in differences.of_side(record, Side.WORSE)}
     if figures.was_surveyed and kinds:
         told += [how for kind, how in _HOW_IT_WAS_FOUND.items() if kind in kinds]
-        told.append("I checked each difference in a second, longer run.")
+        told.append("I confirmed each finding with another, longer run.")
     return " ".join(filter(None, told))
 
 

@@ -42,7 +42,7 @@ def sentence(first: Finding, record: Record, allowed: str = "") -> str:
     for each in growth.of(first, record):
         shares = [f"{r - 1:+.1%} at {n:,}" for r, n in zip(each.ratios, each.sizes, strict=True)]
         told.append(f"The gap grows with the number in {each.parameter}: {', '.join(shares)}.")
-    if others := [d for d in first.also if not is_smaller(d) and d.workload != first.workload]:
+    if others := [d for d in first.also if not d.derived and d.workload != first.workload]:
         told.append(_elsewhere(others))
     return " ".join(told)
 

@@ -65,7 +65,7 @@ def render(record: Record) -> str:
         places=reach.tables(record) + count_tables.own_costs(record),
         hunks=reach.hunks(record),
         problems=failures.problems(figures),
-        caveats=caveats.caveats(record),
+        caveats=[wording.as_a_sentence(each, record) for each in caveats.caveats(record)],
         results=tables.results(figures),
         all_costs=cost_tables.all_costs(figures),
         every_count=count_tables.every_count(record),

@@ -113,8 +113,9 @@ def _uncounted(record: Record) -> list[str]:
 def _left_out(record: Record) -> list[str]:
     """What was not counted or not timed at length, and on what ground."""
     told = [
-        f"In {numbers.counted(len(change.untouched), 'workload')}, serial apply runs none of the "
-        f"changed code, so its CPU instructions were not counted on {label}."
+        f"Serial apply runs none of {label}'s changed code in "
+        f"{numbers.counted(len(change.untouched), 'workload')}, so there was no need to count "
+        "CPU instructions there."
         for label, change in record.changes.items()
         if change.untouched
     ]

@@ -71,7 +71,7 @@ def _told(each: Reach, for_outsiders: bool) -> str:
     if not each.is_known:
         why = change.unknown or "code coverage was not recorded"
         why = "" if for_outsiders and "--pa-" in why else f": {why}"
-        return f"It is unknown how much of {build}'s changed code was run{why}."
+        return f"It is unknown how much of the code that differs in {build} was run{why}."
     unit = "changed line" if each.by_line else "changed function"
     told = []
     if change.patch_unused:
@@ -101,16 +101,15 @@ def _told(each: Reach, for_outsiders: bool) -> str:
         )
     if missed := _named([place for place in unseen if not place.branch_free]):
         told.append(
-            f"Coverage was recorded in {_traced(each)}, which never reached "
-            f"{numbers.listed(missed, _MOST_NAMED - for_outsiders)}."
+            f"Nothing reached {numbers.listed(missed, _MOST_NAMED - for_outsiders)}. "
+            f"Coverage was recorded in {_traced(each)}."
         )
     if beyond := [name for name in change.beyond_functions if name != SETTINGS]:
         told.append(f"{build} also changes {_besides(beyond)}, which coverage does not track.")
     apart = [place for place in each.places if place not in each.counted and not place.workloads]
     if apart:
-        told.append(
-            f"Nor did {numbers.counted(reach.size(apart), 'line')} that only raise an error."
-        )
+        lines = numbers.counted(reach.size(apart), "line")
+        told.append(f"Also not run: {lines} of code that only raises an error.")
     if each.spenders[1:] and not for_outsiders:
         spenders = numbers.listed([*map(wording.short, each.spenders)])
         told.append(f"The changed code is run most by {spenders}.")

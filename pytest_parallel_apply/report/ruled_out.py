@@ -118,26 +118,34 @@ class _Survey:
         every = self._measured("decode_leak")
         if not (clear := self._clear(every, FindingKind.LEAK, FindingKind.MESSAGE)):
             return []
-        what = "new leak or warning" if self._record.baseline else "leak or warning"
-        text = f"No {what} showed in {_share(clear, every)}."
-        lengths: dict[str, int] = defaultdict(int)
+        record, lengths = self._record, defaultdict[str, int](int)
         for s in self._samples:
             if s.workload in clear and "apply_leak" in s.values and not s.workers:
                 lengths[s.workload] = max(lengths[s.workload], s.transactions)
+        what = "new leak or warning" if record.baseline else "leak or warning"
+        whole = numbers.counted(len(every), "workload")
+        if clear == every:
+            text = f"No {what} showed in {whole}"
+        else:
+            lacks = f" that {wording.before(record)} lacks" if record.baseline else ""
+            text = (
+                f"In {len(every - clear):,} of {whole}, there is a leak or warning{lacks} "
+                f"({self._where_it_is_told}). None showed in the other {len(clear):,}"
+            )
         if lengths:
             span = numbers.span(lengths.values(), "{:,}".format)
-            text += f" Each of them applied {span} transactions serially."
+            text += f", with serial apply and {span} transactions each"
         engaged = {s.workload for s in self._samples if s.worker_share >= ENGAGED_SHARE}
         if parallel := clear & engaged & self._measured("decode_leak", "workers"):
-            count = numbers.counted(len(parallel), "such workload")
-            text += f" Parallel workers also applied {count}, with the right rows and no {what}."
-        return [text + self._the_rest(clear, every)]
+            text += (
+                f". Of those {len(clear):,}, {len(parallel):,} also ran with parallel workers, "
+                f"which left the right rows and no {what}"
+            )
+        return [f"{text}."]
 
-    def _the_rest(self, clear: set[str], every: set[str]) -> str:
-        if clear == every:
-            return ""
-        accepted = ", or accepted" if self._record.known else ""
-        return f" What the other workloads showed is reported above{accepted}."
+    @property
+    def _where_it_is_told(self) -> str:
+        return "reported above, or accepted" if self._record.known else "reported above"
 
     def _of_instructions(self) -> list[str]:
         every = self._measured("apply_instructions")
@@ -147,25 +155,28 @@ class _Survey:
             return []
         # A rise that is small in all is no finding, but is not ruled out either.
         rise = max(1, math.ceil(100 * (1 / min(ratios) - 1) - 1e-9))
-        text = (
-            f"Without workers, CPU instructions rose by {rise}% at most in {_share(clear, every)}."
-        )
-        return [text + self._the_rest(clear, every)]
+        whole = numbers.counted(len(every), "workload")
+        if clear == every:
+            return [f"With serial apply, CPU instructions rose by {rise}% at most in {whole}."]
+        most = max(each.size for each in self._worse if each.kind == FindingKind.INSTRUCTIONS)
+        return [
+            f"With serial apply, CPU instructions rose in {len(every - clear):,} of {whole}, to as "
+            f"much as {numbers.ratio(most)}. In the other {len(clear):,}, no rise was over {rise}%."
+        ]
 
     def _of_cpu_time(self, part: str, limits: tuple[float, int]) -> list[str]:
         every = self._measured("apply_cpu", part)
         if not (clear := self._clear(every, FindingKind.CPU)):
             return []
-        where = _share(clear, every) + (" with large transactions" if part else "")
-        text = (
-            f"CPU time stayed below {limits[0]:g}x of {wording.before(self._record)}'s in {where}."
-        )
-        return [text + self._the_rest(clear, every)]
-
-
-def _share(clear: set[str], every: set[str]) -> str:
-    whole = numbers.counted(len(every), "workload")
-    return whole if clear == every else f"{len(clear):,} of {whole}"
+        whole = numbers.counted(len(every), "workload")
+        whole += " with large transactions" if part else ""
+        limit = f"below {limits[0]:g}x of {wording.before(self._record)}'s"
+        if clear == every:
+            return [f"CPU time stayed {limit} in {whole}."]
+        return [
+            f"CPU time rose in {len(every - clear):,} of {whole} ({self._where_it_is_told}). In "
+            f"the other {len(clear):,}, it stayed {limit}."
+        ]
 
 
 def _crossovers(figures: Figures) -> list[str]:

@@ -110,16 +110,8 @@ class Summary:
     def told(self, worse: bool, lead: str = "") -> list[str]:
         texts = [lead + each.text for each in (self.worse if worse else self.better)]
         if rest := [each for each in self.left_out if each.worse == worse]:
-            count = sum(each.fails for each in rest)
-            more = numbers.counted(len(rest), "more finding")
-            subjects = numbers.listed(unique(each.subject for each in rest), 4)
-            text = f"The HTML report has {more} ({subjects})."
-            if count and len(rest) == 1:
-                text += " It is bad enough to fail the comparison."
-            elif count:
-                verb = "is" if count == 1 else "are"
-                text += f" Of those, {count} {verb} bad enough to fail the comparison."
-            texts.append(text if worse else f"There is more good news about {subjects}.")
+            good_news = f"There is more good news about {_subjects(rest)}."
+            texts.append(_of_the_rest(rest) if worse else good_news)
         return texts
 
     @property
@@ -158,6 +150,27 @@ class Summary:
     @property
     def lines(self) -> list[Line]:
         return self.every_line[: self.most_lines]
+
+
+def _subjects(found: Iterable[Account]) -> str:
+    return numbers.listed(unique(each.subject for each in found), 4)
+
+
+def _of_the_rest(rest: list[Account]) -> str:
+    """The findings that a short report has no room for. One that fails the run is "serious"."""
+    text = f"The HTML report has {numbers.counted(len(rest), 'more finding')}"
+    serious = [each for each in rest if each.fails]
+    minor = [each for each in rest if not each.fails]
+    if not serious:
+        return f"{text}, about {_subjects(minor)}."
+    verb = "is" if len(serious) == 1 else "are"
+    if not minor:
+        return f"{text} that {verb} serious, about {_subjects(serious)}."
+    others = "The other is" if len(minor) == 1 else "The others are"
+    return (
+        f"{text}. Of those, {len(serious)} {verb} serious ({_subjects(serious)}). "
+        f"{others} about {_subjects(minor)}."
+    )
 
 
 def summarised(record: Record, for_outsiders: bool = False) -> Summary:

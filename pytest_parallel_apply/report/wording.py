@@ -1,5 +1,6 @@
 """Gates and runs in words."""
 
+import re
 from collections import Counter
 
 from ..judging import answers, reach, status
@@ -81,9 +82,12 @@ def place(workload: str, workers: int) -> str:
 
 
 def as_a_sentence(text: str, record: Record) -> str:
-    """With a capital and a full stop. A build's label keeps its spelling."""
+    """With a capital and a full stop. A build, a workload and a metric keep their spelling."""
     is_a_label = text.startswith(tuple(f"{label}{end}" for label in record.labels for end in " '"))
-    return f"{text}." if is_a_label else f"{text[:1].upper()}{text[1:]}."
+    names = (*record.workloads, *(each.metric for each in record.gates))
+    is_a_name = re.split(r"[ ,:]|-w\d", text)[0] in names
+    text = text.removesuffix(".")
+    return f"{text}." if is_a_label or is_a_name else f"{text[:1].upper()}{text[1:]}."
 
 
 def in_full(measure: str) -> str:
@@ -94,7 +98,7 @@ def headline(record: Record, passed: str) -> str:
     """The exit status in a few words, and what was counted. `passed` is for a plain pass."""
     word = {0: passed, 1: "Failed", 2: "Incomplete", 5: "Nothing was decided"}
     verdicts = Counter(gate.verdict for gate in record.gates)
-    oracles = Counter(run.verdict for run in record.oracles)
+    oracles: Counter[str] = Counter(run.verdict for run in record.oracles)
     doubts = [g for g in record.gates if not answers.of_gate(g, strict=False).is_green]
     if (
         doubts
@@ -119,16 +123,19 @@ def headline(record: Record, passed: str) -> str:
         word[0] = (f"{passed}. " if passed != "Passed" else "") + f"Passed{buts[0]}"
     if record.measure_only:
         word[0], word[5] = "".join(["Measured", *buts[:1]]), "Not everything was measured"
+    exit_status = status.exit_status(record)
+    if exit_status == 0 and oracles["fail"]:  # on the baseline too, or as is accepted
+        oracles["with a fault that is not new"] = oracles.pop("fail")
     parts = [
         f"{name}: {', '.join(f'{n} {v}' for v, n in sorted(counts.items()))}"
-        for name, counts in (("gates", verdicts), ("oracle", oracles))
+        for name, counts in (("gates", verdicts), ("correctness checks", oracles))
         if counts
     ]
     if outcomes["error"]:
         parts.append(f"{numbers.counted(outcomes['error'], 'test')} with an error")
     if outcomes["not run"]:
         parts.append(f"{numbers.counted(outcomes['not run'], 'test')} not run")
-    return word[status.exit_status(record)] + (f" ({'; '.join(parts)})" if parts else "")
+    return word[exit_status] + (f" ({'; '.join(parts)})" if parts else "")
 
 
 def before(record: Record) -> str:
