@@ -97,7 +97,8 @@ def test_the_whole_set_runs_validly_and_finds_nothing_against_itself(run, releas
         f"--pa-bin=a={release}", f"--pa-bin=b={release}", "--pa-survey=only", status=5
     ).record
     assert {test.outcome for test in record.tests} <= {"passed", "skipped"}
-    assert {each.side for each in record.findings} <= {"shared"}
+    # CPU time is told from 1.2x, which the tests that run beside this one can cause.
+    assert {each.side for each in record.findings if each.kind != "cpu"} <= {"shared"}
 
 
 @pytest.mark.usefixtures("no_valgrind")
