@@ -1,8 +1,10 @@
 """Reducing a survey's finding to the fewest features, and counting that at smaller sizes."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
 
-from ..judging import differences, grouping, growth
+from msgspec.structs import replace
+
+from ..judging import differences, grouping, growth, known
 from ..record import MALLOC, Finding, FindingKind, Record
 from ..record.findings import Derived
 from ..settings.model import Profile
@@ -25,10 +27,7 @@ _SMALLER = 10  # times, for the second size
 
 
 class Shrinker:
-    """What it tries on the way is no part of the record.
-
-    `accepted` holds the functions whose cost is accepted. Shrinking must not stray to one of those.
-    """
+    """What it tries on the way is no part of the record."""
 
     def __init__(
         self,
@@ -36,10 +35,9 @@ class Shrinker:
         observations: Observations,
         profile: Profile,
         has_time: Callable[[], bool],
-        accepted: Set[tuple[str, ...]],
     ) -> None:
         self._bench, self._observations = bench, observations
-        self._profile, self._has_time, self._accepted = profile, has_time, accepted
+        self._profile, self._has_time = profile, has_time
 
     def shrink(self, finding: Finding, origin: Subject, alike: Sequence[Parts]) -> list[Subject]:
         """The least workload that shows `finding`, and its smaller sizes, each run alone."""
@@ -116,9 +114,12 @@ class Shrinker:
                 recipes, able, self._profile, lanes, long, finding.workload, part_of(how)
             )
         subjects = [Subject(recipe, recipe.name, part=part_of(how)) for recipe in recipes]
-        found = differences.of_record(self._take(blank, subjects, streams, how, Pass.FIRST))
-        astray = self._accepted - {grouping.main_function(finding)}
-        found = [each for each in found if grouping.main_function(each) not in astray]
+        record = self._take(blank, subjects, streams, how, Pass.FIRST)
+        found = differences.of_record(record)
+        if not finding.fails:  # it must end where it did before that workload was accepted
+            found = [replace(each, accepted="") for each in found]
+        if not known.has_an_accepted_cause(finding, record.known):  # it must not stray to one
+            found = [each for each in found if not known.has_an_accepted_cause(each, record.known)]
         return {each.workload for each in found if _repeats(finding, each)}
 
     def _failing(self, finding: Finding, recipes: Sequence[Recipe]) -> set[str]:

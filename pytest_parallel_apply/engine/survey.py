@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..errors import BuildChanged, Error
-from ..judging import differences, findings, grouping, timing_needs
+from ..judging import differences, findings, timing_needs
 from ..judging.timing_needs import Need, SurveyResult
 from ..postgres.build import Build
 from ..record import Finding, FindingKind, Record, Side
@@ -71,7 +71,7 @@ class Survey:
         self._in_company: list[Order] = []  # the same of every part, until they are repeated
         self._requests: dict[Stream, set[str]] = defaultdict(set)  # of their walsenders
         self._reach = Record()
-        self._to_shrink = ToShrink(self._in_part)
+        self._to_shrink = ToShrink(self._in_part, pool.settings.known)
         self._queue_the_screening()
         if any(build.has_parallel_apply for build in builds):
             self._add(Stage.WORKERS, self._with_workers, _WORKERS_SECONDS * len(subjects))
@@ -250,10 +250,7 @@ class Survey:
         self._taker(Pass.REPEATED).take([Order(each.stream, each.how) for each in again])
 
     def _shrinker(self) -> shrinking.Shrinker:
-        accepted = grouping.accepted_functions(findings.find(self.record()))
-        return shrinking.Shrinker(
-            self._bench, self.observations, self._profile, self._has_time, accepted
-        )
+        return shrinking.Shrinker(self._bench, self.observations, self._profile, self._has_time)
 
     def _shrink(self, finding: Finding) -> None:
         origin, alike = self._to_shrink.take(finding)

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..judging import grouping
-from ..record import Finding, FindingKind, Side
+from ..judging import known
+from ..record import Finding, FindingKind, Known, Side
 from ..survey.facts import Instrument, instrument_for, part_of
 from ..workloads.composed.naming import Parts
 from ..workloads.composed.workload import Composed
@@ -13,29 +13,30 @@ from .observations import Subject
 class ToShrink:
     """`subjects` are the survey's, by their name and part. Findings come with the gravest first."""
 
-    def __init__(self, subjects: Mapping[tuple[str, Instrument], Subject]) -> None:
-        self._subjects = subjects
+    def __init__(
+        self, subjects: Mapping[tuple[str, Instrument], Subject], accepted: Sequence[Known]
+    ) -> None:
+        self._subjects, self._accepted = subjects, accepted
         self._taken: set[str] = set()
 
     def dearest_function(self, found: Sequence[Finding]) -> tuple[Finding, Subject] | None:
         """The changed function whose own cost rose most, while nothing fails."""
-        dearer = [each for each in self._open(found) if each.kind == FindingKind.FUNCTION]
+        dearer = self._new_costs(found, FindingKind.FUNCTION)
         if not dearer or any(each.fails for each in found):
             return None
         dearest = max(dearer, key=lambda each: each.share)
         return dearest, self._subjects[_place(dearest)]
 
     def passing_count(self, found: Sequence[Finding]) -> Finding | None:
-        """More instructions may pass in a mix of features, and fail in the few that matter.
-
-        A cost that is accepted elsewhere is left alone. It would only fail in one more workload,
-        which no file of known findings could have listed.
-        """
+        """More instructions may pass in a mix of features, and fail in the few that matter."""
         if any(each.fails for each in found):
             return None
-        accepted = grouping.accepted_functions(found)
-        counts = (each for each in self._open(found) if each.kind == FindingKind.INSTRUCTIONS)
-        return next((each for each in counts if grouping.main_function(each) not in accepted), None)
+        return next(iter(self._new_costs(found, FindingKind.INSTRUCTIONS)), None)
+
+    def _new_costs(self, found: Sequence[Finding], kind: FindingKind) -> list[Finding]:
+        """An accepted cost would only fail in one more workload, which no file could list."""
+        costs = (each for each in self._open(found) if each.kind == kind)
+        return [each for each in costs if not known.has_an_accepted_cause(each, self._accepted)]
 
     def gravest(self, found: Sequence[Finding]) -> Finding | None:
         """One that fails, or more CPU time in a workload that timing has failed."""

@@ -18,17 +18,6 @@ def has_the_cause_of(difference: Finding, other: Finding) -> bool:
     return topic(difference) == topic(other) and same_function
 
 
-def main_function(difference: Finding) -> tuple[str, ...]:
-    """The function that adds most to a count, with the build and the metric."""
-    return difference.build, difference.metric, *(name for name, _ in difference.causes[:1])
-
-
-def accepted_functions(found: Iterable[Finding]) -> set[tuple[str, ...]]:
-    """The main function of each accepted count."""
-    counts = (each for each in found if each.kind == FindingKind.INSTRUCTIONS)
-    return {main_function(each) for each in counts if each.accepted and each.causes}
-
-
 def by_cause(differences: Iterable[Finding]) -> list[list[Finding]]:
     """Each group begins with one that was confirmed, a shrunk one if any. Others are left out."""
     groups: list[list[Finding]] = []

@@ -40,6 +40,21 @@ def entry_for(key: str, known: Iterable[Known]) -> str:
     return next((each.key for each in matching(key, known)), "")
 
 
+def main_function(finding: Finding) -> str:
+    """The function that adds most to a count of instructions."""
+    if finding.kind == FindingKind.FUNCTION:
+        return finding.name
+    causes = finding.causes if finding.kind == FindingKind.INSTRUCTIONS else []
+    return next((name for name, _ in causes), "")
+
+
+def has_an_accepted_cause(finding: Finding, known: Iterable[Known]) -> bool:
+    """Whether its main function is that of an accepted count, in whichever workload."""
+    function = main_function(finding)
+    alike = (each for each in known if each.key.endswith(f":{finding.metric}"))
+    return bool(function) and any(each.function == function for each in alike)
+
+
 def key_of_a_cause(finding: Finding) -> str:
     """It names no workload, since another may be picked to confirm it."""
     cause = finding.name or next((name for name, _ in finding.causes), "")

@@ -61,6 +61,7 @@ class Known(Struct, frozen=True, forbid_unknown_fields=True):
     note: str = ""
     # The size of a leak or a peak in each of these. In any other, `size` holds, or else nothing.
     cells: dict[str, float] = {}
+    function: str = ""  # that adds most to an accepted count of instructions
 
     def __hash__(self) -> int:
         return hash(self.key)

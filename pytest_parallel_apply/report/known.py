@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ..judging import answers, findings, known
-from ..record import Effect, Finding, FindingKind, Gate, Known, Record
+from ..judging import answers, differences, findings, known
+from ..record import Effect, Finding, FindingKind, Gate, Known, Record, Side
 from . import numbers, sentences, wording
 
 _MOST_NAMED, _LONGEST_KEY = 3, 70
@@ -79,6 +79,14 @@ def _of_findings(record: Record) -> Iterator[Known]:
 
 def _of_gates(record: Record) -> Iterator[Known]:
     """A slowdown's size is how many times as long, or as much, the candidate takes."""
+    # A shrunk workload gets no function, or later runs would not make it and hold it to its size.
+    shrunk = known.tried_to_explain(record)
+    functions = {
+        (each.test, each.title, each.build, each.metric): known.main_function(each)
+        for each in differences.of_record(record)
+        if each.kind == FindingKind.INSTRUCTIONS and each.side == Side.WORSE
+        if each.workload not in shrunk
+    }
     for gate in record.gates:
         key, note = known.key_of_a_gate(gate), wording.statement(gate, record)
         is_green = answers.of_gate(gate, record.strict).is_green
@@ -86,7 +94,8 @@ def _of_gates(record: Record) -> Iterator[Known]:
             continue
         at_risk = not gate.accepted and known.is_at_risk(gate)
         if gate.ratio and (at_risk or answers.gate_is_too_slow(gate)):
-            yield Known(key, _rounded(1 / gate.ratio), gate.test, note)
+            function = functions.get((gate.test, gate.title, gate.build, gate.metric), "")
+            yield Known(key, _rounded(1 / gate.ratio), gate.test, note, function=function)
         if not is_green and not (answers.gate_is_too_slow(gate) and gate.engaged):
             yield Known(f"{key}:verdict", None, gate.test, note)
 

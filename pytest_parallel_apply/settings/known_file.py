@@ -87,6 +87,8 @@ def _check(known: Known, is_new: bool) -> None:
         raise UsageError(f"{known.key!r} is no leak or peak, so it takes no sizes by cell")
     if odd := next((cell for cell in known.cells if not re.fullmatch(r".+-w\d+", cell)), None):
         raise UsageError(f"{odd!r} in {known.key!r} is no cell, such as hot10-w4 or hot10-w0")
+    if known.function and not known.key.endswith("_instructions"):
+        raise UsageError(f"{known.key!r} is no count of instructions, so it takes no function")
     needs_a_size = kind not in _WITHOUT_A_SIZE and not known.key.endswith(":verdict")
     if needs_a_size and known.size is None and not known.cells:
         raise UsageError(f"{known.key!r} needs a size, or it could grow unseen")

@@ -135,6 +135,22 @@ def test_only_a_new_cost_fails_in_a_shrunk_workload(
 
     option = accept(compare(accepted, "--pa-survey=only", status=1), capsys)
     compare(also_in_toast, "--pa-survey=only", option, status=status)
+    # As in a shard, the workload with the accepted count does not run.
+    compare(also_in_toast, "--pa-survey=only", option, "-k", "toast", status=status)
+
+
+def test_a_count_that_was_accepted_in_a_shrunk_workload_cannot_grow(compare, capsys):
+    def costing(*in_fewer_features):
+        def effects(step):
+            if not step.build or "toast" not in step.workload:
+                return []
+            return ["a little"] if step.workload == "update+toast+row_filter" else in_fewer_features
+
+        return effects
+
+    option = accept(compare(costing("just over"), "--pa-survey=only", status=1), capsys)
+    compare(costing("just over"), "--pa-survey=only", option, status=0)
+    compare(costing("work"), "--pa-survey=only", option, status=1)
 
 
 @pytest.mark.parametrize(("size", "is_accepted"), [(39, True), (41, False)])
