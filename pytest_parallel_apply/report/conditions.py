@@ -25,7 +25,10 @@ HOUSEKEEPING = (
     "wal_sender_timeout",
 )
 _HOW_IT_WAS_FOUND = {
-    FindingKind.LEAK: "A leak is memory that grew with every batch of transactions.",
+    FindingKind.LEAK: (
+        "A leak is memory that grew with every batch of transactions, and did so again in a "
+        "longer run."
+    ),
     FindingKind.INSTRUCTIONS: "Callgrind counted the CPU instructions.",
 }
 _MOST_LIMITS = 5
@@ -181,7 +184,7 @@ def _rounds(record: Record) -> str:
 def _derived(record: Record) -> str:
     if not any(sample.values for sample in record.samples):
         return ""
-    return " In a row with a ratio, the later build's rate is calculated from that ratio."
+    return " In each row with a ratio, the rate on the right is the left one times that ratio."
 
 
 def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
@@ -194,17 +197,16 @@ def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
         if family != "drain" and not figures.was_surveyed
     ]
     if rounds := _rounds(record):
-        few = ", or their range if they are fewer than 6" if int(rounds.split()[0]) < 6 else ""
         told.append(
-            f"A ratio is the median of {rounds} pairs of runs. Its interval is their 90% "
-            f"confidence interval{few}."
+            f"A ratio is the median of {rounds} pairs of runs, with a 90% confidence interval."
         )
+        if int(rounds.split()[0]) < 6:
+            told[-1] += " With fewer than 6 pairs, the interval is the lowest to the highest ratio."
         if with_ratios:
             told[-1] += _derived(record)
     kinds = {each.kind for each in differences.of_side(record, Side.WORSE)}
-    if figures.was_surveyed and kinds:
+    if figures.was_surveyed:
         told += [how for kind, how in _HOW_IT_WAS_FOUND.items() if kind in kinds]
-        told.append("I confirmed each finding with another, longer run.")
     return " ".join(filter(None, told))
 
 

@@ -113,9 +113,9 @@ def _uncounted(record: Record) -> list[str]:
 def _left_out(record: Record) -> list[str]:
     """What was not counted or not timed at length, and on what ground."""
     told = [
-        f"Serial apply runs none of {label}'s changed code in "
-        f"{numbers.counted(len(change.untouched), 'workload')}, so there was no need to count "
-        "CPU instructions there."
+        f"CPU instructions were not counted in the "
+        f"{numbers.counted(len(change.untouched), 'workload')} where serial apply runs none of "
+        f"{label}'s changed code."
         for label, change in record.changes.items()
         if change.untouched
     ]

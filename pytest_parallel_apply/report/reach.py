@@ -56,7 +56,8 @@ def _differ_in_settings(record: Record, *labels: str | None) -> bool:
 
 
 def sentences(record: Record, for_outsiders: bool = False) -> list[str]:
-    told = [text for each in reach.of_record(record) if (text := _told(each, for_outsiders))]
+    texts = (_told(e, record.reference(e.label), for_outsiders) for e in reach.of_record(record))
+    told = list(filter(None, texts))
     if record.min_reach is not None and reach.falls_short(record) and not for_outsiders:
         told.append(
             f"--pa-min-reach is not met: it asks for {100 * record.min_reach:g}% of the change."
@@ -64,14 +65,14 @@ def sentences(record: Record, for_outsiders: bool = False) -> list[str]:
     return told
 
 
-def _told(each: Reach, for_outsiders: bool) -> str:
+def _told(each: Reach, other: str | None, for_outsiders: bool) -> str:
     change, build = each.change, each.label
     if change.same:
         return ""
     if not each.is_known:
         why = change.unknown or "code coverage was not recorded"
         why = "" if for_outsiders and "--pa-" in why else f": {why}"
-        return f"It is unknown how much of the code that differs in {build} was run{why}."
+        return f"The tests may not have reached all that differs between {other} and {build}{why}."
     unit = "changed line" if each.by_line else "changed function"
     told = []
     if change.patch_unused:
@@ -87,7 +88,8 @@ def _told(each: Reach, for_outsiders: bool) -> str:
     if named and each.total == 1:
         first = min(each.counted[0].workloads, key=len)
         where = wording.short(first) + (" with workers" if first in change.with_workers else "")
-        told[-1] = f"{build} changes one function, {ran[0]}. It ran, for example in {where}."
+        told[-1] = f"{build} changes one function, {ran[0]}."
+        told.append(f"The tests reached that function, for example in {where}.")
     unseen = [place for place in each.counted if not place.workloads]
     if unsure := _named([place for place in unseen if place.branch_free]):
         told.append(
@@ -101,15 +103,15 @@ def _told(each: Reach, for_outsiders: bool) -> str:
         )
     if missed := _named([place for place in unseen if not place.branch_free]):
         told.append(
-            f"Nothing reached {numbers.listed(missed, _MOST_NAMED - for_outsiders)}. "
-            f"Coverage was recorded in {_traced(each)}."
+            f"Coverage was recorded in {_traced(each)}. It shows no run of "
+            f"{numbers.listed(missed, _MOST_NAMED - for_outsiders)}."
         )
     if beyond := [name for name in change.beyond_functions if name != SETTINGS]:
         told.append(f"{build} also changes {_besides(beyond)}, which coverage does not track.")
     apart = [place for place in each.places if place not in each.counted and not place.workloads]
     if apart:
         lines = numbers.counted(reach.size(apart), "line")
-        told.append(f"Also not run: {lines} of code that only raises an error.")
+        told.append(f"That leaves out {lines} of error handling, which did not run.")
     if each.spenders[1:] and not for_outsiders:
         spenders = numbers.listed([*map(wording.short, each.spenders)])
         told.append(f"The changed code is run most by {spenders}.")

@@ -127,9 +127,9 @@ class _Survey:
         if clear == every:
             text = f"No {what} showed in {whole}"
         else:
-            lacks = f" that {wording.before(record)} lacks" if record.baseline else ""
+            seen = "a warning or a leak" + (" that is new or larger" if record.baseline else "")
             text = (
-                f"In {len(every - clear):,} of {whole}, there is a leak or warning{lacks} "
+                f"Of {whole}, {len(every - clear):,} showed {seen} "
                 f"({self._where_it_is_told}). None showed in the other {len(clear):,}"
             )
         if lengths:
@@ -158,10 +158,13 @@ class _Survey:
         whole = numbers.counted(len(every), "workload")
         if clear == every:
             return [f"With serial apply, CPU instructions rose by {rise}% at most in {whole}."]
-        most = max(each.size for each in self._worse if each.kind == FindingKind.INSTRUCTIONS)
+        rises = (each for each in self._worse if each.kind == FindingKind.INSTRUCTIONS)
+        most = max(each.size for each in rises if each.workload in every)
         return [
-            f"With serial apply, CPU instructions rose in {len(every - clear):,} of {whole}, to as "
-            f"much as {numbers.ratio(most)}. In the other {len(clear):,}, no rise was over {rise}%."
+            f"CPU instructions were counted in {whole}, with serial apply. For one cause or "
+            f"another, they rose in {len(every - clear):,}, to as much as "
+            f"{numbers.ratio(most)}. In the other {len(clear):,}, any rise was too small to "
+            f"report, and {rise}% at most."
         ]
 
     def _of_cpu_time(self, part: str, limits: tuple[float, int]) -> list[str]:

@@ -1,6 +1,7 @@
 """The summary that every report draws from: the judge's findings, ranked and put in words."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -153,24 +154,21 @@ class Summary:
 
 
 def _subjects(found: Iterable[Account]) -> str:
-    return numbers.listed(unique(each.subject for each in found), 4)
+    subjects = (re.sub(r"^apply ", "the apply worker's ", each.subject) for each in found)
+    return numbers.listed(unique(subjects), 4)
 
 
 def _of_the_rest(rest: list[Account]) -> str:
     """The findings that a short report has no room for. One that fails the run is "serious"."""
     text = f"The HTML report has {numbers.counted(len(rest), 'more finding')}"
     serious = [each for each in rest if each.fails]
-    minor = [each for each in rest if not each.fails]
     if not serious:
-        return f"{text}, about {_subjects(minor)}."
+        return f"{text}, about {_subjects(rest)}."
     verb = "is" if len(serious) == 1 else "are"
-    if not minor:
+    if len(serious) == len(rest):
         return f"{text} that {verb} serious, about {_subjects(serious)}."
-    others = "The other is" if len(minor) == 1 else "The others are"
-    return (
-        f"{text}. Of those, {len(serious)} {verb} serious ({_subjects(serious)}). "
-        f"{others} about {_subjects(minor)}."
-    )
+    concerns = "It concerns" if len(serious) == 1 else "They concern"
+    return f"{text}. Of those, {len(serious)} {verb} serious. {concerns} {_subjects(serious)}."
 
 
 def summarised(record: Record, for_outsiders: bool = False) -> Summary:

@@ -109,7 +109,7 @@ def _sentence(change: Ratio, figures: Figures) -> str:
                 wording.short(change.row.title()),
             )
         elif facts.parallel_apply and not change.arm.workers:
-            where += ", when neither has parallel workers"
+            who, other = f"{build}'s serial apply", f"{other}'s"
         text = f"{lead}{who} is {side} than {other} in {where}: {amount}"
     else:
         side = "higher" if change.factor > 1 else "lower"

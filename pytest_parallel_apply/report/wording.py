@@ -85,7 +85,7 @@ def as_a_sentence(text: str, record: Record) -> str:
     """With a capital and a full stop. A build, a workload and a metric keep their spelling."""
     is_a_label = text.startswith(tuple(f"{label}{end}" for label in record.labels for end in " '"))
     names = (*record.workloads, *(each.metric for each in record.gates))
-    is_a_name = re.split(r"[ ,:]|-w\d", text)[0] in names
+    is_a_name = re.split(r"[ ,:]|-w\d", text)[0] in map(short, names)
     text = text.removesuffix(".")
     return f"{text}." if is_a_label or is_a_name else f"{text[:1].upper()}{text[1:]}."
 
@@ -124,8 +124,8 @@ def headline(record: Record, passed: str) -> str:
     if record.measure_only:
         word[0], word[5] = "".join(["Measured", *buts[:1]]), "Not everything was measured"
     exit_status = status.exit_status(record)
-    if exit_status == 0 and oracles["fail"]:  # on the baseline too, or as is accepted
-        oracles["with a fault that is not new"] = oracles.pop("fail")
+    if exit_status == 0 and oracles["fail"]:
+        oracles["with a known or expected fault"] = oracles.pop("fail")
     parts = [
         f"{name}: {', '.join(f'{n} {v}' for v, n in sorted(counts.items()))}"
         for name, counts in (("gates", verdicts), ("correctness checks", oracles))

@@ -101,10 +101,9 @@ A_LITTLE_SLOWER = [0.905, 0.91, 0.91, 0.91, 0.91, 0.92, 0.98, 0.99]
 def test_a_slowdown_within_the_tolerance_is_the_news(render):
     record = run(timed("hot", A_LITTLE_SLOWER), counted("hot", 1.08))
     assert summarised(record).headline.startswith("Slower, within the tolerance")
-    text = said(record, render)
+    text = said(record, render).replace("&#39;", "'")
     slower = text.index(
-        "b is slower than a in hot, when neither has parallel workers: 0.91x the speed "
-        "(90% interval 0.91-0.99)"
+        "b's serial apply is slower than a's in hot: 0.91x the speed (90% interval 0.91-0.99)"
     )
     assert slower < text.index("8.0% more CPU instructions")
 
@@ -155,7 +154,7 @@ def test_of_many_findings_ten_that_fail_are_told_and_none_is_lost_in_silence():
         assert len(told) == 10 < len(summary.worse)
         assert all(each.fails for each in told)
         assert re.search(r"has \d+ more findings\. .* are serious", " ".join(text.split()))
-        assert "Good news: b is faster than a in gains" in text
+        assert "Good news: b's serial apply is faster than a's in gains" in text
     assert all(finding.subject for finding in summary.findings)
     assert html.render(record).count("more CPU instructions than") >= 40
 
@@ -227,8 +226,8 @@ def test_the_first_releases_file_keeps_the_figures_that_it_measured(saved):
     figures = Figures(judge(saved))
     rates = [figures.value(Row("drain", "hot10", ""), Arm("v23", w)) for w in (0, 4)]
     assert [round(rate, -1) for rate in rates] == [pytest.approx(76_600, abs=50), 1430]
-    assert "rate is calculated" not in said(saved)
-    assert "rate is calculated" in said(run(timed("hot", SAME)))
+    assert "times that ratio" not in said(saved)
+    assert "times that ratio" in said(run(timed("hot", SAME)))
 
 
 def test_commit_latency_is_no_finding():

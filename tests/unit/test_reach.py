@@ -122,8 +122,8 @@ def test_by_function(build):
     new = build(BOTH)
     record = after_a_run(comparing.between("b", build(OLD), new), new, min_reach=0.5)
     assert {p.function: p.workloads for p in record.reach["b"]} == {"used": ["<w>"], "unused": []}
-    assert "Of b's 2 changed functions, 1 ran: used. Nothing reached unused." in told(record)
-    assert "Coverage was recorded in 1 workload" in told(record)
+    assert "Of b's 2 changed functions, 1 ran: used. Coverage was recorded in 1 " in told(record)
+    assert told(record).endswith("no run of unused.")
     assert exit_status(record) == 0
     record.min_reach = 0.51
     assert exit_status(merged([record, record])) == 5
@@ -174,7 +174,7 @@ def test_the_same_code_is_called_that_first_unless_the_settings_differ(build):
 
 def test_a_stripped_build_gets_no_function_name(build):
     record = after_a_run(comparing.between("b", build(OLD), build(BOTH, "-s")), min_reach=0)
-    assert "differs in b was run: b's x is stripped of its symbols" in told(record)
+    assert "differs between a and b: b's x is stripped of its symbols" in told(record)
     assert (record.reach["b"], exit_status(record)) == ([], 5)
 
 
