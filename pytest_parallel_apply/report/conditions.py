@@ -184,7 +184,10 @@ def _rounds(record: Record) -> str:
 def _derived(record: Record) -> str:
     if not any(sample.values for sample in record.samples):
         return ""
-    return " In each row with a ratio, the rate on the right is the left one times that ratio."
+    return (
+        " In the table of ratios, the right-hand rate is calculated, as the left-hand rate times "
+        "the median ratio."
+    )
 
 
 def _method_in_brief(figures: Figures, with_ratios: bool) -> str:

@@ -43,11 +43,11 @@ def sentence(first: Finding, record: Record, allowed: str = "") -> str:
         shares = [f"{r - 1:+.1%} at {n:,}" for r, n in zip(each.ratios, each.sizes, strict=True)]
         told.append(f"The gap grows with the number in {each.parameter}: {', '.join(shares)}.")
     if others := [d for d in first.also if not d.derived and d.workload != first.workload]:
-        told.append(_elsewhere(others))
+        told.append(_elsewhere(first, others))
     return " ".join(told)
 
 
-def _elsewhere(others: list[Finding]) -> str:
+def _elsewhere(first: Finding, others: list[Finding]) -> str:
     """One cause can cost far less in the other workloads than in the one that is told."""
     count = numbers.counted(len({d.workload for d in others}), "more workload")
     kind, sizes = others[0].kind, [max(d.before, d.after) for d in others]
@@ -55,6 +55,12 @@ def _elsewhere(others: list[Finding]) -> str:
         span = numbers.span([d.after / d.before for d in others], numbers.ratio)
         return f"In {count} it runs {span} as many."
     if kind == FindingKind.LEAK and others[0].name not in HANDLES:
+        if first.is_shrunk and all(d.workload != first.workload for d in first.also):
+            count = numbers.counted(len({d.workload for d in others}), "workload")
+            return (
+                f"That workload is the simplest case of a leak that showed in {count}, at "
+                f"{numbers.span(sizes)} bytes."
+            )
         return f"That leak shows in {count} too, at {numbers.span(sizes)} bytes."
     if kind == FindingKind.MEMORY and others[0].side == Side.WORSE:
         return f"Its peak is also higher in {count}, at {numbers.span(sizes)} MB."

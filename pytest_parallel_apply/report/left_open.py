@@ -113,9 +113,9 @@ def _uncounted(record: Record) -> list[str]:
 def _left_out(record: Record) -> list[str]:
     """What was not counted or not timed at length, and on what ground."""
     told = [
-        f"CPU instructions were not counted in the "
-        f"{numbers.counted(len(change.untouched), 'workload')} where serial apply runs none of "
-        f"{label}'s changed code."
+        "CPU instructions are counted only with serial apply. That was skipped in "
+        f"{numbers.counted(len(change.untouched), 'workload')}, because serial apply runs none of "
+        f"{label}'s changed code there."
         for label, change in record.changes.items()
         if change.untouched
     ]

@@ -127,10 +127,13 @@ class _Survey:
         if clear == every:
             text = f"No {what} showed in {whole}"
         else:
-            seen = "a warning or a leak" + (" that is new or larger" if record.baseline else "")
+            kinds = {each.kind for each in self._worse if each.workload in every}
+            nouns = {FindingKind.LEAK: "leak", FindingKind.MESSAGE: "warning"}
+            seen = " or ".join(noun for kind, noun in nouns.items() if kind in kinds)
+            seen = f"a new or larger {seen}" if record.baseline else f"a {seen}"
             text = (
                 f"Of {whole}, {len(every - clear):,} showed {seen} "
-                f"({self._where_it_is_told}). None showed in the other {len(clear):,}"
+                f"({self._where_it_is_told}). No {what} showed in the other {len(clear):,}"
             )
         if lengths:
             span = numbers.span(lengths.values(), "{:,}".format)
@@ -161,10 +164,10 @@ class _Survey:
         rises = (each for each in self._worse if each.kind == FindingKind.INSTRUCTIONS)
         most = max(each.size for each in rises if each.workload in every)
         return [
-            f"CPU instructions were counted in {whole}, with serial apply. For one cause or "
-            f"another, they rose in {len(every - clear):,}, to as much as "
-            f"{numbers.ratio(most)}. In the other {len(clear):,}, any rise was too small to "
-            f"report, and {rise}% at most."
+            f"CPU instructions were counted in {whole}, with serial apply. They rose in "
+            f"{len(every - clear):,} of them, to as much as {numbers.ratio(most)}; that includes "
+            f"any rises that are left out above. In the other {len(clear):,}, any rise was too "
+            f"small to report, and {rise}% at most."
         ]
 
     def _of_cpu_time(self, part: str, limits: tuple[float, int]) -> list[str]:

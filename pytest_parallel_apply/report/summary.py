@@ -1,7 +1,6 @@
 """The summary that every report draws from: the judge's findings, ranked and put in words."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -29,6 +28,12 @@ from .account import Account, Gravity, Line
 _MOST_OF_THE_BASELINE, _MOST_OF_NO_CANDIDATE = 2, 3
 _FEW = 12  # comparisons between builds; of more, those with nothing to say get no row
 _MOST_GOOD_NEWS = 3  # findings, in a form that is shortened
+_IN_PLAIN_WORDS = {
+    "apply CPU": "CPU time",
+    "apply instructions": "CPU instructions",
+    "apply memory": "memory use",
+    "system calls in apply": "system calls",
+}
 
 
 def ranked(figures: Figures) -> list[Account]:
@@ -98,6 +103,8 @@ class Summary:
 
         Those that fail the run are the last to be left out. The others are only named.
         """
+        if sum(each.fails for each in self.worse) == most + 1:
+            most += 1  # telling that one takes hardly longer than saying that it is left out
         kept = {id(each) for each in sorted(self.worse, key=lambda each: not each.fails)[:most]}
         kept |= {id(each) for each in self.better[: max(_MOST_GOOD_NEWS, most - len(kept))]}
         return replace(
@@ -154,7 +161,7 @@ class Summary:
 
 
 def _subjects(found: Iterable[Account]) -> str:
-    subjects = (re.sub(r"^apply ", "the apply worker's ", each.subject) for each in found)
+    subjects = (_IN_PLAIN_WORDS.get(each.subject, each.subject) for each in found)
     return numbers.listed(unique(subjects), 4)
 
 

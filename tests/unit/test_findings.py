@@ -226,8 +226,8 @@ def test_the_first_releases_file_keeps_the_figures_that_it_measured(saved):
     figures = Figures(judge(saved))
     rates = [figures.value(Row("drain", "hot10", ""), Arm("v23", w)) for w in (0, 4)]
     assert [round(rate, -1) for rate in rates] == [pytest.approx(76_600, abs=50), 1430]
-    assert "times that ratio" not in said(saved)
-    assert "times that ratio" in said(run(timed("hot", SAME)))
+    assert "rate is calculated" not in said(saved)
+    assert "rate is calculated" in said(run(timed("hot", SAME)))
 
 
 def test_commit_latency_is_no_finding():

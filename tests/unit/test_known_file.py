@@ -12,7 +12,8 @@ GOOD = '[[finding]]\nkey = "leak:apply_leak:Some \\"context\\""\nsize = 16\n\n'
 def test_what_is_written_is_read_again_also_from_windows(tmp_path):
     cells = {"a+b-w0": 8, "c.sql-w4": 16}
     leak = Known('leak:apply_leak:Some "context"', 16, "t", "a\nnote", cells)
-    entries = (leak, Known("error:t.py::t"))
+    count = Known("regression:survey:hot10-w0:apply_instructions", 1.2, function="hash_bytes")
+    entries = (leak, count, Known("error:t.py::t"))
     text = known_file.text_of(entries).replace("\n", "\r\n")
     (tmp_path / "known.toml").write_bytes(text.encode("utf-8-sig"))
     assert known_file.read(tmp_path / "known.toml") == entries

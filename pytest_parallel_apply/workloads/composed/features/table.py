@@ -103,7 +103,7 @@ def attached(design: Design, _: int) -> None:
     design.publisher.attached = design.subscriber.attached = True
 
 
-@Feature("Every change is made in {} such table(s).", 2, 2000, Growth(100, 2000))
+@Feature("Every change is made in {} identical table(s).", 2, 2000, Growth(100, 2000))
 def tables(design: Design, size: int) -> None:
     design.tables = size
 
