@@ -31,6 +31,7 @@ def test_what_is_written_is_read_again_also_from_windows(tmp_path):
         ('key = "stall:event_time:a"\nsize = 2\ncells = {a-w0 = 1}', "line 6: .* is no leak"),
         ('key = "leak:apply_leak:c"\ncells = {hot10 = 1}', "'hot10' in .* is no cell"),
         ('key = "error:t"\nnots = "x"', "line 7: .* unknown field `nots`"),
+        ('key = "error:t"\nfunction = "f"', "line 6: .* takes no function"),
         (GOOD.partition("\n")[2], "line 6: .* is listed twice"),
         ("key = leak", r"at line 6"),
     ],
