@@ -160,4 +160,6 @@ def test_a_build_that_cannot_finish_its_warm_up_is_cut(run, folder):
         \\endif"""
     options = [folder(subscriber_sql=spin), *SERIAL, "--pa-hang-time=2"]
     result = run(GOOD, BAD, *options, status=1)
-    assert result.record.gates[0].reason == "the warm-up did not finish in 3 of 3 rounds"
+    cut = [each.shortfall for each in result.record.samples if each.build == "bad"]
+    assert cut == ["the warm-up did not finish"] * 3
+    assert "The warm-up did not finish." in " ".join(result.text.split())

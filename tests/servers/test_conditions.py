@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -196,10 +197,13 @@ def test_a_killed_pytest_leaves_no_relay(run):
     with subprocess.Popen([sys.executable, "-m", "pytest", *options]) as process:
         relays, deadline = [], time.monotonic() + 30
         while not relays and time.monotonic() < deadline:
-            children = psutil.Process(process.pid).children()
-            relays = [
-                c for c in children if c.num_threads() > 2 and "relay_process" in str(c.cmdline())
-            ]
+            with suppress(psutil.NoSuchProcess):  # most children end within moments
+                children = psutil.Process(process.pid).children()
+                relays = [
+                    c
+                    for c in children
+                    if c.num_threads() > 2 and "relay_process" in str(c.cmdline())
+                ]
             time.sleep(0.05)
         process.kill()
     assert relays
