@@ -205,7 +205,7 @@ def summarised(record: Record, for_outsiders: bool = False) -> Summary:
         clear,
         unsettled,
         reach.sentences(record, for_outsiders) + (warnings if failed else []),
-        _at_most(_MOST_OF_NO_CANDIDATE, of_neither, "There are {} of that kind."),
+        _at_most(_MOST_OF_NO_CANDIDATE, of_neither, "The run had {} of that kind."),
         known.sentences_of(record, for_outsiders),
     )
 
