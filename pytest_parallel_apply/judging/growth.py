@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import NamedTuple
 
 from ..record import Finding, FindingKind, Record, Sample
 from .differences import added_share
 
 _STEEPER = 2  # times the share of extra work; a fixed cost for each unit hardly changes that share
+_STEEPER_IF_COUNTED = 1.2  # times both that share and the extra instructions for each unit
 KINDS = (FindingKind.INSTRUCTIONS, FindingKind.CPU, FindingKind.FUNCTION)
 
 
@@ -20,6 +22,12 @@ class Growth:
     ratios: tuple[float, float]
 
 
+class _Reading(NamedTuple):
+    size: int
+    ratio: float
+    extra: float  # the costlier build's extra work in a transaction
+
+
 def of(difference: Finding, record: Record) -> list[Growth]:
     if difference.kind not in KINDS:
         return []
@@ -27,19 +35,39 @@ def of(difference: Finding, record: Record) -> list[Growth]:
     for sample in record.samples:
         if (sample.test, sample.derived) == (difference.test, "smaller"):
             resized.setdefault(sample.workload, []).append(sample)
-    here = 1 + difference.share if difference.kind == FindingKind.FUNCTION else difference.size
+    ratio = 1 + difference.share if difference.kind == FindingKind.FUNCTION else difference.size
+    extra = abs(difference.after - difference.before)
     found, own_sizes = [], difference.parameters
     for samples in resized.values():
-        sizes, there = samples[0].parameters, _ratio(difference, samples)
+        sizes = samples[0].parameters
         changed = [name for name, size in own_sizes.items() if sizes.get(name) != size]
-        if len(changed) == 1 and sizes.keys() == own_sizes.keys() and there:
-            small, large = sorted([(sizes[changed[0]], there), (own_sizes[changed[0]], here)])
-            if large[1] > 1 and large[1] - 1 >= _STEEPER * (small[1] - 1):
-                found.append(Growth(changed[0], (small[0], large[0]), (small[1], large[1])))
+        if len(changed) != 1 or sizes.keys() != own_sizes.keys():
+            continue
+        (name,) = changed
+        if there := _read(difference, samples, sizes[name]):
+            small, large = sorted([there, _Reading(own_sizes[name], ratio, extra)])
+            if _grows(small, large, is_counted=difference.kind != FindingKind.CPU):
+                found.append(Growth(name, (small.size, large.size), (small.ratio, large.ratio)))
     return found
 
 
-def _ratio(difference: Finding, samples: Sequence[Sample]) -> float | None:
+def _grows(small: _Reading, large: _Reading, is_counted: bool) -> bool:
+    """A large fixed cost can keep the share from doubling, though another cost grows beside it.
+
+    Counts are exact enough to show that: each unit of the size then costs more than it did.
+    """
+    if large.ratio <= 1:
+        return False
+    if large.ratio - 1 >= _STEEPER * (small.ratio - 1):
+        return True
+    return (
+        is_counted
+        and large.ratio - 1 >= _STEEPER_IF_COUNTED * (small.ratio - 1)
+        and large.extra * small.size >= _STEEPER_IF_COUNTED * small.extra * large.size
+    )
+
+
+def _read(difference: Finding, samples: Sequence[Sample], size: int) -> _Reading | None:
     metric = difference.metric
     own, other = (
         [s for s in samples if s.build == build and s.values.get(metric)]
@@ -48,6 +76,9 @@ def _ratio(difference: Finding, samples: Sequence[Sample]) -> float | None:
     if not (own and other):
         return None
     if difference.kind == FindingKind.FUNCTION:
-        return 1 + added_share(difference.name, metric, own[-1], other[-1])
-    ratio = median(s.values[metric] for s in own) / median(s.values[metric] for s in other)
-    return ratio if difference.after > difference.before else 1 / ratio
+        share = added_share(difference.name, metric, own[-1], other[-1])
+        return _Reading(size, 1 + share, share * other[-1].values[metric])
+    if difference.after <= difference.before:
+        own, other = other, own
+    costlier, cheaper = (median(s.values[metric] for s in each) for each in (own, other))
+    return _Reading(size, costlier / cheaper, costlier - cheaper)

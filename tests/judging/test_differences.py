@@ -368,16 +368,26 @@ def test_a_leak_that_has_only_moved_to_another_context_is_not_new(there, status)
     assert exit_status(record(leaking("a", 24), moved)) == status
 
 
-@pytest.mark.parametrize(("small", "grows"), [(1.01, True), (1.15, False)])
-def test_extra_work_grows_only_if_its_share_rises_with_the_size(small, grows):
-    def counted(size, derived, ratio):
+@pytest.mark.parametrize(
+    ("usual", "extra", "grows"),
+    [
+        pytest.param(lambda n: n, lambda n: n * n / 2500, True, id="square"),
+        pytest.param(lambda n: n, lambda n: 0.3 * n + n * n / 2500, True, id="square and linear"),
+        pytest.param(lambda n: 100, lambda n: n / 10, True, id="linear where none was"),
+        pytest.param(lambda n: n, lambda n: 0.2 * n, False, id="linear"),
+        pytest.param(lambda n: 40 + n, lambda n: 0.2 * n, False, id="linear beside an overhead"),
+        pytest.param(lambda n: n * n, lambda n: 0.2 * n * n, False, id="square as the rest is"),
+    ],
+)
+def test_extra_work_grows_only_if_it_outgrows_the_usual_work(usual, extra, grows):
+    def counted(size, derived):
         keys = {"test": "t", "parameters": {"rows": size}, "derived": derived}
         return [
-            sample(build, f"rows{size}", apply_instructions=1e6 * size * factor, **keys)
-            for build, factor in (("a", 1), ("b", ratio))
+            sample(build, f"rows{size}", apply_instructions=1e6 * work, **keys)
+            for build, work in (("a", usual(size)), ("b", usual(size) + extra(size)))
         ]
 
-    found = record(*counted(500, "shrunk", 1.2), *counted(50, "smaller", small))
+    found = record(*counted(500, "shrunk"), *counted(50, "smaller"))
     sizes = [each.sizes for each in growth.of(of_record(found)[0], found)]
     assert sizes == [(50, 500)] * grows
 
