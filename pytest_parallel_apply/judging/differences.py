@@ -1,9 +1,9 @@
 """How builds differ in what is counted and logged. Leaks, messages and memory can fail a run."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from ..record import Finding, FindingKind, Record, Sample, Side
+from ..record import Finding, FindingKind, Gate, Record, Sample, Side
 from ..record.findings import part_of_the_survey
 from . import events, known, memory, messages
 from .gaps import ROLES, Both, apart, as_a_finding, surest
@@ -35,6 +35,11 @@ KINDS = (*_FAULTS, FindingKind.INSTRUCTIONS, FindingKind.FUNCTION, *POINTERS)
 def is_fault(difference: Finding) -> bool:
     """Whether it fails a run by itself. Instructions have gates, and a tolerance."""
     return difference.kind in _FAULTS and difference.side == Side.WORSE and not difference.accepted
+
+
+def what_is_measured(each: Finding | Gate) -> tuple[str, ...]:
+    """A difference and the gate that judges it have this in common."""
+    return each.test, each.title, each.build, each.metric
 
 
 def of_record(record: Record) -> list[Finding]:
@@ -71,13 +76,17 @@ def of_record(record: Record) -> list[Finding]:
                 difference.against = against
             found += each
     known.accept(filter(is_fault, found), record)
-    passed = (gate for gate in record.gates if gate.accepted and gate.verdict == "pass")
-    entries = {(gate.test, gate.title, gate.build, gate.metric): gate.accepted for gate in passed}
-    for difference in found:
-        key = difference.test, difference.title, difference.build, difference.metric
-        if difference.kind == FindingKind.INSTRUCTIONS and (entry := entries.get(key)):
-            difference.accepted, difference.confirmed = entry, True
+    _accept_counts(found, record)
     return sorted(found, key=lambda difference: -difference.size)
+
+
+def _accept_counts(found: Sequence[Finding], record: Record) -> None:
+    """A count is accepted through its gate, and then needs no confirming."""
+    passed = (gate for gate in record.gates if gate.accepted and gate.verdict == "pass")
+    entries = {what_is_measured(gate): gate.accepted for gate in passed}
+    for each in found:
+        if each.kind == FindingKind.INSTRUCTIONS and (entry := entries.get(what_is_measured(each))):
+            each.accepted, each.confirmed = entry, True
 
 
 def _counts(both: Both, part: str) -> Iterator[Finding]:

@@ -63,7 +63,7 @@ def _give_effects(every: Sequence[Finding], record: Record) -> None:
     marked = {test.test for test in record.tests if test.expected}
     broken = {(each.test, each.id, each.build) for each in record.failures}
     failed = {
-        (gate.test, gate.title, gate.build, gate.metric): number
+        differences.what_is_measured(gate): number
         for number, gate in enumerate(record.gates)
         if gate.verdict == "fail" and not gate.expected and record.facts(gate.family).screening
     }
@@ -79,7 +79,7 @@ def _give_effects(every: Sequence[Finding], record: Record) -> None:
         elif differences.is_fault(each) and not excused:
             each.effect, each.fault = Effect.FAILS, "candidate"
         elif each.side == Side.WORSE and each.confirmed:
-            each.gate = failed.get((each.test, each.title, each.build, each.metric))
+            each.gate = failed.get(differences.what_is_measured(each))
             if each.gate is not None:
                 each.effect, each.fault = Effect.FAILS, "candidate"
 

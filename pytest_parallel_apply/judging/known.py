@@ -40,12 +40,14 @@ def entry_for(key: str, known: Iterable[Known]) -> str:
     return next((each.key for each in matching(key, known)), "")
 
 
+def _main_cause(finding: Finding) -> str:
+    return finding.name or next((name for name, _ in finding.causes), "")
+
+
 def main_function(finding: Finding) -> str:
     """The function that adds most to a count of instructions."""
-    if finding.kind == FindingKind.FUNCTION:
-        return finding.name
-    causes = finding.causes if finding.kind == FindingKind.INSTRUCTIONS else []
-    return next((name for name, _ in causes), "")
+    is_counted = finding.kind in (FindingKind.INSTRUCTIONS, FindingKind.FUNCTION)
+    return _main_cause(finding) if is_counted else ""
 
 
 def has_an_accepted_cause(finding: Finding, known: Iterable[Known]) -> bool:
@@ -57,8 +59,7 @@ def has_an_accepted_cause(finding: Finding, known: Iterable[Known]) -> bool:
 
 def key_of_a_cause(finding: Finding) -> str:
     """It names no workload, since another may be picked to confirm it."""
-    cause = finding.name or next((name for name, _ in finding.causes), "")
-    return ":".join(filter(None, [finding.kind, finding.metric, cause]))
+    return ":".join(filter(None, [finding.kind, finding.metric, _main_cause(finding)]))
 
 
 def key_of_a_failure(failure: Failure) -> str:

@@ -82,7 +82,7 @@ def _of_gates(record: Record) -> Iterator[Known]:
     # A shrunk workload gets no function, or later runs would not make it and hold it to its size.
     shrunk = known.tried_to_explain(record)
     functions = {
-        (each.test, each.title, each.build, each.metric): known.main_function(each)
+        differences.what_is_measured(each): known.main_function(each)
         for each in differences.of_record(record)
         if each.kind == FindingKind.INSTRUCTIONS and each.side == Side.WORSE
         if each.workload not in shrunk
@@ -94,7 +94,7 @@ def _of_gates(record: Record) -> Iterator[Known]:
             continue
         at_risk = not gate.accepted and known.is_at_risk(gate)
         if gate.ratio and (at_risk or answers.gate_is_too_slow(gate)):
-            function = functions.get((gate.test, gate.title, gate.build, gate.metric), "")
+            function = functions.get(differences.what_is_measured(gate), "")
             yield Known(key, _rounded(1 / gate.ratio), gate.test, note, function=function)
         if not is_green and not (answers.gate_is_too_slow(gate) and gate.engaged):
             yield Known(f"{key}:verdict", None, gate.test, note)
