@@ -36,7 +36,7 @@ def crowding(record: Record, workers: int) -> str:
     if not workers or workers + 2 <= cpus:
         return ""
     shared = numbers.counted(int(cpus), "CPU")
-    return f"{numbers.arm(workers)}, the leader and the walsender share {shared}"
+    return f"the leader, the walsender and {numbers.arm(workers)} share only {shared}"
 
 
 def _noise(record: Record) -> list[str]:

@@ -6,7 +6,7 @@ from statistics import fmean
 from ..judging.figures import Figures
 from ..record import BuildFacts, FindingKind, Record, Side, unique
 from ..record.merging import FITTED
-from . import differences, numbers, wording
+from . import differences, numbers, timed, wording
 
 _ABILITIES = {
     "all": "Applies small transactions in parallel.",
@@ -181,6 +181,20 @@ def _rounds(record: Record) -> str:
     return " to ".join(map(str, unique(counts[:1] + counts[-1:])))
 
 
+def _interval(rounds: str) -> str:
+    """`rounds` is a number, or a range such as "3 to 15"."""
+    fewest, most = int(rounds.split()[0]), int(rounds.split()[-1])
+    enough = timed.FEWEST_FOR_AN_INTERVAL
+    if fewest >= enough:
+        return "Its interval is a 90% confidence interval."
+    if most < enough:
+        return "Its interval is their range."
+    return (
+        f"Its interval is their range for up to {enough - 1} pairs, and a 90% confidence interval "
+        f"for {enough} or more."
+    )
+
+
 def _derived(record: Record) -> str:
     if not any(sample.values for sample in record.samples):
         return ""
@@ -200,11 +214,7 @@ def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
         if family != "drain" and not figures.was_surveyed
     ]
     if rounds := _rounds(record):
-        told.append(
-            f"A ratio is the median of {rounds} pairs of runs, with a 90% confidence interval."
-        )
-        if int(rounds.split()[0]) < 6:
-            told[-1] += " With fewer than 6 pairs, the interval is the lowest to the highest ratio."
+        told.append(f"A ratio is the median of {rounds} pairs of runs. {_interval(rounds)}")
         if with_ratios:
             told[-1] += _derived(record)
     kinds = {each.kind for each in differences.of_side(record, Side.WORSE)}

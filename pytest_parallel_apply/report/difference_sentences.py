@@ -31,12 +31,14 @@ _BY_SQL = "life_cycle"  # its leaks are those of a session that decodes again an
 _MOST_FUNCTIONS = 3
 
 
-def sentence(first: Finding, record: Record, allowed: str = "") -> str:
+def sentence(first: Finding, record: Record, allowed: str = "", by_the_clock: str = "") -> str:
     if first.kind == FindingKind.STALL:
         return events.sentence(first, record)
     told = [f"{_finding(first, allowed)}."]
     if first.needs_company:
         told.append("It does so only beside other workloads in the same database.")
+    if by_the_clock:
+        told.append(by_the_clock)
     if first.is_shrunk and "+" in first.workload and (what := record.workloads.get(first.workload)):
         told.append(f"In that workload, {what[0].lower()}{what[1:]}")
     for each in growth.of(first, record):
@@ -49,19 +51,19 @@ def sentence(first: Finding, record: Record, allowed: str = "") -> str:
 
 def _elsewhere(first: Finding, others: list[Finding]) -> str:
     """One cause can cost far less in the other workloads than in the one that is told."""
-    count = numbers.counted(len({d.workload for d in others}), "more workload")
+    names = {d.workload for d in others}
+    count = numbers.counted(len(names), "more workload")
     kind, sizes = others[0].kind, [max(d.before, d.after) for d in others]
     if kind == FindingKind.INSTRUCTIONS:
         span = numbers.span([d.after / d.before for d in others], numbers.ratio)
-        return f"In {count} it runs {span} as many."
+        alike = " with the same cause" if first.causes else ""
+        return f"In {count}{alike} it runs {span} as many."
     if kind == FindingKind.LEAK and others[0].name not in HANDLES:
+        size = f"{numbers.span(sizes)} bytes {_for_each(first)}"
         if first.is_shrunk and all(d.workload != first.workload for d in first.also):
-            count = numbers.counted(len({d.workload for d in others}), "workload")
-            return (
-                f"That workload is the simplest case of a leak that showed in {count}, at "
-                f"{numbers.span(sizes)} bytes."
-            )
-        return f"That leak shows in {count} too, at {numbers.span(sizes)} bytes."
+            count = numbers.counted(len(names), "workload")
+            return f"The leak was found in {count}, at {size}, and then reduced to this case."
+        return f"That leak shows in {count} too, at {size}."
     if kind == FindingKind.MEMORY and others[0].side == Side.WORSE:
         return f"Its peak is also higher in {count}, at {numbers.span(sizes)} MB."
     return f"The same shows in {count}."
@@ -96,6 +98,10 @@ def place(difference: Finding) -> str:
     return wording.place(name, workers)
 
 
+def _for_each(leak: Finding) -> str:
+    return _FOR_EACH.get(leak.metric.partition("_")[0], "a transaction")
+
+
 def _finding(d: Finding, allowed: str) -> str:
     build, where, (role, _, what) = d.build, place(d), d.metric.partition("_")
     who = f"{build}'s {_WHO.get(role, 'replication')}"
@@ -104,8 +110,7 @@ def _finding(d: Finding, allowed: str) -> str:
     if d.kind == FindingKind.LEAK:
         if (d.workload, role) == (_BY_SQL, "decode"):
             return _leaked(d, "SQL session", "each time it decodes,")
-        process = "parallel apply worker" if d.in_workers else _WHO[role]
-        return _leaked(d, process, _FOR_EACH.get(role, "a transaction"))
+        return _leaked(d, "parallel apply worker" if d.in_workers else _WHO[role], _for_each(d))
     before, after = numbers.figure(d.before), numbers.figure(d.after)
     if d.kind == FindingKind.MEMORY:
         return f"{who} holds {after} MB at its peak in {where}, against {d.against}'s {before} MB"

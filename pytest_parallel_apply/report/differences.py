@@ -8,7 +8,7 @@ from msgspec.structs import replace as with_fields
 
 from ..judging import differences, findings
 from ..judging.figures import Figures, severity
-from ..judging.ratios import Row
+from ..judging.ratios import Ratio, Row
 from ..record import (
     HANDLES,
     MALLOC,
@@ -64,14 +64,17 @@ def _told(first: Finding, companions: list[Finding], figures: Figures) -> Accoun
     others = [d for d in first.also if not is_smaller(d) and d.workload.count("+") < 3]
     lines = [_line(d, figures) for d in (first, *others)]
     drain = row._replace(family="drain")
-    if drain in figures.rows("drain") and (speed := figures.change(drain, arm)):
+    speed = figures.change(drain, arm) if drain in figures.rows("drain") else None
+    if speed:
         lines.insert(1, timed.line(speed, figures))
     gate = min(figures.gates(row, arm, metric), key=severity, default=None) if metric else None
     counted = first.kind == FindingKind.INSTRUCTIONS
     change = figures.of_gate(gate) if gate and counted else None
     within = first.side == Side.WORSE and gate and gate.verdict == "pass" and counted
+    allowed = timed.allowed(change) if change and within else ""
+    by_the_clock = _not_felt(speed) if speed and counted and first.side == Side.WORSE else ""
     return Account(
-        sentence(first, record, timed.allowed(change) if change and within else "")
+        sentence(first, record, allowed, by_the_clock)
         + with_companions([each for each in companions if _is_other_news(each, first)]),
         Gravity.MEMORY if first.name == MALLOC else _GRAVITIES.get(first.kind, Gravity.COST),
         worse=first.side == Side.WORSE,
@@ -85,6 +88,13 @@ def _told(first: Finding, companions: list[Finding], figures: Figures) -> Accoun
         passed_by=change.passed_by if change else "",
         describes=first.is_shrunk or first.kind == FindingKind.STALL,
     )
+
+
+def _not_felt(speed: Ratio) -> str:
+    """Or else a reader would take its row of the table for a mistake."""
+    if not speed.is_quiet:
+        return ""
+    return f"Its apply rate there hardly changed ({numbers.ratio(speed.ratio)})."
 
 
 def _line(d: Finding, figures: Figures) -> Line:

@@ -66,11 +66,10 @@ def _how_to_repeat(summary: Summary, glossary: Glossary) -> list[str]:
     if attached := repeating.attachments(summary):
         found, *others = attached
         files = numbers.listed([*found.files], 9)
-        text = (
-            f"To reproduce the result, {glossary.name_of(found.workload)} is attached as {files}."
-        )
+        name = glossary.name_of(found.workload)
+        text = f"To reproduce the result in {name}, I have attached {files}."
         if found.commands:
-            text += " It needs only PostgreSQL's own programs (use your own paths):"
+            text += " The script needs only PostgreSQL's own programs (use your own paths):"
         lines += _paragraphs([text]) + _commands(found.commands)
         if others:
             names = numbers.listed([glossary.name_of(each.workload) for each in others], 9)

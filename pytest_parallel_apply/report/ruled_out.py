@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..judging import differences, findings
 from ..judging.figures import Figures
-from ..judging.pairing import ENGAGED_SHARE
+from ..judging.pairing import ENGAGED_SHARE, mostly_engaged
 from ..judging.ratios import Ratio
 from ..record import Calibration, FindingKind, Record, Side, unique
 from ..record.findings import part_of_the_survey
@@ -29,7 +29,7 @@ def unchanged(figures: Figures) -> Unchanged:
     changes += [c for c in figures.costs if c.gate]
     found = Unchanged([], [], [], [])
     for change in changes:
-        if change.is_idle:
+        if change.is_idle or _is_a_look_without_workers(change, figures):
             found.idle.append(change)
         elif change.is_real or (change.gate and change.gate.verdict in ("skipped", "fail")):
             continue
@@ -38,6 +38,13 @@ def unchanged(figures: Figures) -> Unchanged:
         else:
             (found.quiet if change.is_quiet else found.unsure).append(change)
     return found
+
+
+def _is_a_look_without_workers(change: Ratio, figures: Figures) -> bool:
+    """It has no gate to say that the build suspended its workers."""
+    samples = figures.samples(change.row, change.arm)
+    is_a_look = not (change.gate or change.is_real) and change.arm.workers > 0
+    return is_a_look and any(each.remark for each in samples) and not mostly_engaged(samples)
 
 
 def sentences(figures: Figures) -> list[str]:
@@ -118,25 +125,14 @@ class _Survey:
         every = self._measured("decode_leak")
         if not (clear := self._clear(every, FindingKind.LEAK, FindingKind.MESSAGE)):
             return []
-        record, lengths = self._record, defaultdict[str, int](int)
-        for s in self._samples:
-            if s.workload in clear and "apply_leak" in s.values and not s.workers:
-                lengths[s.workload] = max(lengths[s.workload], s.transactions)
-        what = "new leak or warning" if record.baseline else "leak or warning"
-        whole = numbers.counted(len(every), "workload")
+        what = "new leak or warning" if self._record.baseline else "leak or warning"
         if clear == every:
-            text = f"No {what} showed in {whole}"
+            text = f"No {what} showed in {numbers.counted(len(every), 'workload')}"
         else:
-            kinds = {each.kind for each in self._worse if each.workload in every}
-            nouns = {FindingKind.LEAK: "leak", FindingKind.MESSAGE: "warning"}
-            seen = " or ".join(noun for kind, noun in nouns.items() if kind in kinds)
-            seen = f"a new or larger {seen}" if record.baseline else f"a {seen}"
-            text = (
-                f"Of {whole}, {len(every - clear):,} showed {seen} "
-                f"({self._where_it_is_told}). No {what} showed in the other {len(clear):,}"
-            )
-        if lengths:
-            span = numbers.span(lengths.values(), "{:,}".format)
+            text = self._not_clear(every, clear)
+            text += f" No {what} showed in the other {len(clear):,}"
+        if lengths := self._lengths(clear):
+            span = numbers.span(lengths, "{:,}".format)
             text += f", with serial apply and {span} transactions each"
         engaged = {s.workload for s in self._samples if s.worker_share >= ENGAGED_SHARE}
         if parallel := clear & engaged & self._measured("decode_leak", "workers"):
@@ -145,6 +141,25 @@ class _Survey:
                 f"which left the right rows and no {what}"
             )
         return [f"{text}."]
+
+    def _not_clear(self, every: set[str], clear: set[str]) -> str:
+        nouns = {FindingKind.LEAK: "leak", FindingKind.MESSAGE: "warning"}
+        faults = [each for each in self._worse if each.workload in every and each.kind in nouns]
+        kinds = {each.kind for each in faults}
+        seen = " or ".join(noun for kind, noun in nouns.items() if kind in kinds)
+        where = f"In {len(every - clear):,} of {numbers.counted(len(every), 'workload')}"
+        who = numbers.listed(unique(each.build for each in faults))
+        if self._record.baseline:
+            seen += f" that was absent or smaller in {wording.before(self._record)}"
+        return f"{where}, {who} had a {seen} ({self._where_it_is_told})."
+
+    def _lengths(self, workloads: set[str]) -> list[int]:
+        """The transactions of each workload's longest serial run."""
+        lengths = defaultdict[str, int](int)
+        for s in self._samples:
+            if s.workload in workloads and "apply_leak" in s.values and not s.workers:
+                lengths[s.workload] = max(lengths[s.workload], s.transactions)
+        return list(lengths.values())
 
     @property
     def _where_it_is_told(self) -> str:
@@ -163,11 +178,13 @@ class _Survey:
             return [f"With serial apply, CPU instructions rose by {rise}% at most in {whole}."]
         rises = (each for each in self._worse if each.kind == FindingKind.INSTRUCTIONS)
         most = max(each.size for each in rises if each.workload in every)
+        others = f"In the other {len(clear):,}, any rise was {rise}% at most"
+        if rise > 1:
+            others += ", and could be chance"
         return [
-            f"CPU instructions were counted in {whole}, with serial apply. They rose in "
-            f"{len(every - clear):,} of them, to as much as {numbers.ratio(most)}; that includes "
-            f"any rises that are left out above. In the other {len(clear):,}, any rise was too "
-            f"small to report, and {rise}% at most."
+            f"CPU instructions were counted in {whole}, with serial apply. They clearly rose in "
+            f"{len(every - clear):,} of them, to as much as {numbers.ratio(most)} (the HTML report "
+            f"has every count). {others}."
         ]
 
     def _of_cpu_time(self, part: str, limits: tuple[float, int]) -> list[str]:

@@ -46,8 +46,8 @@ def _table(figures: Figures, rows: list[Row], builds: list[str]) -> Table:
             cells.append(numbers.figure(figures.value(row, Arm(build, 0))))
             cells += [_speedup(figures, row, Arm(build, count)) for count in counts]
     title = (
-        "Each build's serial rate in transactions a second, and its speedup with workers "
-        f"({counts[-1]}w means {numbers.arm(counts[-1])}):"
+        "Each build's serial rate in transactions a second, and the speedup over that rate with "
+        f"workers ({counts[-1]}w means {numbers.arm(counts[-1])}):"
     )
     speedups = [cell for cells in body for cell in cells[1:]]
     note = _OF_THE_LEADER if any(cell.startswith("(") for cell in speedups) else ""

@@ -11,7 +11,7 @@ from ..record import Cause, Finding, FindingKind, Gate, Side
 from . import explanations, numbers, reasons, wording
 from .account import Account, Gravity, Line
 
-_FEWEST_FOR_AN_INTERVAL = 6  # runs; fewer give their range
+FEWEST_FOR_AN_INTERVAL = 6  # runs; fewer give their range
 _GREAT_LOSS = 0.5  # of the speed of serial apply
 
 
@@ -87,7 +87,7 @@ def spread_of(change: Ratio, figures: Figures) -> str:
     shown, runs = line(change, figures), len(change.rounds)
     if not (ends := numbers.interval(*shown.ratios[1:], shown.digits)):
         return ""
-    return f"{ends} in {runs} runs" if runs < _FEWEST_FOR_AN_INTERVAL else f"90% interval {ends}"
+    return f"{ends} in {runs} runs" if runs < FEWEST_FOR_AN_INTERVAL else f"90% interval {ends}"
 
 
 def _sentence(change: Ratio, figures: Figures) -> str:

@@ -80,7 +80,7 @@ def test_folders_as_users_bring_them(run, folder, pytester):
         assert words in notes
     for name in ("mail.txt", "summary.md", "report.html"):
         text = (pytester.path / "out" / name).read_text()
-        wanted = "is attached" if name == "mail.txt" else "CHECK (n = :width)"
+        wanted = "I have attached" if name == "mail.txt" else "CHECK (n = :width)"
         assert all(words in text for words in (wanted, "rows/s", "Mine."))
 
 

@@ -263,7 +263,7 @@ def test_only_plain_names_are_attached(tmp_path, name):
     files.write_reports(record, tmp_path)
     written = [path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.sql")]
     assert written == ["attachments/hot/schema.sql"] * (name == "schema.sql")
-    assert ("is attached" in said(record)) == bool(written)
+    assert ("I have attached" in said(record)) == bool(written)
 
 
 def test_a_failure_is_never_good_news():
@@ -287,6 +287,22 @@ def test_a_rise_too_small_for_a_finding_is_not_ruled_out():
     for sample in part.samples:
         sample.transactions = 1
     assert "CPU instructions rose by 5% at most" in said(run(part, counted("hot")))
+
+
+@pytest.mark.parametrize(("ratios", "is_told"), [(SAME, True), ([0.5] * 8, False)])
+def test_more_instructions_that_the_clock_does_not_show_are_told_as_such(ratios, is_told):
+    text = said(run(counted("hot", 1.5), timed("hot", ratios)))
+    assert ("Its apply rate there hardly changed (1.00x)" in text) == is_told
+
+
+def test_a_short_look_at_suspended_workers_rules_nothing_out():
+    look = timed("big", [1.0], 2, remark="suspended")
+    look.gates = []
+    for sample in look.samples:
+        sample.worker_share = 0
+    text = said(run(look, counted("hot")))
+    assert "not compared in big (2 workers)" in text
+    assert "A quick look" not in text
 
 
 def test_a_later_runs_attachments_replace_ours_but_none_that_were_edited(tmp_path):

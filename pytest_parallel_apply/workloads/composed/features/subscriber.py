@@ -68,7 +68,7 @@ def origin(design: Design, _: int) -> None:
     design.between += [take, "BEGIN;", *both, stamp, "COMMIT;", leave]
 
 
-@Feature("Some updates and deletes find no row on the subscriber.")
+@Feature("Each transaction also updates and deletes a row that the subscriber lacks.")
 def conflict(design: Design, _: int) -> None:
     design.add_trigger("refuse", "BEFORE INSERT", "RETURN CASE WHEN NEW.id >= 0 THEN NEW END;")
     design.statements += [
