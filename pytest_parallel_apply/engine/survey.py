@@ -71,6 +71,7 @@ class Survey:
         self._in_company: list[Order] = []  # the same of every part, until they are repeated
         self._requests: dict[Stream, set[str]] = defaultdict(set)  # of their walsenders
         self._reach = Record()
+        self._timed: set[Workload] = set()
         self._to_shrink = ToShrink(self._in_part, pool.settings.known)
         self._queue_the_screening()
         if any(build.has_parallel_apply for build in builds):
@@ -273,6 +274,8 @@ class Survey:
             self._add(Stage.SHRINK, partial(self._shrink_the_gravest, done + 1), _SHRINK_SECONDS)
         else:
             self._bench.release()
+            if done and self._has_time():
+                self._queue_timings(to_time.of_growth(self.record(), self.subjects))
 
     def _choose_what_to_time(self) -> None:
         self._bench.release()
@@ -284,14 +287,16 @@ class Survey:
         result, follower = self.result(), self._follower
         # A patch to parallel apply has its own cells, which say more of it than more readers would.
         is_explained = follower.patch_is_parallel or not follower.may_concern_readers
-        chosen: dict[Workload, Timing] = {}
-        for each in (
-            *to_time.of_differences(self.record(), result, self.subjects),
-            *to_time.of_the_rest([*self.planned.values()], self.observations, result, is_explained),
-        ):
-            chosen.setdefault(each.workload, each)
-        for each in chosen.values():
-            self._add(Stage.TIME, partial(self._time, self._timer, each), _TIMING_SECONDS)
+        self._queue_timings(to_time.of_differences(self.record(), result, self.subjects))
+        planned = list(self.planned.values())
+        self._queue_timings(to_time.of_the_rest(planned, self.observations, result, is_explained))
+
+    def _queue_timings(self, timings: Iterable[Timing]) -> None:
+        """Each workload is timed once, for the first test that needs it."""
+        for each in timings:
+            if self._timer and each.workload not in self._timed:
+                self._timed.add(each.workload)
+                self._add(Stage.TIME, partial(self._time, self._timer, each), _TIMING_SECONDS)
 
     def _time(self, timer: Timer, timing: Timing) -> None:
         workload, owner, need = timing

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..judging import differences, findings, growth
 from ..judging.timing_needs import Depth, Need, SurveyResult
-from ..record import Record
+from ..record import Finding, Record
 from ..survey.more_readers import MoreReaders
 from ..workloads.base import Workload
 from ..workloads.composed.workload import Composed
@@ -26,19 +26,33 @@ def of_differences(
     record: Record, result: SurveyResult, subjects: Sequence[Subject]
 ) -> Iterator[Timing]:
     """A cost that grows with some size is timed where that size is far larger."""
+    for finding, owner in _open(record, subjects):
+        workload, timed = owner.recipe.workload, _enlarged(finding, owner, record)
+        if not timed and isinstance(workload, Composed | MoreReaders):
+            timed = [workload] if workload.name in result.pointed else []
+        yield from (Timing(each, owner, _SUSPECTED) for each in timed)
+
+
+def of_growth(record: Record, subjects: Sequence[Subject]) -> Iterator[Timing]:
+    """Only the costs that grow. That of a failing count shows when it has been shrunk."""
+    for finding, owner in _open(record, subjects):
+        yield from (Timing(each, owner, _SUSPECTED) for each in _enlarged(finding, owner, record))
+
+
+def _open(record: Record, subjects: Sequence[Subject]) -> Iterator[tuple[Finding, Subject]]:
     owners = {(each.name, each.test): each for each in reversed(subjects)}
     for each in findings.find(record):
         owner = owners.get((each.workload, each.test))
         is_open = each.confirmed and not (each.comes_with or each.accepted)
-        if not (owner and is_open and each.kind in differences.KINDS):
-            continue
-        workload = owner.recipe.workload
-        larger: list[Workload] = []
-        if isinstance(workload, Composed):
-            larger += (shrinking.enlarged(workload, g.parameter) for g in growth.of(each, record))
-        if not larger and isinstance(workload, Composed | MoreReaders):
-            larger = [workload] if workload.name in result.pointed else []
-        yield from (Timing(timed, owner, _SUSPECTED) for timed in larger)
+        if owner and is_open and each.kind in differences.KINDS:
+            yield each, owner
+
+
+def _enlarged(finding: Finding, owner: Subject, record: Record) -> list[Workload]:
+    workload = owner.recipe.workload
+    if not isinstance(workload, Composed):
+        return []
+    return [shrinking.enlarged(workload, each.parameter) for each in growth.of(finding, record)]
 
 
 def of_the_rest(

@@ -10,6 +10,7 @@ from .differences import added_share
 
 _STEEPER = 2  # times the share of extra work; a fixed cost for each unit hardly changes that share
 _STEEPER_IF_COUNTED = 1.2  # times both that share and the extra instructions for each unit
+_LEAST_RISE = 0.01  # of that share; two counts may each be off by half of it
 KINDS = (FindingKind.INSTRUCTIONS, FindingKind.CPU, FindingKind.FUNCTION)
 
 
@@ -52,7 +53,7 @@ def of(difference: Finding, record: Record) -> list[Growth]:
 
 
 def _grows(small: _Reading, large: _Reading, is_counted: bool) -> bool:
-    """A large fixed cost can keep the share from doubling, though another cost grows beside it.
+    """A large fixed cost for each unit can keep the share from doubling, though another grows.
 
     Counts are exact enough to show that: each unit of the size then costs more than it did.
     """
@@ -62,6 +63,7 @@ def _grows(small: _Reading, large: _Reading, is_counted: bool) -> bool:
         return True
     return (
         is_counted
+        and large.ratio - small.ratio > _LEAST_RISE
         and large.ratio - 1 >= _STEEPER_IF_COUNTED * (small.ratio - 1)
         and large.extra * small.size >= _STEEPER_IF_COUNTED * small.extra * large.size
     )

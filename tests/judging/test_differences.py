@@ -375,6 +375,7 @@ def test_a_leak_that_has_only_moved_to_another_context_is_not_new(there, status)
         pytest.param(lambda n: n, lambda n: 0.3 * n + n * n / 2500, True, id="square and linear"),
         pytest.param(lambda n: 100, lambda n: n / 10, True, id="linear where none was"),
         pytest.param(lambda n: n, lambda n: 0.2 * n, False, id="linear"),
+        pytest.param(lambda n: n, lambda n: 0.01 * n + n * n / 1e5, False, id="within the noise"),
         pytest.param(lambda n: 40 + n, lambda n: 0.2 * n, False, id="linear beside an overhead"),
         pytest.param(lambda n: n * n, lambda n: 0.2 * n * n, False, id="square as the rest is"),
     ],

@@ -85,8 +85,8 @@ def test_a_cost_that_grows_is_found_by_counts_and_timed_at_a_large_size(run, pla
     others = [f"--deselect=pa/test_{name}" for name in ("drain", "table", "oracle")]
     result = run(*BUILDS, *others, status=1)
     assert "The gap grows with the number in rows" in said(result)
-    (timed,) = [gate for gate in result.record.gates if gate.family == "drain"]
-    assert (timed.workload, timed.verdict) == ("insert+rows20000+after_trigger", "fail")
+    timed = {gate.workload: gate.verdict for gate in result.record.gates if gate.family == "drain"}
+    assert timed["insert+rows20000+after_trigger"] == "fail"
 
 
 @pytest.mark.soak
