@@ -1,6 +1,6 @@
 """A sentence for each kind of difference that the survey and the logs can show."""
 
-from ..judging import growth
+from ..judging import growth, known
 from ..record import HANDLES, MALLOC, SHARED_MEMORY, Finding, FindingKind, Record, Side, unique
 from . import events, numbers, wording
 
@@ -45,22 +45,24 @@ def sentence(first: Finding, record: Record, allowed: str = "", by_the_clock: st
         shares = [f"{r - 1:+.1%} at {n:,}" for r, n in zip(each.ratios, each.sizes, strict=True)]
         told.append(f"The gap grows with the number in {each.parameter}: {', '.join(shares)}.")
     if others := [d for d in first.also if not d.derived and d.workload != first.workload]:
-        told.append(_elsewhere(first, others))
+        told.append(_elsewhere(first, others, record))
     return " ".join(told)
 
 
-def _elsewhere(first: Finding, others: list[Finding]) -> str:
+def _elsewhere(first: Finding, others: list[Finding], record: Record) -> str:
     """One cause can cost far less in the other workloads than in the one that is told."""
     names = {d.workload for d in others}
     count = numbers.counted(len(names), "more workload")
     kind, sizes = others[0].kind, [max(d.before, d.after) for d in others]
     if kind == FindingKind.INSTRUCTIONS:
         span = numbers.span([d.after / d.before for d in others], numbers.ratio)
-        alike = " with the same cause" if first.causes else ""
+        alike = " with a similar profile" if first.causes else ""
         return f"In {count}{alike} it runs {span} as many."
     if kind == FindingKind.LEAK and others[0].name not in HANDLES:
-        size = f"{numbers.span(sizes)} bytes {_for_each(first)}"
-        if first.is_shrunk and all(d.workload != first.workload for d in first.also):
+        size = f"{numbers.span(sizes)} bytes"
+        if not any(map(_is_of_an_sql_session, others)):
+            size += f" {_for_each(first)}"
+        if first.workload in known.tried_to_explain(record):
             count = numbers.counted(len(names), "workload")
             return f"The leak was found in {count}, at {size}, and then reduced to this case."
         return f"That leak shows in {count} too, at {size}."
@@ -98,6 +100,10 @@ def place(difference: Finding) -> str:
     return wording.place(name, workers)
 
 
+def _is_of_an_sql_session(leak: Finding) -> bool:
+    return (leak.workload, leak.metric) == (_BY_SQL, "decode_leak")
+
+
 def _for_each(leak: Finding) -> str:
     return _FOR_EACH.get(leak.metric.partition("_")[0], "a transaction")
 
@@ -108,7 +114,7 @@ def _finding(d: Finding, allowed: str) -> str:
     if d.message:
         return _logged(d, f"{d.message.level}: {d.message.example}")
     if d.kind == FindingKind.LEAK:
-        if (d.workload, role) == (_BY_SQL, "decode"):
+        if _is_of_an_sql_session(d):
             return _leaked(d, "SQL session", "each time it decodes,")
         return _leaked(d, "parallel apply worker" if d.in_workers else _WHO[role], _for_each(d))
     before, after = numbers.figure(d.before), numbers.figure(d.after)

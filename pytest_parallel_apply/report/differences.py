@@ -72,7 +72,8 @@ def _told(first: Finding, companions: list[Finding], figures: Figures) -> Accoun
     change = figures.of_gate(gate) if gate and counted else None
     within = first.side == Side.WORSE and gate and gate.verdict == "pass" and counted
     allowed = timed.allowed(change) if change and within else ""
-    by_the_clock = _not_felt(speed) if speed and counted and first.side == Side.WORSE else ""
+    costs_apply = counted and first.side == Side.WORSE and first.metric != "write_instructions"
+    by_the_clock = _not_felt(speed) if speed and costs_apply else ""
     return Account(
         sentence(first, record, allowed, by_the_clock)
         + with_companions([each for each in companions if _is_other_news(each, first)]),
@@ -94,7 +95,7 @@ def _not_felt(speed: Ratio) -> str:
     """Or else a reader would take its row of the table for a mistake."""
     if not speed.is_quiet:
         return ""
-    return f"Its apply rate there hardly changed ({numbers.ratio(speed.ratio)})."
+    return f"Timing showed no clear change of speed there ({numbers.ratio(speed.ratio)})."
 
 
 def _line(d: Finding, figures: Figures) -> Line:

@@ -180,9 +180,10 @@ class _Survey:
         most = max(each.size for each in rises if each.workload in every)
         others = f"In the other {len(clear):,}, any rise was {rise}% at most"
         if rise > 1:
-            others += ", and could be chance"
+            least = f"{differences.FEWEST_INSTRUCTIONS:,} instructions"
+            others += f" (one of under {least} in all is ignored)"
         return [
-            f"CPU instructions were counted in {whole}, with serial apply. They clearly rose in "
+            f"CPU instructions were counted in {whole}, with serial apply. They rose in "
             f"{len(every - clear):,} of them, to as much as {numbers.ratio(most)} (the HTML report "
             f"has every count). {others}."
         ]

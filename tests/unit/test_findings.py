@@ -292,7 +292,7 @@ def test_a_rise_too_small_for_a_finding_is_not_ruled_out():
 @pytest.mark.parametrize(("ratios", "is_told"), [(SAME, True), ([0.5] * 8, False)])
 def test_more_instructions_that_the_clock_does_not_show_are_told_as_such(ratios, is_told):
     text = said(run(counted("hot", 1.5), timed("hot", ratios)))
-    assert ("Its apply rate there hardly changed (1.00x)" in text) == is_told
+    assert ("no clear change of speed there (1.00x)" in text) == is_told
 
 
 def test_a_short_look_at_suspended_workers_rules_nothing_out():
