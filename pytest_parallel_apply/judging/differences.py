@@ -9,7 +9,7 @@ from . import events, known, memory, messages
 from .gaps import ROLES, Both, apart, as_a_finding, surest
 
 _SMALLEST_CHANGE = 1.01  # of instructions
-FEWEST_INSTRUCTIONS = 30_000  # in a step; fewer can come from the work of one odd page
+_FEWEST_INSTRUCTIONS = (0, 30_000)  # in a step; fewer can come from the work of one odd page
 _SMALLEST_TRADE = 1.1  # of system calls and bytes
 _SLEEP_FACTOR = 2
 # The least that counts: for each transaction, and in all of a sample's.
@@ -92,7 +92,7 @@ def _accept_counts(found: Sequence[Finding], record: Record) -> None:
 def _counts(both: Both, part: str) -> Iterator[Finding]:
     for metric in (f"{role}_instructions" for role in (*ROLES, "write")):
         kind = FindingKind.INSTRUCTIONS
-        in_all = list(apart(kind, metric, both, _SMALLEST_CHANGE, (0, FEWEST_INSTRUCTIONS)))
+        in_all = list(apart(kind, metric, both, _SMALLEST_CHANGE, _FEWEST_INSTRUCTIONS))
         yield from in_all or _dearer_function(metric, both)
     for metric, least in _TRADES.items():
         yield from apart(FindingKind.TRADE, metric, both, _SMALLEST_TRADE, least)

@@ -64,7 +64,7 @@ def _elsewhere(first: Finding, others: list[Finding], record: Record) -> str:
             size += f" {_for_each(first)}"
         if first.workload in known.tried_to_explain(record):
             count = numbers.counted(len(names), "workload")
-            return f"The leak was found in {count}, at {size}, and then reduced to this case."
+            return f"The leak first showed in {count}, at {size}. The case above is a simpler one."
         return f"That leak shows in {count} too, at {size}."
     if kind == FindingKind.MEMORY and others[0].side == Side.WORSE:
         return f"Its peak is also higher in {count}, at {numbers.span(sizes)} MB."

@@ -113,9 +113,9 @@ def _uncounted(record: Record) -> list[str]:
 def _left_out(record: Record) -> list[str]:
     """What was not counted or not timed at length, and on what ground."""
     told = [
-        f"Serial apply runs none of {label}'s changed code in "
-        f"{numbers.counted(len(change.untouched), 'workload')}, so CPU instructions were not "
-        "counted there. They are never counted with workers."
+        "CPU instructions are counted only with serial apply. In "
+        f"{numbers.counted(len(change.untouched), 'workload')}, serial apply runs none of "
+        f"{label}'s changed code, so the count was skipped."
         for label, change in record.changes.items()
         if change.untouched
     ]

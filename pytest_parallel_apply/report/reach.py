@@ -103,7 +103,8 @@ def _told(each: Reach, other: str | None, for_outsiders: bool) -> str:
         )
     if missed := _named([place for place in unseen if not place.branch_free]):
         told.append(
-            f"No run of {numbers.listed(missed, _MOST_NAMED - for_outsiders)} was seen. "
+            "As far as coverage shows, the tests did not reach "
+            f"{numbers.listed(missed, _MOST_NAMED - for_outsiders)}. "
             f"Coverage was recorded in {_traced(each)}."
         )
     if beyond := [name for name in change.beyond_functions if name != SETTINGS]:

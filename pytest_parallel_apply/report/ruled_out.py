@@ -129,8 +129,7 @@ class _Survey:
         if clear == every:
             text = f"No {what} showed in {numbers.counted(len(every), 'workload')}"
         else:
-            text = self._not_clear(every, clear)
-            text += f" No {what} showed in the other {len(clear):,}"
+            text = f"{self._not_clear(every, clear)} {self._the_others(len(clear))}"
         if lengths := self._lengths(clear):
             span = numbers.span(lengths, "{:,}".format)
             text += f", with serial apply and {span} transactions each"
@@ -152,6 +151,15 @@ class _Survey:
         if self._record.baseline:
             seen += f" that was absent or smaller in {wording.before(self._record)}"
         return f"{where}, {who} had a {seen} ({self._where_it_is_told})."
+
+    def _the_others(self, count: int) -> str:
+        record = self._record
+        if not record.baseline:
+            return f"No leak or warning showed in the other {count:,}"
+        return (
+            f"In the other {count:,}, {numbers.listed(record.labels[1:])} had no leak or warning "
+            f"that {wording.before(record)} lacks"
+        )
 
     def _lengths(self, workloads: set[str]) -> list[int]:
         """The transactions of each workload's longest serial run."""
@@ -178,14 +186,10 @@ class _Survey:
             return [f"With serial apply, CPU instructions rose by {rise}% at most in {whole}."]
         rises = (each for each in self._worse if each.kind == FindingKind.INSTRUCTIONS)
         most = max(each.size for each in rises if each.workload in every)
-        others = f"In the other {len(clear):,}, any rise was {rise}% at most"
-        if rise > 1:
-            least = f"{differences.FEWEST_INSTRUCTIONS:,} instructions"
-            others += f" (one of under {least} in all is ignored)"
         return [
             f"CPU instructions were counted in {whole}, with serial apply. They rose in "
             f"{len(every - clear):,} of them, to as much as {numbers.ratio(most)} (the HTML report "
-            f"has every count). {others}."
+            f"has every count). The other {len(clear):,} showed no clear rise ({rise}% at most)."
         ]
 
     def _of_cpu_time(self, part: str, limits: tuple[float, int]) -> list[str]:

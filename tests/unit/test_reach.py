@@ -122,7 +122,8 @@ def test_by_function(build):
     new = build(BOTH)
     record = after_a_run(comparing.between("b", build(OLD), new), new, min_reach=0.5)
     assert {p.function: p.workloads for p in record.reach["b"]} == {"used": ["<w>"], "unused": []}
-    assert "Of b's 2 changed functions, 1 ran: used. No run of unused was seen." in told(record)
+    assert "Of b's 2 changed functions, 1 ran: used." in told(record)
+    assert "the tests did not reach unused." in told(record)
     assert told(record).endswith("Coverage was recorded in 1 workload (none with workers).")
     assert exit_status(record) == 0
     record.min_reach = 0.51
