@@ -176,18 +176,16 @@ def _limits(record: Record) -> str:
     return f" To pass: {'; '.join(bars)}." if 0 < len(bars) <= _MOST_LIMITS else ""
 
 
-def _rounds(record: Record) -> str:
-    counts = sorted(len(gate.ratios) for gate in record.gates if gate.ratios and not gate.agreement)
-    return " to ".join(map(str, unique(counts[:1] + counts[-1:])))
+def _rounds(record: Record) -> list[int]:
+    """How many each timed gate has."""
+    return [len(gate.ratios) for gate in record.gates if gate.ratios and not gate.agreement]
 
 
-def _interval(rounds: str) -> str:
-    """`rounds` is a number, or a range such as "3 to 15"."""
-    fewest, most = int(rounds.split()[0]), int(rounds.split()[-1])
+def _interval(rounds: list[int]) -> str:
     enough = timed.FEWEST_FOR_AN_INTERVAL
-    if fewest >= enough:
+    if min(rounds) >= enough:
         return "Its interval is a 90% confidence interval."
-    if most < enough:
+    if max(rounds) < enough:
         return "Its interval is their range."
     return (
         f"Its interval is their range for up to {enough - 1} pairs, and a 90% confidence interval "
@@ -214,7 +212,8 @@ def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
         if family != "drain" and not figures.was_surveyed
     ]
     if rounds := _rounds(record):
-        told.append(f"A ratio is the median of {rounds} pairs of runs. {_interval(rounds)}")
+        pairs = numbers.span(rounds, str)
+        told.append(f"A ratio is the median of {pairs} pairs of runs. {_interval(rounds)}")
         if with_ratios:
             told[-1] += _derived(record)
     kinds = {each.kind for each in differences.of_side(record, Side.WORSE)}
@@ -231,8 +230,9 @@ def _method(figures: Figures) -> list[str]:
     if rounds := _rounds(record):
         sliced = " Builds take turns in time slices, so that they meet the same noise."
         texts.append(
-            f"A ratio is the median of {rounds} rounds, judged by a sequential sign test; its "
-            "interval is 90%, or below 6 rounds the range."
+            f"A ratio is the median of {numbers.span(rounds, str)} rounds, judged by a sequential "
+            f"sign test; its interval is 90%, or below {timed.FEWEST_FOR_AN_INTERVAL} rounds the "
+            "range."
             + _derived(record)
             + (sliced if any(gate.method == "sliced" for gate in record.gates) else "")
             + _limits(record)
