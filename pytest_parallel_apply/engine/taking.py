@@ -52,7 +52,8 @@ class Taker:
         self._bench, self._observations, self._stage = bench, observations, stage
         self._subjects = {(each.recipe, each.part): each for each in subjects}
         self._has_time, self._listener = has_time, listener
-        self._settled: set[str] = set()  # the signatures of failures that have had all their tries
+        # The builds and signatures of failures that another build escaped in all its tries.
+        self._settled: set[tuple[str, str]] = set()
         self.sound: list[Order] = []  # those that some build got through
 
     def take(self, orders: Sequence[Order]) -> None:
@@ -115,13 +116,13 @@ class Taker:
         attempts = self._observations.of(members[0]).attempts
         for each in broken.values():
             attempts.add(each.error, order.how)
-        signatures = {each.signature for each in attempts.failures}
-        if attempts.broken and signatures <= self._settled:
+        causes = {(each.build, each.signature) for each in attempts.failures}
+        if attempts.broken and causes <= self._settled:
             return []  # another workload has shown that only this build fails so
         if attempts.needs_another_try(order.stream.labels, order.tries + 1):
             return [Order(order.stream, order.how, tries=order.tries + 1)]
-        if attempts.broken:
-            self._settled |= signatures
+        if attempts.broken and not all(map(attempts.of, order.stream.labels)):
+            self._settled |= causes
         return []
 
     def _after_trouble(self, order: Order, broken: Mapping[str, Broken]) -> list[Order]:

@@ -196,3 +196,14 @@ def test_a_baseline_that_was_lucky_with_its_servers_gets_new_ones(compare, workl
 def test_a_hang_of_the_baseline_excuses_only_one_on_the_same_kind_of_lock(compare, other, status):
     of_the_baseline, of_the_candidate = where("hang on a table", (0,)), where(other)
     compare(lambda step: of_the_baseline(step) + of_the_candidate(step), status=status)
+
+
+@pytest.mark.parametrize("unlucky", [0, 1])
+def test_a_hang_that_both_have_in_one_workload_saves_no_tries_in_the_next(compare, unlucky):
+    """In the second workload, the hang strikes one build at once and the other at its fifth try."""
+    always = where("hang on a worker", (0, 1), "delete+indexes")
+    turns = [["hang on a worker"], ["", "", "", "", "hang on a worker"]]
+    old, new = turns[::-1] if unlucky else turns
+    racing = in_turn(MIX, "native", old=old, new=new)
+    result = compare(lambda step: always(step) + racing(step), status=0)
+    assert set(found(result)) == {("failure", "shared", "none")}
