@@ -16,7 +16,7 @@ from ..postgres.build import is_on
 from ..postgres.database import Database, compose
 from ..postgres.pair import Pair
 from ..postgres.processes import WALSENDER
-from .watchdog import Watchdog
+from .watchdog import Watchdog, check_health
 
 _WORKERS = "max_parallel_apply_workers_per_subscription"
 _STARTED = re.compile(rb"apply worker for [^\n]* has started")
@@ -183,6 +183,33 @@ class Link:
         lines = self.receiver.log.first(_SUSPENDED)
         return lines[0][lines[0].index("parallel apply suspended") :] if lines else ""
 
+    def restart(self, patience: float) -> None:
+        """Give it new processes. What the logs hold until then is not searched again."""
+        check_health(self)
+        left = set(self.roles())
+        self.alter("DISABLE")
+        left |= self._end_walsenders()
+        self._wait_until_gone(left, patience, "ALTER SUBSCRIPTION ... DISABLE")
+        self.pair.mark_logs()  # they have logged their end as FATAL
+        self.alter("ENABLE")
+
+    def _end_walsenders(self) -> set[int]:
+        """One that is busy decoding, or held, would not notice that its subscriber has gone."""
+        walsenders = set(self.walsenders())
+        for pid in walsenders:
+            self.sender.admin.execute("SELECT pg_terminate_backend(%s)", [pid])
+        return walsenders
+
+    def _wait_until_gone(self, pids: set[int], patience: float, after: str) -> None:
+        """A process leaves the views a moment before it ends, so both are watched."""
+        nodes, deadline = (self.sender, self.receiver), time.monotonic() + patience
+        while (
+            pids & {pid for node in nodes for pid in processes.children(node.pid)} or self.roles()
+        ):
+            if time.monotonic() > deadline:
+                raise Hang(f"still there after {after}: {self.roles()}")
+            time.sleep(0.001)
+
     def stop(self, patience: float) -> None:
         """Drop the subscription and its slots, and wait until its processes are gone."""
         self.target.execute("SELECT set_config('statement_timeout', %s, false)", [f"{patience:f}s"])
@@ -191,24 +218,15 @@ class Link:
                   DROP SUBSCRIPTION {name}"""
         left = set(self.roles())
         self.target.execute(compose(drop, name=self.name))
-        # A walsender that is busy decoding would not notice for a long time.
-        left.update(walsenders := self.walsenders())
-        for pid in walsenders:
-            self.sender.admin.execute("SELECT pg_terminate_backend(%s)", [pid])
+        left |= self._end_walsenders()
         prepared = "SELECT gid FROM pg_prepared_xacts WHERE database = %s"
         for (gid,) in self.target.execute(prepared, [self.database]):
             self.target.execute(compose("ROLLBACK PREPARED {gid}", gid=sql.Literal(gid)))
-        nodes, deadline = (self.sender, self.receiver), time.monotonic() + patience
-        while (
-            left & {pid for node in nodes for pid in processes.children(node.pid)} or self.roles()
-        ):
-            if time.monotonic() > deadline:
-                raise Hang(f"still there after DROP SUBSCRIPTION: {self.roles()}")
-            time.sleep(0.001)
+        self._wait_until_gone(left, patience, "DROP SUBSCRIPTION")
         # With those of any table sync that was cut.
         slots = """SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
                    WHERE slot_name = %s OR slot_name::text ^@ %s"""
-        for node in nodes:
+        for node in (self.sender, self.receiver):
             node.admin.execute(slots, [self.name, self._sync_slots])
         self.pair.mark_logs()
 

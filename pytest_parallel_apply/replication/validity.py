@@ -33,9 +33,14 @@ def validate(
             wrong = wanted.mismatch(source, link.target)
         if wrong:
             raise _blamed(f"wrong rows on {node.name}{link.at}", wrong, wanted, source)
+    check_for_lost_changes(link, source, wanted)
+    return commits
+
+
+def check_for_lost_changes(link: Link, source: Database, wanted: Expectation) -> None:
+    node = link.receiver
     if wanted.digests and (lost := _lost_change(node.log, wanted.start.may_miss)):
         raise _blamed(f"a change was lost on {node.name}", "\n  ".join(lost[:2]), wanted, source)
-    return commits
 
 
 def _lost_change(log: Log, may_miss: Sequence[str]) -> list[str]:

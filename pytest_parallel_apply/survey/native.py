@@ -33,6 +33,7 @@ class _Replay:
     ) -> None:
         backlog = recording.backlog
         self._pair, self._patience, self._how = backlog.pair, settings.hang_time, how
+        self._backlog = backlog
         # Our own workloads never make apply wait for long. A user's may.
         is_ours = all(step.member.original.needs.listed for step in recording.steps)
         self._idle_patience = _IDLE_PATIENCE if is_ours else settings.hang_time
@@ -45,13 +46,27 @@ class _Replay:
         self.link.create(
             backlog.database, backlog.publications, workers, settings.force_streaming, options
         )
-        self._wait(0, lambda: self.holds.is_reached() and LEADER in self.link.workers().values())
-        # For its first marker the walsender takes the lock more than once.
-        sent = "SELECT sent_lsn - '0/0' FROM pg_stat_replication"
-        while self._pair.publisher.admin.value(sent) <= recording.past_the_first_marker:
-            self.holds.next()
-            self._wait(backlog.end, self.holds.is_reached)
+        self._wait_for_the_start()
+        self._let_pass(recording.past_the_first_marker)
         self._roles = self.link.roles()
+
+    def _wait_for_the_start(self) -> None:
+        self._wait(0, lambda: self.holds.is_reached() and LEADER in self.link.workers().values())
+
+    def _let_pass(self, position: int) -> None:
+        """Hold the walsender at the next marker. At its first one, it takes the lock repeatedly."""
+        sent = "SELECT sent_lsn - '0/0' FROM pg_stat_replication"
+        while self._pair.publisher.admin.value(sent) <= position:
+            self.holds.next()
+            self._wait(self._backlog.end, self.holds.is_reached)
+
+    def replace_a_leader_that_gave_up(self) -> None:
+        """It may never use its workers again, and then no later workload would meet them."""
+        if self.link.suspension:
+            validity.check_for_lost_changes(self.link, self._backlog.source, self._backlog.wanted)
+            self.link.restart(self._patience)
+            self._wait_for_the_start()
+            self._roles = self.link.roles()
 
     def _wait(self, awaited: int, done: Callable[[], object]) -> None:
         watchdog, began = (
@@ -81,7 +96,10 @@ class _Replay:
             return position > step.end or standstill.is_reached(position, time.monotonic() - began)
 
         before = self._usage()
-        self.holds.next()
+        if self._how == Instrument.WORKERS:  # the walsender may be a new one
+            self._let_pass(step.end)
+        else:  # the peaks must be watched from the start
+            self.holds.next()
         self._wait(step.end, lambda: applied() and self.holds.is_reached())
         if self._how == Instrument.WORKERS:  # they come and go
             sender = {pid: role for pid, role in self._roles.items() if role == WALSENDER}
@@ -116,6 +134,8 @@ def replay(
     seen: dict[int, After] = {}
     logged = {}
     for member in members:
+        with pair.doing(_DOING[how]):
+            run.replace_a_leader_that_gave_up()
         offsets = [node.log.size() for node in pair.nodes]
         with at_work(member), pair.doing(_DOING[how]):
             seen |= {number: run.step(recording.steps[number]) for number in recording.of(member)}

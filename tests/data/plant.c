@@ -6,12 +6,14 @@
 #include "postgres.h"
 
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "replication/logicallauncher.h"
 #include "replication/logicalworker.h"
 #include "replication/message.h"
 #include "replication/slot.h"
@@ -85,6 +87,13 @@ at_end(XactEvent event, void *unused)
 		pg_usleep(50000);
 	if (strstr(defects, "late") && count == 1 && IsLogicalWorker())
 		pg_usleep(900000);
+	/* The first leader that may have workers gives them up for good. */
+	if (strstr(defects, "suspend") && IsLogicalWorker() && !am_parallel_apply_worker() &&
+		max_parallel_apply_workers_per_subscription > 0 && count == 10 && mkdir("suspended", 0700) == 0)
+	{
+		MyLogicalRepWorker->parallel_apply = false;
+		elog(LOG, "parallel apply suspended: planted");
+	}
 	if (strstr(defects, "hold") && MyReplicationSlot)
 		MyReplicationSlot->candidate_restart_valid = PG_UINT64_MAX;
 	if (strstr(defects, "context"))

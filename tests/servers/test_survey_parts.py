@@ -34,6 +34,18 @@ def test_a_leak_and_a_warning_in_a_parallel_worker_alone(run, plant):
     assert (leak.in_workers, round(leak.after)) == (True, 32)
 
 
+@pytest.mark.usefixtures("no_valgrind")
+def test_a_leader_that_gives_up_does_not_keep_later_workloads_from_the_workers(
+    run, plant, monkeypatch
+):
+    monkeypatch.setattr("pytest_parallel_apply.survey.bench._MOST_LANES", 1)  # so one stream
+    options = ["--pa-survey=only", "--pa-workloads=insert+streamed,update+streamed"]
+    result = run("--pa-bin=bad=pg18", *options, *plant(bad_apply="suspend"), status=0)
+    first, second = (s for s in result.record.samples if s.workers and s.unconfirmed)
+    assert "parallel apply suspended: planted" in [each.text for each in first.messages]
+    assert second.worker_share > 0.1
+
+
 @pytest.mark.soak
 @pytest.mark.usefixtures("no_valgrind")
 def test_a_crash_in_a_parallel_worker_is_shrunk_and_its_files_show_it(
