@@ -214,14 +214,14 @@ def streams(
         groups.setdefault(key, []).append(recipe)
     most = -(-len(recipes) // lanes)
     return [
-        Stream(
-            tuple(group[n : n + most]),
-            tuple(labels(group[0])),
-            profile,
-            confirming,
-            like,
-            sized_for=sized_for,
-        )
+        Stream(part, tuple(labels(part[0])), profile, confirming, like, sized_for=sized_for)
         for group in groups.values()
-        for n in range(0, len(group), most)
+        for part in _divided(group, most)
     ]
+
+
+def _divided(group: Sequence[Recipe], most: int) -> list[tuple[Recipe, ...]]:
+    """Workloads that are slow to warm share one lane, where each part would be warmed in turn."""
+    if group[0].needs.slow_to_warm:
+        return [tuple(group)]
+    return [tuple(group[n : n + most]) for n in range(0, len(group), most)]

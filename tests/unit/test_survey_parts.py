@@ -101,6 +101,11 @@ def test_the_whole_catalog_takes_few_streams_and_each_workload_is_in_one():
     assert max(len(s.recipes) for s in stream.streams(recipes, lambda _: ["a"], QUICK, 8)) == 6
 
 
+def test_crowded_workloads_stay_in_one_stream_however_many_lanes_are_free():
+    recipes = [Recipe(catalog.parse(f"{verb}+crowded"), QUICK) for verb in ("insert", "update")]
+    assert len(stream.streams(recipes, lambda _: ["a"], QUICK, lanes=2)) == 1
+
+
 @pytest.mark.parametrize("work", [1, 100, 10**6])
 def test_a_plan_has_a_warm_up_and_equal_steps_that_a_confirmation_makes_no_shorter(work):
     first, again = sizes.native(work, 900, apart=True), sizes.confirming(work, 900)
