@@ -1,6 +1,6 @@
 """The failures of builds in one cell, and whether a build is to try it again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -16,6 +16,9 @@ MOST_TRIES = 4  # after one failure; a race that strikes every second time then 
 # strikes every second time, then blames one of them once in 250 runs. Each try needs new servers:
 # a bug that reads stray memory strikes always or never under one postmaster.
 FEWEST_SOUND_TRIES = 7
+# The others may have failed in the same way in another workload. Then it is likely to be one race
+# that all have, and such a race may strike far less often.
+_FEWEST_SOUND_TRIES_OF_A_COMMON_BUG = 20
 
 
 class Unsupported(Exception):
@@ -68,13 +71,21 @@ class Attempts:
         own = (each for each in self.failures if each.kind not in NOT_OF_A_BUILD)
         return {each.build for each in own if recurs([each])}
 
-    def needs_another_try(self, labels: Sequence[str], tries: int) -> bool:
-        """After `tries` runs of each of `labels` that is not broken."""
+    def needs_another_try(
+        self, labels: Sequence[str], tries: int, elsewhere: Iterable[Failure] = ()
+    ) -> bool:
+        """After `tries` runs of each of `labels` that is not broken.
+
+        `elsewhere` are the failures in other workloads.
+        """
         broken = self.broken
         if broken.issuperset(labels) or not any(map(self.of, labels)):
             return False
-        in_doubt = any(self.of(label) for label in labels if label not in broken)
-        return tries < (MOST_TRIES if in_doubt else FEWEST_SOUND_TRIES)
+        if any(self.of(label) for label in labels if label not in broken):
+            return tries < MOST_TRIES
+        signatures = {each.signature for each in self.failures}
+        is_common = any(f.signature in signatures and f.build not in broken for f in elsewhere)
+        return tries < (_FEWEST_SOUND_TRIES_OF_A_COMMON_BUG if is_common else FEWEST_SOUND_TRIES)
 
     @property
     def files(self) -> Mapping[str, str]:

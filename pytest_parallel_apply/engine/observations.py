@@ -11,7 +11,7 @@ from ..judging import failures, gaps, known, pairing
 from ..judging.comparisons import Comparer, Comparison
 from ..judging.policy import judge_gate
 from ..postgres.build import Build
-from ..record import Cause, Cell, Gate, Record, Sample
+from ..record import Cause, Cell, Failure, Gate, Record, Sample
 from ..record.findings import Derived
 from ..record.merging import absorb
 from ..settings.model import Settings
@@ -91,6 +91,10 @@ class Observations:
             tries = Attempts(self._cell(subject), subject.named, own_sql, subject.derived)
             self._seen[subject] = Seen(tries)
         return self._seen[subject]
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [each for seen in self._seen.values() for each in seen.attempts.failures]
 
     def able(self, recipe: Recipe) -> list[str]:
         return [b.label for b in self._builds if recipe.runs_on(b)]
@@ -223,8 +227,9 @@ class Observations:
                 gate, obstacle=Cause.UNSUPPORTED, detail=subject.recipe.too_old(too_old[0])
             )
         if broken := [build for build in builds if build in seen.attempts.broken]:
-            failed = replace(about, failures=seen.attempts.failures, samples=seen.samples)
-            return attempts.blocked(gate, broken[0], failures.findings(failed))
+            found = failures.findings(replace(about, failures=self.failures, samples=seen.samples))
+            found = [each for each in found if each.failure in seen.attempts.failures]
+            return attempts.blocked(gate, broken[0], found)
         why = seen.lost.get(how) or seen.lost.get(Instrument.NATIVE)
         if why or (Pass.FIRST, how) in seen.tried:
             return replace(gate, obstacle=Cause.UNMEASURABLE, detail=why or "", blocked=True)

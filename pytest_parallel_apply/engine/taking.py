@@ -119,7 +119,9 @@ class Taker:
         causes = {(each.build, each.signature) for each in attempts.failures}
         if attempts.broken and causes <= self._settled:
             return []  # another workload has shown that only this build fails so
-        if attempts.needs_another_try(order.stream.labels, order.tries + 1):
+        if attempts.needs_another_try(
+            order.stream.labels, order.tries + 1, self._observations.failures
+        ):
             return [Order(order.stream, order.how, tries=order.tries + 1)]
         if attempts.broken and not all(map(attempts.of, order.stream.labels)):
             self._settled |= causes
@@ -175,7 +177,7 @@ class Taker:
             self._add_in_company(order, case.broken, name)
         attempts = self._observations.of(self._members(order)[stream.names.index(name)]).attempts
         tries = 1
-        while attempts.needs_another_try(stream.labels, tries):
+        while attempts.needs_another_try(stream.labels, tries, self._observations.failures):
             again = Order(stream, order.how, tries=tries)
             if not (taken := self._run([again]).get(again)):
                 return  # there is no time

@@ -15,23 +15,26 @@ NOT_OF_A_BUILD = (FailureKind.KILLED, FailureKind.INSTRUMENT)
 def findings(record: Record) -> list[Finding]:
     """One for each build and workload in which something failed."""
     cells: dict[tuple[str, ...], list[Failure]] = defaultdict(list)
-    for each in record.failures:
-        part = part_of_the_survey(each.instrument)
-        cells[each.test, each.family, each.workload, each.variant, part].append(each)
+    for failure in record.failures:
+        part = part_of_the_survey(failure.instrument)
+        cells[failure.test, failure.family, failure.workload, failure.variant, part].append(failure)
     found = [each for failures in cells.values() for each in _of_a_cell(failures, record)]
-    _accept(found, record)
+    _give_shrunk_ones_their_origins_key(found)
+    for each in found:
+        entry = known.entry_for(each.key, record.known)
+        if entry and each.effect != Effect.NONE and each.fault != "machine":
+            each.accepted, each.effect = entry, Effect.NONE
     return found
 
 
-def _accept(found: Sequence[Finding], record: Record) -> None:
-    """A failure in a shrunk workload goes with the one that it was shrunk from."""
-    entries: dict[tuple[str, str], str] = {}
+def _give_shrunk_ones_their_origins_key(found: Sequence[Finding]) -> None:
+    """It is the same fault, and another run may shrink it to another workload, or not at all."""
+    keys: dict[tuple[str, str, str], str] = {}
     for each in sorted(found, key=lambda each: bool(each.derived)):
         assert each.failure
-        cause = each.test, each.failure.signature
-        entry = entries.get(cause, "") if each.derived else known.entry_for(each.key, record.known)
-        if entry and each.effect != Effect.NONE and each.fault != "machine":
-            each.accepted, each.effect, entries[cause] = entry, Effect.NONE, entry
+        first = keys.setdefault((each.test, each.build, each.failure.signature), each.key)
+        if each.derived:
+            each.key = first
 
 
 def breaks(found: Sequence[Finding], record: Record) -> list[Break]:
@@ -79,10 +82,20 @@ def _beyond_the_accepted(failures: list[Failure], record: Record) -> list[Failur
     return others or failures
 
 
+def _signatures(failures: Sequence[Failure], record: Record) -> set[str]:
+    """A build that hangs in a cell may hang there in any of the ways that it does elsewhere.
+
+    Which of its bugs strikes first is a matter of chance.
+    """
+    hung = {each.build for each in failures if each.kind == FailureKind.HANG}
+    hangs = (f for f in record.failures if f.kind == FailureKind.HANG and f.build in hung)
+    return {each.signature for each in (*failures, *hangs)}
+
+
 def _of_a_candidate(
     own: list[Failure], theirs: list[Failure], against: str, record: Record
 ) -> Iterator[Finding]:
-    signatures = {each.signature for each in theirs}
+    signatures = _signatures(theirs, record)
     shared = [each for each in own if each.signature in signatures]
     new = [each for each in own if each.signature not in signatures]
     if shared and shared[0].own_sql and shared[0].kind != FailureKind.CRASH:
@@ -105,7 +118,7 @@ def _of_a_candidate(
 
 def _of_the_baseline(own: list[Failure], later: list[Failure], record: Record) -> Iterator[Finding]:
     """What it shares with a later build is told as that build's finding."""
-    if {each.signature for each in own} & {each.signature for each in later}:
+    if {each.signature for each in own} & _signatures(later, record):
         return
     if recurs(own):
         yield _finding(own, Side.BETTER, Effect.UNDECIDED, "baseline")

@@ -207,3 +207,26 @@ def test_a_hang_that_both_have_in_one_workload_saves_no_tries_in_the_next(compar
     racing = in_turn(MIX, "native", old=old, new=new)
     result = compare(lambda step: always(step) + racing(step), status=0)
     assert set(found(result)) == {("failure", "shared", "none")}
+
+
+def test_the_failure_that_leaves_a_run_undecided_is_told_before_others_of_no_build(compare):
+    shared = {"life_cycle": "error", "fk": "race", "delete+indexes": "crash", "truncate10": "error"}
+    once = only_once(where("wrong rows"))
+    result = compare(lambda s: [shared[s.workload]] if s.workload in shared else once(s), status=5)
+    assert f"new failed once in {MIX}" in result.mail
+
+
+@pytest.mark.parametrize(("later", "status"), [("hang on a worker", 0), ("", 1)])
+def test_a_rare_race_that_the_baseline_has_elsewhere_gets_more_tries(compare, later, status):
+    always = where("hang on a worker", (0, 1), "delete+indexes")
+    racing = in_turn(MIX, "native", old=[""] * 12 + [later], new=["hang on a worker"])
+    compare(lambda step: always(step) + racing(step), status=status)
+
+
+@pytest.mark.parametrize(("of_the_baseline", "status"), [("hang on a table", 0), ("error", 5)])
+def test_builds_that_hang_differently_share_a_hang_that_both_have_elsewhere(
+    compare, of_the_baseline, status
+):
+    always = where("hang on a worker", (0, 1), "delete+indexes")
+    unlike = in_turn(MIX, "native", old=[of_the_baseline, ""], new=["hang on a worker"])
+    compare(lambda step: always(step) + unlike(step), status=status)

@@ -83,7 +83,7 @@ def test_shrinking_does_not_accept_a_leak_in_a_workload_that_is_already_least(co
     assert "size =" not in path.read_text()
     compare(leaking, *named, option, status=0)
     path.write_text(path.read_text().replace("insert+toast-w0", "hot10-w0"))
-    assert failing(compare(leaking, *named, option, status=1).record) == ["leak:decode_leak:cache"]
+    assert failing(compare(leaking, *named, option, status=1).record) == {"leak:decode_leak:cache"}
 
 
 @pytest.mark.parametrize(
@@ -182,11 +182,12 @@ def shards(compare):
 
 
 def failing(found):
-    return sorted(each.key for each in found.findings if each.fails)
+    return {each.key for each in found.findings if each.fails}
 
 
-def test_merged_shards_have_the_findings_of_a_whole_run(compare, shards, tmp_path):
-    effects = planted("leak", "slow", "stall")
+@pytest.mark.parametrize("fault", ["leak", "crash"])
+def test_merged_shards_have_the_findings_of_a_whole_run(compare, shards, tmp_path, fault):
+    effects = planted(fault, "slow", "stall")
     whole = compare(effects, status=1).record
     folders, _ = shards(effects, 3)
     assert main(["merge", *folders, f"--out={tmp_path}/all"]) == 1
