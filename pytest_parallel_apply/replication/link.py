@@ -20,7 +20,8 @@ from .watchdog import Watchdog, check_health
 
 _WORKERS = "max_parallel_apply_workers_per_subscription"
 _STARTED = re.compile(rb"apply worker for [^\n]* has started")
-_SUSPENDED = re.compile(rb"parallel apply suspended")
+SUSPENDED = "parallel apply suspended"  # how a leader's log line says that it has given up
+_SUSPENDED = re.compile(SUSPENDED.encode())
 _ORIGIN = "SELECT roident::int FROM pg_replication_origin WHERE roname = %s"
 _APPLIED = "SELECT remote_lsn - '0/0' FROM pg_replication_origin_status WHERE external_id = %s"
 # The walsender of a table sync is named after its slot.
@@ -181,7 +182,7 @@ class Link:
     def suspension(self) -> str:
         """The log's words, if the build has suspended parallel apply."""
         lines = self.receiver.log.first(_SUSPENDED)
-        return lines[0][lines[0].index("parallel apply suspended") :] if lines else ""
+        return lines[0][lines[0].index(SUSPENDED) :] if lines else ""
 
     def restart(self, patience: float) -> None:
         """Give it new processes. What the logs hold until then is not searched again."""

@@ -8,7 +8,7 @@ from ..errors import FailureKind
 from ..judging import failures, findings
 from ..postgres.diagnosis import NodeState, diagnose
 from ..postgres.log import normalised
-from ..record import Failure, Finding, FindingKind, Outcome, Record, Side, unique
+from ..record import Effect, Failure, Finding, FindingKind, Outcome, Record, Side, unique
 from . import numbers, reasons, wording
 from .account import Account, Gravity
 
@@ -42,9 +42,13 @@ def accounts(record: Record) -> list[Account]:
     return found
 
 
-def of_no_candidate(record: Record, side: Side) -> list[str]:
-    """No patch is the worse for these: the baseline's own, those of both, or those seen once."""
-    groups = (group for group in by_cause(record) if group[0].side == side and not group[0].fails)
+def of_no_candidate(record: Record, *sides: Side) -> list[str]:
+    """No patch is the worse for these: the baseline's own, those of both, or those seen once.
+
+    One that leaves the run undecided comes first, since reports have room for only a few.
+    """
+    groups = [group for group in by_cause(record) if group[0].side in sides and not group[0].fails]
+    groups.sort(key=lambda group: (group[0].effect == Effect.NONE, sides.index(group[0].side)))
     return [sentence(group, record) for group in groups]
 
 

@@ -162,6 +162,13 @@ def for_outsiders(record: Record) -> list[str]:
         if unmeasured and not answers.of_gate(gate, strict=False).excused:
             lost[reasons.in_brief(gate)].append(wording.place(gate.workload, gate.workers))
     notes += [f"not compared in {numbers.listed(unique(v), 2)}: {k}" for k, v in lost.items()]
+    broken = {each.test for each in record.failures}
+    notes += [
+        f'the correctness check "{run.scenario}" says nothing about parallel apply on {run.build}, '
+        "because its workers did next to none of the work"
+        for run in record.oracles
+        if run.verdict == "skipped" and run.worker_share is not None and run.test not in broken
+    ]
     if record.samples and status.exit_status(record) == status.UNDECIDED:
         notes.append("as a whole, the run is inconclusive")
     return [wording.as_a_sentence(note, record) for note in notes]

@@ -3,8 +3,10 @@
 from collections import defaultdict
 
 from ..judging.figures import Figures
+from ..judging.pairing import engaged
 from ..judging.ratios import Ratio
 from ..record import Cause, Record
+from ..replication.link import SUSPENDED
 from . import numbers, ruled_out, timed, wording
 
 _MOST_DOUBTS = 3
@@ -14,7 +16,9 @@ _PERHAPS, _UNCLEAR = "Perhaps worse, but unconfirmed:", "No clear result for"
 
 def sentences(figures: Figures) -> list[str]:
     record, unchanged = figures.record, ruled_out.unchanged(figures)
-    told = _doubts(unchanged.unsure, figures) + _without_workers(unchanged.idle, figures)
+    unsure = [c for c in unchanged.unsure if not (c.gate and c.gate.cause == Cause.UNLIKE_ROUNDS)]
+    told = _doubts(unsure, figures) + _without_workers(unchanged.idle, figures)
+    told += _surveyed_without_workers(record)
     return told + _without_a_chance(figures) + _uncounted(record) + _left_out(record)
 
 
@@ -50,8 +54,8 @@ def _without_workers(idle: list[Ratio], figures: Figures) -> list[str]:
         cells = [(c.row.title(), c.arm.workers) for c in suspended]
         cells += [(gate.workload, gate.workers) for gate in gates]
         told.append(
-            f"Parallel apply is not compared in {_listed(cells)}, because {_who(builds, figures)} "
-            "fell back to serial apply there, in some runs or all."
+            f"{_who(builds, figures)} fell back to serial apply in some or all runs of "
+            f"{_listed(cells)}. Those runs say nothing about parallel apply."
         )
         names = {c.row.workload for c in suspended} | {gate.workload for gate in gates}
         samples = (s for s in figures.record.samples if s.workers and s.workload in names)
@@ -65,6 +69,21 @@ def _without_workers(idle: list[Ratio], figures: Figures) -> list[str]:
             f"Parallel apply is not compared in {_listed(cells)}, because {_who(builds, figures)} "
             "left the workers idle."
         )
+    return told
+
+
+def _surveyed_without_workers(record: Record) -> list[str]:
+    """A leader that has suspended parallel apply takes the later workloads of its stream alone."""
+    told = []
+    for build in record.labels[1:] or record.labels:
+        own = [s for s in record.samples if (s.build, s.instrument) == (build, "workers")]
+        idle = {s.workload for s in own} - {s.workload for s in own if engaged(s)}
+        if idle and any(SUSPENDED in message.text for s in own for message in s.messages):
+            told.append(
+                f"{numbers.counted(len(idle), 'workload')} could not be checked for leaks and "
+                f"errors in parallel workers, because {build} hardly used them there. It had "
+                "suspended parallel apply during that check."
+            )
     return told
 
 

@@ -191,9 +191,7 @@ def summarised(record: Record, for_outsiders: bool = False) -> Summary:
     first += limits.sustained(figures) if record.measure_only else []
     first += caveats.toothless(record, for_outsiders)
     clear, unsettled = ruled_out.sentences(figures), left_open.sentences(figures)
-    of_neither = [
-        text for side in (Side.SHARED, Side.ONCE) for text in breaks.of_no_candidate(record, side)
-    ]
+    of_neither = breaks.of_no_candidate(record, Side.SHARED, Side.ONCE)
     if record.measure_only and record.samples and not (first or found or clear or unsettled):
         first = ["The figures are in the tables; none was held to a limit."]
     return Summary(

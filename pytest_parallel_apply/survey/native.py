@@ -133,9 +133,12 @@ def replay(
     run = _Replay(recording, how, options, settings)
     seen: dict[int, After] = {}
     logged = {}
+    # On a patch set with races, each further hang that this brings out takes a minute to settle.
+    insists_on_workers = settings.profile.name != "quick" or bool(settings.workloads)
     for member in members:
-        with pair.doing(_DOING[how]):
-            run.replace_a_leader_that_gave_up()
+        if insists_on_workers:
+            with pair.doing(_DOING[how]):
+                run.replace_a_leader_that_gave_up()
         offsets = [node.log.size() for node in pair.nodes]
         with at_work(member), pair.doing(_DOING[how]):
             seen |= {number: run.step(recording.steps[number]) for number in recording.of(member)}
