@@ -12,10 +12,10 @@ from ..survey.table_sync import TableSync
 
 _BUILT_IN = re.compile(r"pa/test_(\w+)\.py::\w+\[(.*)]")
 # Rough seconds on 2 CPUs. They only have to be right against each other.
-_SECONDS = {"survey": 1.5, "event": 0.25, "oracle": 4, "tablesync": 8}
+_SECONDS = {"survey": 1.5, "event": 0.25, "oracle": 4, "tablesync": 40}
 _OF_A_TIMED_CELL, _OF_A_SPARED_CELL = 6, 0.3
-# The crowded workloads share their 2,000 tables, and take a third of a run that has findings there.
-_EXTRA_SECONDS = {"crowded": 150, "life_cycle": 10}
+# The crowded workloads share their 2,000 tables, which are slow to make and to warm.
+_EXTRA_SECONDS = {"crowded": 110, "life_cycle": 20}
 
 
 def division(
