@@ -129,12 +129,21 @@ def _uncounted(record: Record) -> list[str]:
     return [f"Instructions were not counted{consequence}: {cause}."]
 
 
+def _untouched(label: str, workloads: int, record: Record) -> str:
+    some_are_counted = any(
+        gate.metric == "apply_instructions" and gate.build == label for gate in record.gates
+    )
+    where = f" in {numbers.counted(workloads, 'workload')}" if some_are_counted else ""
+    return (
+        f"CPU instructions were not compared{where}. They are counted with serial apply, which "
+        f"ran none of {label}'s changed code{' there' if where else ''}."
+    )
+
+
 def _left_out(record: Record) -> list[str]:
     """What was not counted or not timed at length, and on what ground."""
     told = [
-        "CPU instructions are counted only with serial apply. In "
-        f"{numbers.counted(len(change.untouched), 'workload')}, serial apply runs none of "
-        f"{label}'s changed code, so the count was skipped."
+        _untouched(label, len(change.untouched), record)
         for label, change in record.changes.items()
         if change.untouched
     ]
