@@ -227,9 +227,8 @@ class Observations:
                 gate, obstacle=Cause.UNSUPPORTED, detail=subject.recipe.too_old(too_old[0])
             )
         if broken := [build for build in builds if build in seen.attempts.broken]:
-            found = failures.findings(replace(about, failures=self.failures, samples=seen.samples))
-            found = [each for each in found if each.failure in seen.attempts.failures]
-            return attempts.blocked(gate, broken[0], found)
+            failed = replace(about, failures=seen.attempts.failures, samples=seen.samples)
+            return attempts.blocked(gate, broken[0], failures.findings(failed))
         why = seen.lost.get(how) or seen.lost.get(Instrument.NATIVE)
         if why or (Pass.FIRST, how) in seen.tried:
             return replace(gate, obstacle=Cause.UNMEASURABLE, detail=why or "", blocked=True)

@@ -52,7 +52,7 @@ class Taker:
         self._bench, self._observations, self._stage = bench, observations, stage
         self._subjects = {(each.recipe, each.part): each for each in subjects}
         self._has_time, self._listener = has_time, listener
-        # The builds and signatures of failures that another build escaped in all its tries.
+        # The builds and signatures of failures that the baseline and a candidate did not share.
         self._settled: set[tuple[str, str]] = set()
         self.sound: list[Order] = []  # those that some build got through
 
@@ -123,7 +123,8 @@ class Taker:
             order.stream.labels, order.tries + 1, self._observations.failures
         ):
             return [Order(order.stream, order.how, tries=order.tries + 1)]
-        if attempts.broken and not all(map(attempts.of, order.stream.labels)):
+        failed, baseline = {each.build for each in attempts.failures}, order.stream.labels[0]
+        if attempts.broken and (baseline not in failed or failed == {baseline}):
             self._settled |= causes
         return []
 

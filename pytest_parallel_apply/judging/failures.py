@@ -29,10 +29,10 @@ def findings(record: Record) -> list[Finding]:
 
 def _give_shrunk_ones_their_origins_key(found: Sequence[Finding]) -> None:
     """It is the same fault, and another run may shrink it to another workload, or not at all."""
-    keys: dict[tuple[str, str, str], str] = {}
+    keys: dict[object, str] = {}
     for each in sorted(found, key=lambda each: bool(each.derived)):
         assert each.failure
-        first = keys.setdefault((each.test, each.build, each.failure.signature), each.key)
+        first = keys.setdefault((each.test, each.arm, each.failure.signature), each.key)
         if each.derived:
             each.key = first
 
@@ -82,20 +82,10 @@ def _beyond_the_accepted(failures: list[Failure], record: Record) -> list[Failur
     return others or failures
 
 
-def _signatures(failures: Sequence[Failure], record: Record) -> set[str]:
-    """A build that hangs in a cell may hang there in any of the ways that it does elsewhere.
-
-    Which of its bugs strikes first is a matter of chance.
-    """
-    hung = {each.build for each in failures if each.kind == FailureKind.HANG}
-    hangs = (f for f in record.failures if f.kind == FailureKind.HANG and f.build in hung)
-    return {each.signature for each in (*failures, *hangs)}
-
-
 def _of_a_candidate(
     own: list[Failure], theirs: list[Failure], against: str, record: Record
 ) -> Iterator[Finding]:
-    signatures = _signatures(theirs, record)
+    signatures = {each.signature for each in theirs}
     shared = [each for each in own if each.signature in signatures]
     new = [each for each in own if each.signature not in signatures]
     if shared and shared[0].own_sql and shared[0].kind != FailureKind.CRASH:
@@ -118,7 +108,7 @@ def _of_a_candidate(
 
 def _of_the_baseline(own: list[Failure], later: list[Failure], record: Record) -> Iterator[Finding]:
     """What it shares with a later build is told as that build's finding."""
-    if {each.signature for each in own} & _signatures(later, record):
+    if {each.signature for each in own} & {each.signature for each in later}:
         return
     if recurs(own):
         yield _finding(own, Side.BETTER, Effect.UNDECIDED, "baseline")

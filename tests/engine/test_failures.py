@@ -221,12 +221,3 @@ def test_a_rare_race_that_the_baseline_has_elsewhere_gets_more_tries(compare, la
     always = where("hang on a worker", (0, 1), "delete+indexes")
     racing = in_turn(MIX, "native", old=[""] * 12 + [later], new=["hang on a worker"])
     compare(lambda step: always(step) + racing(step), status=status)
-
-
-@pytest.mark.parametrize(("of_the_baseline", "status"), [("hang on a table", 0), ("error", 5)])
-def test_builds_that_hang_differently_share_a_hang_that_both_have_elsewhere(
-    compare, of_the_baseline, status
-):
-    always = where("hang on a worker", (0, 1), "delete+indexes")
-    unlike = in_turn(MIX, "native", old=[of_the_baseline, ""], new=["hang on a worker"])
-    compare(lambda step: always(step) + unlike(step), status=status)
