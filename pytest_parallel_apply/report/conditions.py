@@ -197,8 +197,8 @@ def _derived(record: Record) -> str:
     if not any(sample.values for sample in record.samples):
         return ""
     return (
-        " In the table of ratios, the right-hand rate is calculated, as the left-hand rate times "
-        "the median ratio."
+        " Where a row shows two rates and their ratio, the second rate is calculated from the "
+        "first rate and the ratio."
     )
 
 

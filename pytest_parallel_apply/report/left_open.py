@@ -16,8 +16,7 @@ _PERHAPS, _UNCLEAR = "Perhaps worse, but unconfirmed:", "No clear result for"
 
 def sentences(figures: Figures) -> list[str]:
     record, unchanged = figures.record, ruled_out.unchanged(figures)
-    unsure = [c for c in unchanged.unsure if not (c.gate and c.gate.cause == Cause.UNLIKE_ROUNDS)]
-    told = _doubts(unsure, figures) + _without_workers(unchanged.idle, figures)
+    told = _doubts(unchanged.unsure, figures) + _without_workers(unchanged.idle, figures)
     told += _surveyed_without_workers(record)
     return told + _without_a_chance(figures) + _uncounted(record) + _left_out(record)
 
@@ -37,7 +36,9 @@ def _doubts(unsure: list[Ratio], figures: Figures) -> list[str]:
     groups: dict[str, list[str]] = {_PERHAPS: [], _UNCLEAR: []}
     for change in worst.values():
         leans = len(change.rounds) > 1 and (change.high or 1) < 1
-        groups[_PERHAPS if leans else _UNCLEAR].append(one(change))
+        is_told_below = change.gate and change.gate.cause == Cause.UNLIKE_ROUNDS
+        if leans or not is_told_below:
+            groups[_PERHAPS if leans else _UNCLEAR].append(one(change))
     most = 2 if figures.was_surveyed else _MOST_DOUBTS
     return [f"{lead} {numbers.listed(each, most)}." for lead, each in groups.items() if each]
 
@@ -81,8 +82,8 @@ def _surveyed_without_workers(record: Record) -> list[str]:
         if idle and any(SUSPENDED in message.text for s in own for message in s.messages):
             told.append(
                 f"{numbers.counted(len(idle), 'workload')} could not be checked for leaks and "
-                f"errors in parallel workers, because {build} hardly used them there. It had "
-                "suspended parallel apply during that check."
+                f"errors in parallel workers, because {build} hardly used its workers there. One "
+                "reason is that it had suspended parallel apply."
             )
     return told
 
@@ -135,8 +136,8 @@ def _untouched(label: str, workloads: int, record: Record) -> str:
     )
     where = f" in {numbers.counted(workloads, 'workload')}" if some_are_counted else ""
     return (
-        f"CPU instructions were not compared{where}. They are counted with serial apply, which "
-        f"ran none of {label}'s changed code{' there' if where else ''}."
+        f"Apply's CPU instructions were not compared{where}. They are counted with serial apply, "
+        f"which ran none of {label}'s changed code{' there' if where else ''}."
     )
 
 

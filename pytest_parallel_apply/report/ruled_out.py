@@ -13,6 +13,7 @@ from ..record.findings import part_of_the_survey
 from . import events, numbers, timed, wording
 
 _MOST_NAMED = 3
+_SMALL_RISE = 3  # percent
 
 
 class Unchanged(NamedTuple):
@@ -133,7 +134,8 @@ class _Survey:
         if lengths := self._lengths(clear):
             span = numbers.span(lengths, "{:,}".format)
             text += f", with serial apply and {span} transactions each"
-        engaged = {s.workload for s in self._samples if s.worker_share >= ENGAGED_SHARE}
+        judged = (s for s in self._samples if s.build != self._record.baseline)
+        engaged = {s.workload for s in judged if s.worker_share >= ENGAGED_SHARE}
         if parallel := clear & engaged & self._measured("decode_leak", "workers"):
             text += (
                 f". Of those {len(clear):,}, {len(parallel):,} also ran with parallel workers, "
@@ -186,10 +188,16 @@ class _Survey:
             return [f"With serial apply, CPU instructions rose by {rise}% at most in {whole}."]
         rises = (each for each in self._worse if each.kind == FindingKind.INSTRUCTIONS)
         most = max(each.size for each in rises if each.workload in every)
+        others = f"In the other {len(clear):,}, they rose by {rise}% at most."
+        if rise > _SMALL_RISE:
+            others = (
+                f"No rise was confirmed in the other {len(clear):,}, though one reading there was "
+                f"{rise}% higher."
+            )
         return [
             f"CPU instructions were counted in {whole}, with serial apply. They rose in "
             f"{len(every - clear):,} of them, to as much as {numbers.ratio(most)} (the HTML report "
-            f"has every count). The other {len(clear):,} showed no clear rise ({rise}% at most)."
+            f"has every count). {others}"
         ]
 
     def _of_cpu_time(self, part: str, limits: tuple[float, int]) -> list[str]:

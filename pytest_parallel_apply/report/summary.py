@@ -171,11 +171,11 @@ def _of_the_rest(rest: list[Account]) -> str:
     serious = [each for each in rest if each.fails]
     if not serious:
         return f"{text}, about {_subjects(rest)}."
-    verb = "is" if len(serious) == 1 else "are"
     if len(serious) == len(rest):
+        verb = "is" if len(serious) == 1 else "are"
         return f"{text} that {verb} serious, about {_subjects(serious)}."
-    concerns = "It concerns" if len(serious) == 1 else "They concern"
-    return f"{text}. Of those, {len(serious)} {verb} serious. {concerns} {_subjects(serious)}."
+    count = numbers.counted(len(serious), "serious one")
+    return f"{text}, including {count} about {_subjects(serious)}."
 
 
 def summarised(record: Record, for_outsiders: bool = False) -> Summary:

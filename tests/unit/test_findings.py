@@ -153,7 +153,9 @@ def test_of_many_findings_ten_that_fail_are_told_and_none_is_lost_in_silence():
         told = [each for each in summary.worse if each.text in " ".join(text.split())]
         assert len(told) == 10 < len(summary.worse)
         assert all(each.fails for each in told)
-        assert re.search(r"has \d+ more findings\. .* are serious", " ".join(text.split()))
+        assert re.search(
+            r"has \d+ more findings, including \d+ serious ones", " ".join(text.split())
+        )
         assert "Good news: b's serial apply is faster than a's in gains" in text
     assert all(finding.subject for finding in summary.findings)
     assert html.render(record).count("more CPU instructions than") >= 40
@@ -191,7 +193,9 @@ def test_no_finding_rests_on_suspended_workers():
     suspended = timed("big", [3.0] * 8, 4, standing=Standing.NO_PASS, remark="suspended")
     summary = summarised(run(suspended, timed("hot", [1.5] * 8, 4)))
     assert [finding.cell.workload for finding in summary.findings] == ["hot"]
-    assert "not compared in big (4 workers), because b fell back" in summary.left_open[0]
+    assert (
+        "b fell back to serial apply in some or all runs of big (4 workers)" in summary.left_open[0]
+    )
 
 
 @pytest.mark.parametrize("streamed", [0, 900])
@@ -301,8 +305,30 @@ def test_a_short_look_at_suspended_workers_rules_nothing_out():
     for sample in look.samples:
         sample.worker_share = 0
     text = said(run(look, counted("hot")))
-    assert "not compared in big (2 workers)" in text
+    assert "some or all runs of big (2 workers)" in text
     assert "A quick look" not in text
+
+
+def test_a_workload_counts_as_checked_with_workers_only_if_the_candidate_used_them():
+    def surveyed(name, share_of_b, *messages):
+        part = counted(name)
+        part.samples += [
+            replace(
+                sample,
+                workers=4,
+                instrument="workers",
+                values={"decode_leak": 0},
+                worker_share=share_of_b if sample.build == "b" else 0.5,
+                messages=list(messages),
+            )
+            for sample in part.samples
+        ]
+        return part
+
+    line = Message(level="LOG", text="parallel apply suspended", example="", count=1, rare=True)
+    text = said(run(surveyed("first", 0.5, line), surveyed("second", 0), surveyed("third", 0)))
+    assert "Of those 3, 1 also ran with parallel workers" in text
+    assert "2 workloads could not be checked for leaks and errors in parallel workers" in text
 
 
 def test_a_later_runs_attachments_replace_ours_but_none_that_were_edited(tmp_path):
