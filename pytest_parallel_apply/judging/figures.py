@@ -180,7 +180,8 @@ class Figures:
         both = pairing.together(
             (s for s in every if s.value(metric.name) is not None), arm, against
         )
-        rounds = tuple(filter(None, (pairing.paired(a, b, metric, False) for a, b in both)))
+        alike = ((a, b) for a, b in both if not pairing.gave_up_alone(a, b))
+        rounds = tuple(filter(None, (pairing.paired(a, b, metric, False) for a, b in alike)))
         if not rounds:
             return None
         ratio, low, high = estimate([r.ratio for r in rounds], 30)

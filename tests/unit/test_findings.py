@@ -198,6 +198,15 @@ def test_no_finding_rests_on_suspended_workers():
     )
 
 
+@pytest.mark.parametrize(("remark", "findings"), [("", 1), ("suspended", 0)])
+def test_a_cost_is_compared_only_in_rounds_in_which_both_builds_used_workers(remark, findings):
+    part = timed("big", [1.0] * 12, 4, values={"a": {"apply_cpu": 100}, "b": {"apply_cpu": 200}})
+    for sample in part.samples:
+        sample.workers_started = 4
+        sample.remark = remark if sample.build == "a" else ""
+    assert len(summarised(run(part)).findings) == findings
+
+
 @pytest.mark.parametrize("streamed", [0, 900])
 def test_a_setting_that_had_no_chance_to_matter(streamed):
     values = {"a": {"stream_bytes": streamed}, "b": {"stream_bytes": 0}}
