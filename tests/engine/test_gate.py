@@ -83,7 +83,7 @@ def test_shrinking_does_not_accept_a_leak_in_a_workload_that_is_already_least(co
     assert "size =" not in path.read_text()
     compare(leaking, *named, option, status=0)
     path.write_text(path.read_text().replace("insert+toast-w0", "hot10-w0"))
-    assert failing(compare(leaking, *named, option, status=1).record) == {"leak:decode_leak:cache"}
+    assert failing(compare(leaking, *named, option, status=1).record) == ["leak:decode_leak:cache"]
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def shards(compare):
 
 
 def failing(found):
-    return {each.key for each in found.findings if each.fails}
+    return sorted(each.key for each in found.findings if each.fails)
 
 
 @pytest.mark.parametrize("fault", ["leak", "crash"])
@@ -192,7 +192,11 @@ def test_merged_shards_have_the_findings_of_a_whole_run(compare, shards, tmp_pat
     folders, _ = shards(effects, 3)
     assert main(["merge", *folders, f"--out={tmp_path}/all"]) == 1
     merged = record.load(tmp_path / "all")
-    assert failing(merged) == failing(whole)
+    # Only a whole run shrinks a failure, which then stands a second time under its origin's key.
+    shrunk = [each.key for each in whole.findings if each.failure and each.derived]
+    assert len(shrunk) == (1 if fault == "crash" else 0)
+    assert set(shrunk) <= set(failing(merged))
+    assert sorted(failing(merged) + shrunk) == failing(whole)
     assert sorted(merged.planned) == sorted(whole.planned)
     assert any(each.derived for each in whole.samples)
     assert not any(each.derived for each in merged.samples)
