@@ -114,8 +114,10 @@ class DividedLink(Link):
         super().create(source, self._parts[0], workers, force_streaming, later)
         for other, part in zip(self._others, self._parts[1:], strict=True):
             other.create(source, part, workers, force_streaming, later)
-        for each in (self, *self._others):
-            each.alter("ENABLE")
+        # One transaction enables them all. The launcher of older releases, such as 17.3, misses a
+        # wake-up that comes while it starts a worker, and then sleeps for three minutes.
+        enable = (compose("ALTER SUBSCRIPTION {name} ENABLE", name=name) for name in self.names)
+        self.target.execute(sql.SQL("; ").join(enable))
 
     def workers(self) -> dict[int, str]:
         found = super().workers()

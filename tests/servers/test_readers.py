@@ -15,6 +15,12 @@ def test_subscriptions_divide_the_tables_and_count_each_transaction_once(run):
     assert "three divides the tables among 3 subscriptions" in result.text
 
 
+def test_every_subscription_starts_on_a_release_whose_launcher_can_miss_a_wake_up(run):
+    options = ["--pa-subscriptions=4", "--pa-workloads=update+tables4", "--pa-workers=0"]
+    record = run("--pa-bin=pg17.2", *SHORT, *options, "--pa-rounds=3", status=0).record
+    assert (len(record.samples), record.failures) == (3, [])
+
+
 def test_a_workload_with_too_few_tables_says_so(run):
     options = ["--pa-subscriptions=3", "--pa-workloads=hot10", "--pa-workers=0"]
     result = run("--pa-bin=pg18", *SHORT, *options, status=1)
