@@ -20,7 +20,7 @@ from ..replication.pool import Pool
 from .attempts import FEWEST_SOUND_TRIES, Attempts, Unsupported, first_failing
 from .context import Context
 
-SECONDS_EACH = 0.08  # of a script for each build, roughly, on 2 CPUs
+SECONDS_EACH = 0.18  # of a script for each build, roughly, on 2 CPUs
 # One real cause can give a hundred doubts, and confirming one of them settles them all.
 _MOST_AT_ONCE, _MOST_OF_A_CAUSE = 36, 6
 _SPANS, _LONG_SPAN = ("event_time", "catch_up_time"), 2  # seconds

@@ -26,6 +26,8 @@ class Stage(IntEnum):
 
 LAST_BEFORE_THE_VERDICT = Stage.EVENTS
 
+AddJob = Callable[[Stage, Callable[[], None], float], None]
+
 
 @dataclass(order=True)
 class Job:

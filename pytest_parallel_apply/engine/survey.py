@@ -7,7 +7,7 @@ from functools import partial
 
 from ..errors import BuildChanged, Error
 from ..judging import differences, findings, timing_needs
-from ..judging.timing_needs import Need, SurveyResult
+from ..judging.timing_needs import SurveyResult
 from ..postgres.build import Build
 from ..record import Finding, FindingKind, Record, Side
 from ..record.merging import absorb
@@ -19,25 +19,21 @@ from ..survey.facts import COUNTING, Instrument, part_of
 from ..survey.life_cycle import LifeCycle
 from ..survey.runs import Reading, Run, instruments_for
 from ..survey.stream import Stream
-from ..workloads.base import Workload
 from . import abilities, parts, shrinking, to_time
 from .first_count import FirstCount
 from .following import Follower, Trace
-from .jobs import Stage
+from .jobs import AddJob, Stage
 from .observations import Observations, Pass, Subject
 from .suspects import Suspects
 from .taking import Order, Taker
 from .to_shrink import ToShrink
-from .to_time import Timing
+from .to_time import Timer
 
 _MOST_SHRUNK, _MOST_ENLARGED = 4, 2  # findings that fail the run; counts that do not, so far
 # Rough seconds on 2 CPUs, for each workload and build, and for whole jobs.
-_NATIVE_SECONDS, _COUNT_SECONDS = 0.22, 0.3
-_WORKERS_SECONDS, _LARGER_SECONDS = 0.06, 0.1
-_ALONE_SECONDS, _TIMING_SECONDS, _SHRINK_SECONDS = 6, 6, 25
-
-AddJob = Callable[[Stage, Callable[[], None], float], None]
-Timer = Callable[[Workload, str, Need], Record]  # times a workload for a test
+_NATIVE_SECONDS, _COUNT_SECONDS, _LARGER_SECONDS = 0.3, 0.5, 0.1
+_STREAMED_SECONDS, _PARALLEL_SECONDS = 0.03, 0.4  # with workers for streamed work, or for all
+_ALONE_SECONDS, _SHRINK_SECONDS = 10, 25
 
 
 class Survey:
@@ -71,11 +67,13 @@ class Survey:
         self._in_company: list[Order] = []  # the same of every part, until they are repeated
         self._requests: dict[Stream, set[str]] = defaultdict(set)  # of their walsenders
         self._reach = Record()
-        self._timed: set[Workload] = set()
+        self._timings = to_time.Timings(timer, self.observations, self._add)
         self._to_shrink = ToShrink(self._in_part, pool.settings.known)
+        self._shrunk = 0  # failing findings
         self._queue_the_screening()
         if any(build.has_parallel_apply for build in builds):
-            self._add(Stage.WORKERS, self._with_workers, _WORKERS_SECONDS * len(subjects))
+            each = _PARALLEL_SECONDS if follower.patch_is_parallel else _STREAMED_SECONDS
+            self._add(Stage.WORKERS, self._with_workers, each * len(subjects) * len(builds))
         self._add(Stage.LARGER, self._larger, _LARGER_SECONDS * len(subjects) * len(builds))
         if self._bench.cannot_count:
             follower.note_unknown(printable(self._bench.cannot_count))
@@ -85,9 +83,7 @@ class Survey:
         self._add(Stage.ENLARGE, self._enlarge, 0)
         self._add(Stage.ENLARGE, self._follow_a_function, 0)
         self._add(Stage.CHOOSE, self._choose_what_to_time, 0)
-        # One cause shows in the workloads of several shards, each of which would shrink it.
-        explain = self._bench.release if pool.settings.shard else self._shrink_the_gravest
-        self._add(Stage.SHRINK, explain, 0)
+        self._add(Stage.CHOOSE, self._queue_the_shrinking, 0)
 
     def record(self, subjects: Iterable[Subject] | None = None) -> Record:
         return self.observations.record(self.subjects if subjects is None else subjects)
@@ -267,15 +263,26 @@ class Survey:
             self._shrink(wanted)
             self._add(Stage.ENLARGE, partial(self._enlarge, done + 1), 0)
 
-    def _shrink_the_gravest(self, done: int = 0) -> None:
-        wanted = self._to_shrink.gravest(findings.find(self.record()))
-        if wanted and done < _MOST_SHRUNK and self._has_time():
+    def _queue_the_shrinking(self) -> None:
+        """A shard shrinks nothing: one cause shows in several, and each would shrink it."""
+        if not self._pool.settings.shard:
+            is_likely = self._to_shrink.gravest(findings.find(self.record()))
+            for step in range(_MOST_SHRUNK):
+                work = partial(self._shrink_the_gravest, step)
+                self._add(Stage.SHRINK, work, _SHRINK_SECONDS if is_likely else 0)
+        self._add(Stage.SHRINK, self._time_what_grows, 0)
+
+    def _shrink_the_gravest(self, step: int) -> None:
+        if self._shrunk < step or not self._has_time():  # an earlier step found nothing to shrink
+            return
+        if wanted := self._to_shrink.gravest(findings.find(self.record())):
             self._shrink(wanted)
-            self._add(Stage.SHRINK, partial(self._shrink_the_gravest, done + 1), _SHRINK_SECONDS)
-        else:
-            self._bench.release()
-            if done and self._has_time():
-                self._queue_timings(to_time.of_growth(self.record(), self.subjects))
+            self._shrunk += 1
+
+    def _time_what_grows(self) -> None:
+        self._bench.release()
+        if self._shrunk and self._has_time():
+            self._timings.queue(to_time.of_growth(self.record(), self.subjects))
 
     def _choose_what_to_time(self) -> None:
         self._bench.release()
@@ -287,17 +294,6 @@ class Survey:
         result, follower = self.result(), self._follower
         # A patch to parallel apply has its own cells, which say more of it than more readers would.
         is_explained = follower.patch_is_parallel or not follower.may_concern_readers
-        self._queue_timings(to_time.of_differences(self.record(), result, self.subjects))
+        self._timings.queue(to_time.of_differences(self.record(), result, self.subjects))
         planned = list(self.planned.values())
-        self._queue_timings(to_time.of_the_rest(planned, self.observations, result, is_explained))
-
-    def _queue_timings(self, timings: Iterable[Timing]) -> None:
-        """Each workload is timed once, for the first test that needs it."""
-        for each in timings:
-            if self._timer and each.workload not in self._timed:
-                self._timed.add(each.workload)
-                self._add(Stage.TIME, partial(self._time, self._timer, each), _TIMING_SECONDS)
-
-    def _time(self, timer: Timer, timing: Timing) -> None:
-        workload, owner, need = timing
-        self.observations.of(owner).timings.append(timer(workload, owner.test, need))
+        self._timings.queue(to_time.of_the_rest(planned, self.observations, result, is_explained))

@@ -1,6 +1,7 @@
 """Which workloads a survey times itself. Those of the catalog have tests of their own for that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ..judging import differences, findings, growth
@@ -10,16 +11,38 @@ from ..survey.more_readers import MoreReaders
 from ..workloads.base import Workload
 from ..workloads.composed.workload import Composed
 from . import shrinking
+from .jobs import AddJob, Stage
 from .observations import Observations, Subject
 
 _SUSPECTED = Need(may_stop_early=True, suspected=True)
 _A_LOOK = Need(Depth.LOOK, may_stop_early=True)
+_SECONDS = 12  # for each, roughly, on 2 CPUs
+
+Timer = Callable[[Workload, str, Need], Record]  # times a workload for a test
 
 
 class Timing(NamedTuple):
     workload: Workload
     owner: Subject  # whose test answers for it
     need: Need
+
+
+class Timings:
+    """Times each workload once, for the first test that needs it. With no timer it times none."""
+
+    def __init__(self, timer: Timer | None, seen: Observations, add_job: AddJob) -> None:
+        self._timer, self._seen, self._add_job = timer, seen, add_job
+        self._queued: set[Workload] = set()
+
+    def queue(self, timings: Iterable[Timing]) -> None:
+        for each in timings:
+            if self._timer and each.workload not in self._queued:
+                self._queued.add(each.workload)
+                self._add_job(Stage.TIME, partial(self._time, self._timer, each), _SECONDS)
+
+    def _time(self, timer: Timer, timing: Timing) -> None:
+        workload, owner, need = timing
+        self._seen.of(owner).timings.append(timer(workload, owner.test, need))
 
 
 def of_differences(
