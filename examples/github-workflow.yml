@@ -34,7 +34,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        shard: [1, 2, 3, 4]
+        shard: [1, 2, 3, 4] # If you change this, change the 4 in --pa-shard below too.
     env:
       SHARD: ${{ matrix.shard }}
       PYTEST_ADDOPTS: ${{ inputs.options }}

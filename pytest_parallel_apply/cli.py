@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from .errors import Error, UsageError
-from .judging import status
+from .judging import answers, status
 from .judging.figures import Figures
 from .judging.floors import floors
 from .judging.judge import judge
@@ -100,6 +100,10 @@ def _say(text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def _warn(text: str) -> None:
+    print(f"pytest-parallel-apply: warning: {text}", file=sys.stderr)
+
+
 def _show(record: Record) -> None:
     summary = terminal.render(record, _width()).removesuffix("\n")
     _say("\n\n".join([*failures.problems(Figures(record)), summary]))
@@ -169,7 +173,10 @@ def _check_reach(record: Record, policy: Policy) -> None:
 
 
 def _accept(args: argparse.Namespace) -> int:
-    _say(known_file.text_of(known.to_accept(judge(load(args.results)))).rstrip())
+    record = judge(load(args.results))
+    if record.state != "finished" or answers.missing_shards(record):
+        _warn("this run is not complete, so a whole one may have more findings")
+    _say(known_file.text_of(known.to_accept(record)).rstrip())
     return 0
 
 
@@ -178,7 +185,7 @@ def _floors(args: argparse.Namespace) -> int:
     found, failed = floors(record, parsing.fraction(args.margin))
     if status.exit_status(record) == status.FAILED:
         left_out = f", so no floor is given for {', '.join(failed)}" if failed else ""
-        print(f"pytest-parallel-apply: warning: this run failed{left_out}", file=sys.stderr)
+        _warn(f"this run failed{left_out}")
     lines = [f"{cell}={value:g}" for cell, value in found.items()]
     if args.toml:
         _say(f"pa_min_speedup = {json.dumps(lines, indent=4, ensure_ascii=False)}")

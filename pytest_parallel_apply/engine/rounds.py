@@ -138,11 +138,9 @@ class Rounds:
         """None for each round that does not count. Those that were not alike are left out."""
         needs_workers &= self.trial.facts.parallel_apply
         both = pairing.together((s for s in self.samples if s.method == method), arm, reference)
-        return [
-            pairing.paired(sample, other, metric, needs_workers)
-            for sample, other in both
-            if not (needs_workers and pairing.gave_up_alone(sample, other))
-        ]
+        if needs_workers:
+            both = pairing.alike(both)
+        return [pairing.paired(sample, other, metric, needs_workers) for sample, other in both]
 
     def gave_up(self, arm: Arm, reference: Arm) -> Counter[Arm | None]:
         """For each of the two, in how many rounds it alone gave up on parallel apply."""

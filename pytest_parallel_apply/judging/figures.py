@@ -180,8 +180,8 @@ class Figures:
         both = pairing.together(
             (s for s in every if s.value(metric.name) is not None), arm, against
         )
-        alike = ((a, b) for a, b in both if not pairing.gave_up_alone(a, b))
-        rounds = tuple(filter(None, (pairing.paired(a, b, metric, False) for a, b in alike)))
+        paired = (pairing.paired(a, b, metric, False) for a, b in pairing.alike(both))
+        rounds = tuple(filter(None, paired))
         if not rounds:
             return None
         ratio, low, high = estimate([r.ratio for r in rounds], 30)
@@ -287,16 +287,6 @@ class Figures:
         least = 2e-4 * sum(before.values())
         changed = [item for item in every if abs(item[2] - item[1]) > least]
         return sorted(changed, key=lambda item: -abs(item[2] - item[1]))
-
-    def crossover(self, build: str, workers: int) -> tuple[int | None, int | None] | None:
-        """The last K at which parallel apply does not win, and the K from which it always does."""
-        arm = Arm(build, workers)
-        swept = [(k, self.speedup(row, arm)) for row in self.rows("drain") if (k := self.k(row))]
-        wins = sorted((k, c.ratio > 1 and (not c.gate or c.gate.engaged)) for k, c in swept if c)
-        if len(wins) < 2:
-            return None
-        last_loss = max((k for k, won in wins if not won), default=None)
-        return last_loss, min((k for k, _ in wins if k > (last_loss or 0)), default=None)
 
 
 def _natural_order(row: Row) -> list[tuple[str, int]]:

@@ -54,6 +54,11 @@ def paired(sample: Sample, reference: Sample, metric: Metric, needs_workers: boo
     )
 
 
+def alike(rounds: Iterable[tuple[Sample, ...]]) -> Iterator[tuple[Sample, ...]]:
+    """The rounds in which both arms gave up on parallel apply, or neither did."""
+    return (both for both in rounds if not gave_up_alone(*both))
+
+
 def gave_up_alone(sample: Sample, reference: Sample) -> Arm | None:
     """The arm that gave up on parallel apply, in a round in which the other did not.
 

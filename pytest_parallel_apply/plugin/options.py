@@ -143,7 +143,11 @@ OPTIONS = (
         "crashes", "N", "immediate stops in the correctness check `crash`", families=("oracle",)
     ),
     Option("calibrate", "TIME", "run a build against itself and print what can be resolved"),
-    Option("time_budget", "TIME", "the time for the run; a round that has begun is finished"),
+    Option(
+        "time_budget",
+        "TIME",
+        "the time for the run, without waits for other runs; a round that has begun is finished",
+    ),
     Option("rounds", "N", "draw exactly this many rounds; a pass takes at least 5"),
     Option("max_rounds", "N", "call a gate inconclusive after this many (default: 30)"),
     Option("transactions", "N", "a fixed size for every backlog"),

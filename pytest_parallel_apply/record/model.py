@@ -19,6 +19,7 @@ from .reach import Change, Place
 FORMAT = 1
 RUNNING = "running"
 ASLEEP = "asleep outside any wait event"
+SUSPENDED = "parallel apply suspended"  # how a leader's log line says that it has given up
 # What can leak beside a memory context. The first two are in bytes, and the others are counted.
 MALLOC, SHARED_MEMORY = "(malloc)", "(dynamic shared memory)"
 DESCRIPTORS, LOCKS = "(file descriptors)", "(locks)"

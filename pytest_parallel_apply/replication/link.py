@@ -16,11 +16,11 @@ from ..postgres.build import is_on
 from ..postgres.database import Database, compose
 from ..postgres.pair import Pair
 from ..postgres.processes import WALSENDER
+from ..record.model import SUSPENDED
 from .watchdog import Watchdog, check_health
 
 _WORKERS = "max_parallel_apply_workers_per_subscription"
 _STARTED = re.compile(rb"apply worker for [^\n]* has started")
-SUSPENDED = "parallel apply suspended"  # how a leader's log line says that it has given up
 _SUSPENDED = re.compile(SUSPENDED.encode())
 _ORIGIN = "SELECT roident::int FROM pg_replication_origin WHERE roname = %s"
 _APPLIED = "SELECT remote_lsn - '0/0' FROM pg_replication_origin_status WHERE external_id = %s"

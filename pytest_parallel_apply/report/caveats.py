@@ -163,11 +163,14 @@ def for_outsiders(record: Record) -> list[str]:
             lost[reasons.in_brief(gate)].append(wording.place(gate.workload, gate.workers))
     notes += [f"not compared in {numbers.listed(unique(v), 2)}: {k}" for k, v in lost.items()]
     broken = {each.test for each in record.failures}
+    idle: dict[str, list[str]] = defaultdict(list)
+    for run in record.oracles:
+        if run.verdict == "skipped" and run.worker_share is not None and run.test not in broken:
+            idle[run.scenario].append(run.build)
     notes += [
-        f'the correctness check "{run.scenario}" says nothing about parallel apply on {run.build}, '
-        "because its workers did next to none of the work"
-        for run in record.oracles
-        if run.verdict == "skipped" and run.worker_share is not None and run.test not in broken
+        f'the correctness check "{scenario}" says nothing about parallel apply on '
+        f"{numbers.listed(unique(builds))}, because the workers did next to none of the work"
+        for scenario, builds in idle.items()
     ]
     if record.samples and status.exit_status(record) == status.UNDECIDED:
         notes.append("as a whole, the run is inconclusive")

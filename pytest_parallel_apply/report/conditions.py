@@ -196,10 +196,7 @@ def _interval(rounds: list[int]) -> str:
 def _derived(record: Record) -> str:
     if not any(sample.values for sample in record.samples):
         return ""
-    return (
-        " Where a row shows two rates and their ratio, the second rate is calculated from the "
-        "first rate and the ratio."
-    )
+    return " In each row of results, the second rate is the first rate multiplied by that median."
 
 
 def _method_in_brief(figures: Figures, with_ratios: bool) -> str:

@@ -1,6 +1,6 @@
 """A sentence for each kind of difference that the survey and the logs can show."""
 
-from ..judging import growth, known
+from ..judging import growth
 from ..record import HANDLES, MALLOC, SHARED_MEMORY, Finding, FindingKind, Record, Side, unique
 from . import events, numbers, wording
 
@@ -45,11 +45,11 @@ def sentence(first: Finding, record: Record, allowed: str = "", by_the_clock: st
         shares = [f"{r - 1:+.1%} at {n:,}" for r, n in zip(each.ratios, each.sizes, strict=True)]
         told.append(f"The gap grows with the number in {each.parameter}: {', '.join(shares)}.")
     if others := [d for d in first.also if not d.derived and d.workload != first.workload]:
-        told.append(_elsewhere(first, others, record))
+        told.append(_elsewhere(first, others))
     return " ".join(told)
 
 
-def _elsewhere(first: Finding, others: list[Finding], record: Record) -> str:
+def _elsewhere(first: Finding, others: list[Finding]) -> str:
     """One cause can cost far less in the other workloads than in the one that is told."""
     names = {d.workload for d in others}
     count = numbers.counted(len(names), "more workload")
@@ -62,31 +62,42 @@ def _elsewhere(first: Finding, others: list[Finding], record: Record) -> str:
         size = f"{numbers.span(sizes)} bytes"
         if not any(map(_is_of_an_sql_session, others)):
             size += f" {_for_each(first)}"
-        if first.workload in known.tried_to_explain(record):
-            count = numbers.counted(len(names), "workload")
-            return f"The leak first showed in {count}, at {size}. The case above is a simpler one."
-        return f"That leak shows in {count} too, at {size}."
+        return f"That leak also shows in {count}, at {size}."
     if kind == FindingKind.MEMORY and others[0].side == Side.WORSE:
         return f"Its peak is also higher in {count}, at {numbers.span(sizes)} MB."
     return f"The same shows in {count}."
 
 
 def with_companions(companions: list[Finding]) -> str:
-    def what(d: Finding) -> str:
-        if d.message:
-            return f'the message "{d.message.example}"'
-        if d.kind == FindingKind.LEAK:
-            named = (
-                f"leaked {d.name.strip('()')}" if d.name in HANDLES else f'the leak in "{d.name}"'
-            )
-            return "the memory that malloc keeps" if d.name == MALLOC else named
-        kind = d.metric.partition("_")[2]
-        return _OTHERS.get(d.kind) or _WHAT.get(kind) or _WHAT.get(d.metric, kind)
-
+    """What else differs, on the same side, in the workloads that show a finding."""
     if not companions:
         return ""
-    names = numbers.listed(unique(map(what, companions)))
-    return f" In such workloads it is also {companions[0].side} in {names}."
+    first, told = companions[0], ""
+    worse = first.build if first.side == Side.WORSE else first.against
+    if leaks := unique(_what_leaks(d) for d in companions if d.kind == FindingKind.LEAK):
+        told += f" In such workloads, {worse} also leaks {numbers.listed(leaks)}."
+    if logs := unique(f'"{d.message.example}"' for d in companions if d.message):
+        told += f" In such workloads, {worse} also logs {numbers.listed(logs)} more often."
+    if costs := unique(
+        _cost(d) for d in companions if d.kind != FindingKind.LEAK and not d.message
+    ):
+        told += (
+            f" In such workloads, {first.build} is also {first.side} in {numbers.listed(costs)}."
+        )
+    return told
+
+
+def _what_leaks(leak: Finding) -> str:
+    if leak.name == MALLOC:
+        return "memory from malloc"
+    if leak.name in (*HANDLES, SHARED_MEMORY):
+        return leak.name.strip("()")
+    return f'memory in the context "{leak.name}"'
+
+
+def _cost(d: Finding) -> str:
+    kind = d.metric.partition("_")[2]
+    return _OTHERS.get(d.kind) or _WHAT.get(kind) or _WHAT.get(d.metric, kind)
 
 
 def is_smaller(difference: Finding) -> bool:
@@ -127,7 +138,7 @@ def _finding(d: Finding, allowed: str) -> str:
         return f"{who} takes {times} the CPU time of {d.against}'s in {where}"
     if d.kind == FindingKind.FUNCTION:
         return _dearer(d)
-    causes = numbers.listed([name for name, _ in d.causes[:_MOST_FUNCTIONS]])
+    causes = wording.functions(name for name, _ in d.causes[:_MOST_FUNCTIONS])
     mostly = f"; most of the difference is in {causes}" if causes else ""
     if d.kind == FindingKind.INSTRUCTIONS:
         share = f"{abs(d.after / d.before - 1):.1%} {'more' if d.after > d.before else 'fewer'}"
@@ -165,9 +176,10 @@ def _dearer(d: Finding) -> str:
     old_calls, new_calls = d.calls or (1, 1)
     each = [numbers.figure(cost / n) for cost, n in ((d.after, new_calls), (d.before, old_calls))]
     return (
-        f"{d.build}'s {d.name} takes {numbers.figure(d.after)} instructions a transaction in "
-        f"{place(d)}, against {d.against}'s {numbers.figure(d.before)} ({each[0]} against "
-        f"{each[1]} for each call), which adds {d.share:.1%} to the whole"
+        f"In {place(d)}, the function {d.name} takes {numbers.figure(d.after)} CPU instructions a "
+        f"transaction on {d.build}, and {numbers.figure(d.before)} on {d.against}. The difference "
+        f"is {d.share:.1%} of all that the process runs. One call takes {each[0]} instructions on "
+        f"{d.build}, and {each[1]} on {d.against}"
     )
 
 

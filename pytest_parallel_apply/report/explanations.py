@@ -16,7 +16,7 @@ def cause(change: Ratio, figures: Figures) -> str:
     if names := [
         name for name, old, new in figures.functions(change) if (new > old) == (change.ratio < 1)
     ]:
-        return f"the largest changes are in {numbers.listed(names[:3])}."
+        return f"the largest changes are in {wording.functions(names[:3])}."
     if change.metric != figures.metric(change.row):
         return ""
     if shortfall := next(

@@ -24,7 +24,8 @@ class Glossary:
         self._always: list[str] = []
         if not figures.was_surveyed and not summary.lines:
             self._always = [row.workload for f in figures.families for row in figures.rows(f)]
-        names += [row.workload for row in figures.rows("drain")]
+        names += [row.workload for family in ("drain", "tablesync") for row in figures.rows(family)]
+        names += [run.scenario for run in figures.record.oracles if run.verdict == "skipped"]
         # Of names that are shortened alike, that of a finding is the one that a text means.
         self._in_full = {wording.short(name): name for name in reversed(names)}
         self._aliases: dict[str, str] = {}  # by the shortened name, in the order of their use

@@ -6,7 +6,7 @@ from ..judging.figures import Figures
 from ..judging.pairing import engaged
 from ..judging.ratios import Ratio
 from ..record import Cause, Record
-from ..replication.link import SUSPENDED
+from ..record.model import SUSPENDED
 from . import numbers, ruled_out, timed, wording
 
 _MOST_DOUBTS = 3
@@ -28,6 +28,8 @@ def _doubts(unsure: list[Ratio], figures: Figures) -> list[str]:
         size = f"{numbers.ratio(shown.ratios[0] or 1)}, {spread}"
         whose = f" on {change.arm.build}" if len(figures.labels) > 2 else ""
         what = shown.measure.partition(",")[0].replace("apply rate", "speed")
+        if change.metric.unit == "tables/s":
+            what = "the time of table sync"
         return f"{what} in {timed.place(change)}{whose} ({size})"
 
     worst: dict[object, Ratio] = {}
@@ -136,8 +138,8 @@ def _untouched(label: str, workloads: int, record: Record) -> str:
     )
     where = f" in {numbers.counted(workloads, 'workload')}" if some_are_counted else ""
     return (
-        f"Apply's CPU instructions were not compared{where}. They are counted with serial apply, "
-        f"which ran none of {label}'s changed code{' there' if where else ''}."
+        f"There is no comparison of apply's CPU instructions{where}, because only serial apply "
+        f"can be counted, and it ran none of {label}'s changed code{' there' if where else ''}."
     )
 
 

@@ -70,7 +70,7 @@ def _told(each: Reach, other: str | None, for_outsiders: bool) -> str:
     if change.same:
         return ""
     if not each.is_known:
-        why = change.unknown or "code coverage was not recorded"
+        why = change.unknown or "the run ended before it had recorded code coverage"
         why = "" if for_outsiders and "--pa-" in why else f": {why}"
         return f"The tests may not have reached all that differs between {other} and {build}{why}."
     unit = "changed line" if each.by_line else "changed function"

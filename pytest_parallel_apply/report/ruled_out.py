@@ -5,15 +5,15 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from ..judging import differences, findings
+from ..judging.crossover import crossover
 from ..judging.figures import Figures
-from ..judging.pairing import ENGAGED_SHARE, mostly_engaged
+from ..judging.pairing import engaged, mostly_engaged
 from ..judging.ratios import Ratio
-from ..record import Calibration, FindingKind, Record, Side, unique
+from ..record import Arm, Calibration, FindingKind, Record, Side, unique
 from ..record.findings import part_of_the_survey
 from . import events, numbers, timed, wording
 
 _MOST_NAMED = 3
-_SMALL_RISE = 3  # percent
 
 
 class Unchanged(NamedTuple):
@@ -135,8 +135,8 @@ class _Survey:
             span = numbers.span(lengths, "{:,}".format)
             text += f", with serial apply and {span} transactions each"
         judged = (s for s in self._samples if s.build != self._record.baseline)
-        engaged = {s.workload for s in judged if s.worker_share >= ENGAGED_SHARE}
-        if parallel := clear & engaged & self._measured("decode_leak", "workers"):
+        met_workers = {s.workload for s in judged if engaged(s)}
+        if parallel := clear & met_workers & self._measured("decode_leak", "workers"):
             text += (
                 f". Of those {len(clear):,}, {len(parallel):,} also ran with parallel workers, "
                 f"which left the right rows and no {what}"
@@ -188,16 +188,10 @@ class _Survey:
             return [f"With serial apply, CPU instructions rose by {rise}% at most in {whole}."]
         rises = (each for each in self._worse if each.kind == FindingKind.INSTRUCTIONS)
         most = max(each.size for each in rises if each.workload in every)
-        others = f"In the other {len(clear):,}, they rose by {rise}% at most."
-        if rise > _SMALL_RISE:
-            others = (
-                f"No rise was confirmed in the other {len(clear):,}, though one reading there was "
-                f"{rise}% higher."
-            )
         return [
-            f"CPU instructions were counted in {whole}, with serial apply. They rose in "
+            f"CPU instructions were counted in {whole}, with serial apply. They clearly rose in "
             f"{len(every - clear):,} of them, to as much as {numbers.ratio(most)} (the HTML report "
-            f"has every count). {others}"
+            f"has every count). In the other {len(clear):,}, no count was more than {rise}% higher."
         ]
 
     def _of_cpu_time(self, part: str, limits: tuple[float, int]) -> list[str]:
@@ -219,7 +213,7 @@ def _crossovers(figures: Figures) -> list[str]:
     groups: dict[tuple[str, str], list[int]] = defaultdict(list)
     for build in figures.labels if len(figures.labels) < 3 and not figures.was_surveyed else []:
         for workers in figures.workers(*figures.rows("drain")):
-            if found := figures.crossover(build, workers):
+            if found := crossover(figures, Arm(build, workers)):
                 loses, wins = found
                 where = f"overtakes serial between K={loses} and K={wins} rows a transaction"
                 if not wins:

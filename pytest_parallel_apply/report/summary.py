@@ -203,7 +203,11 @@ def summarised(record: Record, for_outsiders: bool = False) -> Summary:
         clear,
         unsettled,
         reach.sentences(record, for_outsiders) + (warnings if failed else []),
-        _at_most(_MOST_OF_NO_CANDIDATE, of_neither, "The run had {} of that kind."),
+        _at_most(
+            _MOST_OF_NO_CANDIDATE,
+            of_neither,
+            "The HTML report has {} that no patch is to blame for.",
+        ),
         known.sentences_of(record, for_outsiders),
     )
 

@@ -144,7 +144,18 @@ def _others(group: list[Ratio], figures: Figures) -> str:
     size = (
         f"and takes {span} as long" if first.metric.unit == "tables/s" else f"at {span} the speed"
     )
-    return f"{first.arm.build} is also {side} than {other} in {count}, {size}."
+    return f"{_who_else(rest, figures)} is also {side} than {other} in {count}, {size}."
+
+
+def _who_else(changes: list[Ratio], figures: Figures) -> str:
+    """The build, and how it ran if that tells these changes from those of another paragraph."""
+    build = changes[0].arm.build
+    if all(figures.facts[each.row.family].parallel_apply for each in changes):
+        if all(each.arm.workers > each.against.workers for each in changes):
+            return f"With workers, {build}"
+        if not any(each.arm.workers for each in changes):
+            return f"With serial apply, {build}"
+    return build
 
 
 def _still_behind_serial_apply(group: list[Ratio], figures: Figures) -> str:

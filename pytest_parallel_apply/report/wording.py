@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from ..judging import answers, reach, status
-from ..record import ASLEEP, Gate, Record, Role
+from ..record import ASLEEP, Gate, Record, Role, unique
 from . import numbers, reasons
 
 SLEEPS = (ASLEEP, "Timeout/PgSleep")  # nothing wakes a process from these
@@ -75,6 +76,12 @@ def short(name: str) -> str:
     while len(name) > _LONGEST_NAME and len(parts) > 3:
         name = "+".join([*(parts := parts[:-1]), "..."])
     return name
+
+
+def functions(names: Iterable[str]) -> str:
+    """Callgrind gives an address for code that has no symbol, which tells a reader nothing."""
+    named = ("a function without a symbol" if name.startswith("0x") else name for name in names)
+    return numbers.listed(unique(named))
 
 
 def place(workload: str, workers: int) -> str:

@@ -148,7 +148,8 @@ def test_a_live_run_and_judge_agree(play, seed):
             f"pa_drain({rate}, {rng.choice([0, 4])}, 'c{n}', {rng.choice(['', '', 'a', 'ab'])!r})"
         )
         call = rng.choice(["assert_gates(%s)", "assert_no_regression(%s)", "%s.measure(1)"])
-        source += "@pytest.mark.xfail\n" * (rng.random() < 0.2)
+        if rng.random() < 0.2:
+            source += "@pytest.mark.xfail\n"
         source += f"def test_{n}(pa_drain): {call % cell}\n"
     rounds = rng.choice(["--pa-rounds=5", "--pa-max-rounds=12", "--pa-max-rounds=30"])
     flag = rng.choice(["--pa-strict", "--pa-require-parallel"])

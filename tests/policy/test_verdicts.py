@@ -221,7 +221,7 @@ def test_a_slowdown_is_the_finding_and_a_suspension_a_second(play):
             def rate(arm):
                 now[arm] = bool(arm.workers) and next(suspended)
                 return 26 if arm.workers and not now[arm] else 100
-            fields = lambda arm: dict(remark="parallel apply suspended" * now[arm])
+            fields = lambda arm: dict(remark="parallel apply suspended" if now[arm] else "")
             assert_speedup(pa_drain(rate, 4, fields=fields))
     """
     result = play(source, builds="b", status=1)
@@ -312,7 +312,8 @@ def test_pytest_and_judge_agree_whatever_is_asked_and_goes_wrong(play, seed):
         cell = f"pa_drain({rate}, {rng.choice([0, 4])}, 'c{n}', fields={fields})"
         own = ["assert_no_regression(%s, 0.2)", "assert_cost(%s, 'wal_bytes', 9)"]
         call = rng.choice(["assert_gates(%s)", "assert_gates(%s)", *own])
-        source += "    @pytest.mark.xfail\n" * (rng.random() < 0.2)
+        if rng.random() < 0.2:
+            source += "    @pytest.mark.xfail\n"
         source += f"    def test_{n}(pa_drain): {call % cell}\n"
     options = rng.sample(["--pa-tolerance=5%", "--pa-max-cost=wal_bytes=5%", "--pa-strict"], 2)
     status = play(source, *options, f"--pa-seed={seed}", status=None).ret

@@ -17,12 +17,12 @@ GOOD, BAD = "--pa-bin=good=pg18", "--pa-bin=bad=pg18"
 
 
 @pytest.mark.parametrize(
-    "defect", [pytest.param(d, marks=[pytest.mark.soak] * (d != "naps")) for d in DEFECTS]
+    "defect", [pytest.param(d, marks=[] if d == "naps" else [pytest.mark.soak]) for d in DEFECTS]
 )
 @pytest.mark.alone
 def test_a_defect_fails_where_it_comes_in_and_passes_where_it_goes(run, planted, defect):
     # Without engagement the baseline is serial, and forced streaming is far below the usual floor.
-    floor = ["--pa-min-speedup=0.005"] * (defect == "no engagement")
+    floor = ["--pa-min-speedup=0.005"] if defect == "no engagement" else []
     options = [*DEFECTS[defect], *floor, "--pa-against=previous"]
     mended = "pg17" if floor else "pg18"  # two settings of one install are held to no floor
     result = run(GOOD, BAD, f"--pa-bin=mended={mended}", planted, *options, status=1)

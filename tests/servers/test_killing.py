@@ -30,7 +30,7 @@ STRIKES = [
         number,
         seed,
         id=f"{number.name}-{seed}",
-        marks=[pytest.mark.soak] * (seed > 0 or number == signal.SIGINT),
+        marks=[pytest.mark.soak] if seed > 0 or number == signal.SIGINT else [],
     )
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
     for seed in range(11)

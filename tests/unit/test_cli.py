@@ -178,7 +178,8 @@ def test_floors_leave_out_failed_cells(write, capsys):
     ],
 )
 def test_bisect_blames_a_commit_only_on_evidence_against_it(write, fault, threshold, status):
-    run = replace(good_run(), tests=[Outcome("t", "error", "it broke", fault)] * bool(fault))
+    tests = [Outcome("t", "error", "it broke", fault)] if fault else []
+    run = replace(good_run(), tests=tests)
     assert (
         main(["judge", "--bisect", "--strict", write(run), f"--min-speedup={threshold}"]) == status
     )
@@ -224,3 +225,9 @@ def test_a_bad_file_is_a_message(tmp_path, capsys):
     (tmp_path / "results.json").write_text('{"format": 1, "gat')
     assert main(["report", str(tmp_path)]) == 4
     assert "results.json is cut off" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("state", "warns"), [("finished", False), ("interrupted", True)])
+def test_accept_says_when_the_run_was_not_complete(write, capsys, state, warns):
+    assert main(["accept", write(replace(good_run(), state=state))]) == 0
+    assert ("this run is not complete" in capsys.readouterr().err) == warns

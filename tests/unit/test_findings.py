@@ -65,7 +65,7 @@ def counted(name, factor=1.0, warns=False):
             **cell, build=label, round=n, seconds=1, transactions=100,
             values={"apply_instructions": 5e4 * each, "decode_leak": 0},
             functions={"main": 5e4, f"in_{name[:4]}": 5e4 * (each - 1)},
-            messages=[warning] * (warns and label == "b"),
+            messages=[warning] if warns and label == "b" else [],
         )
         for n in (1, 2)
         for label, each in (("a", 1), ("b", factor))
@@ -239,8 +239,8 @@ def test_the_first_releases_file_keeps_the_figures_that_it_measured(saved):
     figures = Figures(judge(saved))
     rates = [figures.value(Row("drain", "hot10", ""), Arm("v23", w)) for w in (0, 4)]
     assert [round(rate, -1) for rate in rates] == [pytest.approx(76_600, abs=50), 1430]
-    assert "rate is calculated" not in said(saved)
-    assert "rate is calculated" in said(run(timed("hot", SAME)))
+    assert "first rate multiplied by" not in said(saved)
+    assert "first rate multiplied by" in said(run(timed("hot", SAME)))
 
 
 def test_commit_latency_is_no_finding():
@@ -275,7 +275,7 @@ def test_only_plain_names_are_attached(tmp_path, name):
     record.attachments = {"hot": {name: "CREATE TABLE t ()"}}
     files.write_reports(record, tmp_path)
     written = [path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.sql")]
-    assert written == ["attachments/hot/schema.sql"] * (name == "schema.sql")
+    assert written == (["attachments/hot/schema.sql"] if name == "schema.sql" else [])
     assert ("I have attached" in said(record)) == bool(written)
 
 
@@ -338,6 +338,15 @@ def test_a_workload_counts_as_checked_with_workers_only_if_the_candidate_used_th
     text = said(run(surveyed("first", 0.5, line), surveyed("second", 0), surveyed("third", 0)))
     assert "Of those 3, 1 also ran with parallel workers" in text
     assert "2 workloads could not be checked for leaks and errors in parallel workers" in text
+
+
+def test_code_without_a_symbol_is_not_named_by_its_address():
+    part = counted("insert", 1.5)
+    for sample in part.samples:
+        sample.functions["0x00000000001eff80"] = sample.functions.pop("in_inse")
+    text = said(run(part))
+    assert "most of the difference is in a function without a symbol" in text
+    assert "0x0" not in text
 
 
 def test_a_later_runs_attachments_replace_ours_but_none_that_were_edited(tmp_path):
