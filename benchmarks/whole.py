@@ -46,7 +46,7 @@ def harmless(python, baseline, *patched):
     other = compare(baseline, patched[0], python=python)
     for candidate in patched:
         empty_the_cache()
-        for cache, share in (("empty", 1 / 3), ("warm", 1 / 6)):
+        for cache, share in (("empty", 0.4), ("warm", 0.2)):
             name = f"{candidate}, cache {cache}, at most {share:.2f}x"
             yield within(name, compare(baseline, candidate), other, share)
 

@@ -196,7 +196,10 @@ def _interval(rounds: list[int]) -> str:
 def _derived(record: Record) -> str:
     if not any(sample.values for sample in record.samples):
         return ""
-    return " In each row of results, the second rate is the first rate multiplied by that median."
+    return (
+        " In the table of results, each row's second rate is calculated: it is the first rate "
+        "times the ratio."
+    )
 
 
 def _method_in_brief(figures: Figures, with_ratios: bool) -> str:

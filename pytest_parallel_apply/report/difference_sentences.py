@@ -56,8 +56,8 @@ def _elsewhere(first: Finding, others: list[Finding]) -> str:
     kind, sizes = others[0].kind, [max(d.before, d.after) for d in others]
     if kind == FindingKind.INSTRUCTIONS:
         span = numbers.span([d.after / d.before for d in others], numbers.ratio)
-        alike = " with a similar profile" if first.causes else ""
-        return f"In {count}{alike} it runs {span} as many."
+        alike = ", with the difference in much the same functions" if first.causes else ""
+        return f"In {count} it runs {span} as many{alike}."
     if kind == FindingKind.LEAK and others[0].name not in HANDLES:
         size = f"{numbers.span(sizes)} bytes"
         if not any(map(_is_of_an_sql_session, others)):
@@ -173,12 +173,13 @@ def _slept(d: Finding) -> str:
 
 
 def _dearer(d: Finding) -> str:
+    role = _WHO.get(d.metric.partition("_")[0], "process")
     old_calls, new_calls = d.calls or (1, 1)
     each = [numbers.figure(cost / n) for cost, n in ((d.after, new_calls), (d.before, old_calls))]
     return (
         f"In {place(d)}, the function {d.name} takes {numbers.figure(d.after)} CPU instructions a "
         f"transaction on {d.build}, and {numbers.figure(d.before)} on {d.against}. The difference "
-        f"is {d.share:.1%} of all that the process runs. One call takes {each[0]} instructions on "
+        f"is {d.share:.1%} of the {role}'s instructions. One call takes {each[0]} instructions on "
         f"{d.build}, and {each[1]} on {d.against}"
     )
 

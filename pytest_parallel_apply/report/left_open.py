@@ -138,8 +138,8 @@ def _untouched(label: str, workloads: int, record: Record) -> str:
     )
     where = f" in {numbers.counted(workloads, 'workload')}" if some_are_counted else ""
     return (
-        f"There is no comparison of apply's CPU instructions{where}, because only serial apply "
-        f"can be counted, and it ran none of {label}'s changed code{' there' if where else ''}."
+        f"Apply's CPU instructions were not compared{where}. Only serial apply can be counted, "
+        f"and serial apply ran none of {label}'s changed code{' there' if where else ''}."
     )
 
 

@@ -130,7 +130,7 @@ class _Survey:
         if clear == every:
             text = f"No {what} showed in {numbers.counted(len(every), 'workload')}"
         else:
-            text = f"{self._not_clear(every, clear)} {self._the_others(len(clear))}"
+            text = f"{self._not_clear(every, clear)} No {what} showed in the other {len(clear):,}"
         if lengths := self._lengths(clear):
             span = numbers.span(lengths, "{:,}".format)
             text += f", with serial apply and {span} transactions each"
@@ -151,17 +151,8 @@ class _Survey:
         where = f"In {len(every - clear):,} of {numbers.counted(len(every), 'workload')}"
         who = numbers.listed(unique(each.build for each in faults))
         if self._record.baseline:
-            seen += f" that was absent or smaller in {wording.before(self._record)}"
+            seen = f"new or larger {seen}"
         return f"{where}, {who} had a {seen} ({self._where_it_is_told})."
-
-    def _the_others(self, count: int) -> str:
-        record = self._record
-        if not record.baseline:
-            return f"No leak or warning showed in the other {count:,}"
-        return (
-            f"In the other {count:,}, {numbers.listed(record.labels[1:])} had no leak or warning "
-            f"that {wording.before(record)} lacks"
-        )
 
     def _lengths(self, workloads: set[str]) -> list[int]:
         """The transactions of each workload's longest serial run."""
@@ -185,7 +176,11 @@ class _Survey:
         rise = max(1, math.ceil(100 * (1 / min(ratios) - 1) - 1e-9))
         whole = numbers.counted(len(every), "workload")
         if clear == every:
-            return [f"With serial apply, CPU instructions rose by {rise}% at most in {whole}."]
+            who, other = numbers.listed(self._record.labels[1:]), wording.before(self._record)
+            return [
+                f"In {whole} with serial apply, {who} ran at most {rise}% more CPU instructions "
+                f"than {other}."
+            ]
         rises = (each for each in self._worse if each.kind == FindingKind.INSTRUCTIONS)
         most = max(each.size for each in rises if each.workload in every)
         return [

@@ -206,7 +206,7 @@ def summarised(record: Record, for_outsiders: bool = False) -> Summary:
         _at_most(
             _MOST_OF_NO_CANDIDATE,
             of_neither,
-            "The HTML report has {} that no patch is to blame for.",
+            "The HTML report describes {}.",
         ),
         known.sentences_of(record, for_outsiders),
     )

@@ -28,8 +28,10 @@ class SyncLoad:
 
     @property
     def description(self) -> str:
+        tables = f"tables of {self.rows:,} rows" if self.rows else "empty tables"
         busy = (
-            f"inserts {BUSY_ROWS_PER_SECOND:,} rows a second into another, {self.busy:,} at a time"
+            f"inserts {BUSY_ROWS_PER_SECOND:,} rows a second into a different table, in batches of "
+            f"{self.busy:,}"
         )
-        busy = busy if self.busy else "is idle"
-        return f"Sync of {self.tables:,} tables of {self.rows:,} rows while the publisher {busy}."
+        meanwhile = busy if self.busy else "is idle"
+        return f"{self.tables:,} {tables} are synced. Meanwhile the publisher {meanwhile}."

@@ -135,7 +135,7 @@ def test_a_workload_that_only_the_baseline_ran_rules_nothing_out():
     lost.samples, lost.gates = [s for s in lost.samples if s.build == "a"], []
     text = said(run(lost, counted("hot")))
     assert "warning showed in 1 workload." in text
-    assert "instructions rose by 1% at most in 1 workload" in text
+    assert "In 1 workload with serial apply, b ran at most 1% more CPU instructions than a" in text
 
 
 def crowded_run():
@@ -239,8 +239,8 @@ def test_the_first_releases_file_keeps_the_figures_that_it_measured(saved):
     figures = Figures(judge(saved))
     rates = [figures.value(Row("drain", "hot10", ""), Arm("v23", w)) for w in (0, 4)]
     assert [round(rate, -1) for rate in rates] == [pytest.approx(76_600, abs=50), 1430]
-    assert "first rate multiplied by" not in said(saved)
-    assert "first rate multiplied by" in said(run(timed("hot", SAME)))
+    assert "rate is calculated" not in said(saved)
+    assert "rate is calculated" in said(run(timed("hot", SAME)))
 
 
 def test_commit_latency_is_no_finding():
@@ -299,7 +299,7 @@ def test_a_rise_too_small_for_a_finding_is_not_ruled_out():
     part = counted("tiny", 1.05)
     for sample in part.samples:
         sample.transactions = 1
-    assert "CPU instructions rose by 5% at most" in said(run(part, counted("hot")))
+    assert "at most 5% more CPU instructions" in said(run(part, counted("hot")))
 
 
 @pytest.mark.parametrize(("ratios", "is_told"), [(SAME, True), ([0.5] * 8, False)])
