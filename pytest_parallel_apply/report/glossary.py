@@ -1,9 +1,12 @@
-"""The workloads that a mail names, and what each is.
+"""The workloads that a report names, and what each is.
 
-A name that joins many features is too long to print, so the mail calls it "workload A".
+A name that joins many features is too long for plain text, so sentences shorten it. The mail calls
+it "workload A", and the HTML report has room for all of it.
 """
 
 import re
+from collections import Counter
+from collections.abc import Callable
 
 from ..judging import findings
 from . import sweep, wording
@@ -28,15 +31,27 @@ class Glossary:
         names += [run.scenario for run in figures.record.oracles if run.verdict == "skipped"]
         # Of names that are shortened alike, that of a finding is the one that a text means.
         self._in_full = {wording.short(name): name for name in reversed(names)}
+        self._meanings = Counter(map(wording.short, set(names)))
         self._aliases: dict[str, str] = {}  # by the shortened name, in the order of their use
         self._used: list[str] = []
 
     def reworded(self, text: str) -> str:
         """`text` with its long names replaced. The names in it get an entry."""
+        return self._replaced(text, self._replacement)
+
+    def spelled_out(self, text: str) -> str:
+        """`text` with each shortened name in full, unless it may stand for several workloads."""
+
+        def in_full(found: re.Match[str]) -> str:
+            return self._in_full[found[0]] if self._meanings[found[0]] == 1 else found[0]
+
+        return self._replaced(text, in_full)
+
+    def _replaced(self, text: str, replacement: Callable[[re.Match[str]], str]) -> str:
         if not self._in_full:
             return text
         names = "|".join(map(re.escape, sorted(self._in_full, key=len, reverse=True)))
-        return re.sub(rf"(?<![\w+])(?:{names})(?![\w+])", self._replacement, text)
+        return re.sub(rf"(?<![\w+])(?:{names})(?![\w+])", replacement, text)
 
     def _replacement(self, found: re.Match[str]) -> str:
         name = self._in_full[found[0]]

@@ -22,6 +22,7 @@ from . import (
     tables,
     wording,
 )
+from .glossary import Glossary
 from .summary import summarised
 
 _MOST_FINDINGS = 12  # that are seen at once
@@ -54,6 +55,7 @@ def render(record: Record) -> str:
         labels=figures.labels,
         status=exit_status(record),
         summary=summary,
+        spelled_out=Glossary(whole).spelled_out,
         again=repeating.with_pytest(summary),
         attachment=repeating.attachment(summary),
         brief=tables.in_brief(summary, rest='"Every figure", below,'),

@@ -33,7 +33,7 @@ def _prose(summary: Summary, glossary: Glossary) -> list[list[str]]:
     if good and (summary.first or summary.worse):
         good[0] = f"Good news: {good[0]}"
     found = each_apart(*summary.first, *summary.told(True), *good)
-    found += each_apart(*summary.of_neither, *summary.accepted)
+    found += each_apart(*summary.of_neither_in_brief, *summary.accepted)
     if len(summary.ruled_out) > _MOST_IN_A_PARAGRAPH:
         items = [_ascii(glossary.reworded(text)) for text in summary.ruled_out]
         found.append(

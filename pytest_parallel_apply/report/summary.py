@@ -98,6 +98,10 @@ class Summary:
     def findings(self) -> list[Account]:
         return self.worse + self.better
 
+    @property
+    def of_neither_in_brief(self) -> list[str]:
+        return _at_most(_MOST_OF_NO_CANDIDATE, self.of_neither, "The HTML report describes {}.")
+
     def shortened(self, most: int, most_lines: int) -> "Summary":
         """With about that many findings, and that many rows in their table.
 
@@ -191,7 +195,6 @@ def summarised(record: Record, for_outsiders: bool = False) -> Summary:
     first += limits.sustained(figures) if record.measure_only else []
     first += caveats.toothless(record, for_outsiders)
     clear, unsettled = ruled_out.sentences(figures), left_open.sentences(figures)
-    of_neither = breaks.of_no_candidate(record, Side.SHARED, Side.ONCE)
     if record.measure_only and record.samples and not (first or found or clear or unsettled):
         first = ["The figures are in the tables; none was held to a limit."]
     return Summary(
@@ -203,11 +206,7 @@ def summarised(record: Record, for_outsiders: bool = False) -> Summary:
         clear,
         unsettled,
         reach.sentences(record, for_outsiders) + (warnings if failed else []),
-        _at_most(
-            _MOST_OF_NO_CANDIDATE,
-            of_neither,
-            "The HTML report describes {}.",
-        ),
+        breaks.of_no_candidate(record, Side.SHARED, Side.ONCE),
         known.sentences_of(record, for_outsiders),
     )
 

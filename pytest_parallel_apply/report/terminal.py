@@ -30,7 +30,8 @@ def render(record: Record, width: int = 100, explain: bool = False) -> str:
 def _lines(notes: list[str], width: int, summary: Summary) -> list[str]:
     figures = summary.figures
     good = summary.told(False, "Good news: ")
-    told = [*summary.first, *summary.told(True), *good, *summary.of_neither, *summary.accepted]
+    told = [*summary.first, *summary.told(True), *good, *summary.of_neither_in_brief]
+    told += summary.accepted
     told += [*filter(None, [" ".join(summary.ruled_out)]), *summary.left_open, *summary.not_run]
     lines = [line for text in told or summary.paragraphs for line in plain.paragraph(text, width)]
     lines += [f"To see it again: {command}" for command in repeating.with_pytest(summary)]

@@ -7,6 +7,7 @@ import re
 import pytest
 from msgspec.structs import replace
 
+from pytest_parallel_apply.errors import FailureKind
 from pytest_parallel_apply.judging.figures import Figures
 from pytest_parallel_apply.judging.judge import judge
 from pytest_parallel_apply.judging.ratios import Row
@@ -16,6 +17,7 @@ from pytest_parallel_apply.record import (
     Arm,
     Attribution,
     BuildFacts,
+    Failure,
     Gate,
     Message,
     Record,
@@ -212,6 +214,29 @@ def test_a_setting_that_had_no_chance_to_matter(streamed):
     values = {"a": {"stream_bytes": streamed}, "b": {"stream_bytes": 0}}
     text = said(run(timed("hot", SAME, values=values), b={"streaming": "off"}))
     assert ("streaming, which had no chance to matter" in text) == (not streamed)
+
+
+def test_the_html_has_a_long_name_in_full_where_the_mail_has_a_letter():
+    name = "insert+savepoints+streamed+subscriber_partitioned+after_trigger"
+    record = run(timed(name, [0.5] * 8))
+    assert "slower than a's in workload A" in said(record)
+    assert f"in {name}: 0.50x the speed" in said(record, html.render)
+
+
+def test_the_html_tells_every_shared_failure_that_the_mail_leaves_to_it():
+    part = timed("hot", SAME)
+    part.failures = [
+        Failure(
+            workload=f"broken{n}", workers=0, test=f"broken{n}", family="drain", build=build,
+            kind=FailureKind.CRASH, signature=f"cause {n}", summary=f"cause {n}", message="",
+        )
+        for n in range(5)
+        for build in "ab"
+    ]  # fmt: skip
+    record = run(part)
+    assert "The HTML report describes 2 more failures." in said(record)
+    assert said(record, html.render).count("<li>Both a and b failed") == 5
+    assert "The HTML report" not in said(record, html.render)
 
 
 def test_other_work_on_the_machine_is_among_the_conditions():
