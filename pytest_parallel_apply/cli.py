@@ -21,6 +21,7 @@ from .judging.policy import Policy
 from .record import Record, load, unique
 from .record.merging import merged
 from .report import failures, files, known, terminal
+from .report.commands import without_known_files
 from .settings import known_file, parsing
 from .workloads import export, listing
 from .workloads.patterns import check_pattern
@@ -147,6 +148,7 @@ def _judge(args: argparse.Namespace) -> int:
     words += [f"--pa-known={path}" for path in args.known]
     if args.known:
         record.known = [each for path in args.known for each in known_file.read(path)]
+        record.commands = [without_known_files(command) for command in record.commands]
     record.is_a_part = False
     record.allowed_log += map(parsing.regex, args.allow_log)
     if words:  # the last threshold that matches wins, so at its end they repeat this verdict

@@ -18,6 +18,12 @@ def _words(command: str) -> list[str]:
         return []
 
 
+def without_known_files(command: str) -> str:
+    words = _words(command)
+    kept = [word for word in words if not word.startswith("--pa-known=")]
+    return command if kept == words else shlex.join(kept)
+
+
 def narrowed(command: str, *options: str) -> str:
     """`command` with its builds, settings and thresholds, and `options` to choose what runs."""
     kept = [w for w in _words(command) if w.startswith("--pa-") and not w.startswith(_CHOOSING)]

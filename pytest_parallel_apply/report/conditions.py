@@ -167,11 +167,11 @@ def _backlog(sizes: list[int]) -> str:
 
 
 def _limits(record: Record) -> str:
-    """What the verdicts were held to, unless each cell has its own."""
+    """What the verdicts were held to, unless each cell has its own, as an accepted one does."""
     bars = unique(
         (f"for {gate.metric} " if gate.kind == "cost" else "") + wording.bar(gate)
         for gate in record.gates
-        if gate.ratios and gate.threshold
+        if gate.ratios and gate.threshold and not gate.usual_threshold
     )
     return f" To pass: {'; '.join(bars)}." if 0 < len(bars) <= _MOST_LIMITS else ""
 

@@ -13,9 +13,11 @@ _LONGEST_NAME = 44
 
 
 def verdict(gate: Gate) -> str:
-    """The verdict, with a mark for a build that is clearly better than the baseline."""
+    """The verdict, with a mark for a clear gain, or for a slowdown that a known file lets pass."""
     if gate.verdict == "fail":
         return "FAIL"
+    if gate.verdict == "pass" and gate.ratio and gate.ratio < (gate.usual_threshold or 0):
+        return "pass, accepted"
     compared = gate.kind == "regression" and gate.verdict == "pass" and gate.threshold
     clear = (gate.low or 0) > (1 if gate.by_floor else 1 / gate.threshold) if compared else False
     faster = clear and not all(round_.within_noise for round_ in gate.rounds)
@@ -23,6 +25,10 @@ def verdict(gate: Gate) -> str:
 
 
 def bar(gate: Gate) -> str:
+    if gate.usual_threshold:
+        rises = gate.agreement or gate.kind == "cost"
+        most = most_rise(gate) if rises else numbers.ratio(gate.threshold)
+        return f"its accepted size allows {most}"
     if gate.by_floor:
         return f"the floor is {numbers.ratio(gate.threshold)}"
     if gate.kind == "gain":

@@ -48,6 +48,19 @@ def test_an_accepted_finding_that_grows_fails_again(compare, capsys, symptom, si
     assert "Larger than accepted" in compare(planted(symptom), option, status=1).mail
 
 
+def test_reports_say_that_a_slowdown_was_held_to_its_accepted_size(compare, capsys):
+    option = accept(result := compare(planted("slow"), status=1), capsys)
+    compare(planted("slow"), option, status=0)
+    assert "pass, accepted" in (result.folder / "out/report.html").read_text()
+    stricter = (result.folder / "known.toml").read_text().replace(" = 2.0", " = 1.5")
+    (result.folder / "stricter.toml").write_text(stricter)
+    grown = compare(planted("slow"), "--pa-known=stricter.toml", status=1)
+    assert "its accepted size allows 0.61x" in " ".join(grown.outlines)
+    main(["judge", "out", "--known=known.toml", "--out=again"])
+    [command] = record.load(result.folder / "again").commands
+    assert [word for word in command.split() if "--pa-known" in word] == [option]
+
+
 def test_a_leak_that_is_large_in_one_workload_cannot_grow_unseen_in_another(compare, capsys):
     def leaking(*more):
         def effects(step):
