@@ -89,7 +89,7 @@ class Watchdog:
         link = self._link
         leaders = [pid for pid, role in link.workers().items() if role == processes.LEADER]
         lock = link.receiver.admin.value(_AWAITED_LOCK, [leaders]) or ""
-        text = f"apply hung: all its processes waited for {seconds:.0f} s"
+        text = f"apply hung: after {seconds:.0f} s, all its processes were still waiting"
         if lock:
             text += f", and the leader's wait event was Lock/{lock}"
         hang = Hang(describe_standstill(link, text))

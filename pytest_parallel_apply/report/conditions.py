@@ -197,8 +197,8 @@ def _derived(record: Record) -> str:
     if not any(sample.values for sample in record.samples):
         return ""
     return (
-        " In the table of results, each row's second rate is calculated: it is the first rate "
-        "times the ratio."
+        " In the table with a column of ratios, the right-hand rate is calculated: it is the "
+        "left-hand rate times the ratio."
     )
 
 

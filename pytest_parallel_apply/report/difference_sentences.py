@@ -62,6 +62,9 @@ def _elsewhere(first: Finding, others: list[Finding]) -> str:
         size = f"{numbers.span(sizes)} bytes"
         if not any(map(_is_of_an_sql_session, others)):
             size += f" {_for_each(first)}"
+        if first.derived:  # so it is not among the workloads that the report counts
+            count = numbers.counted(len(names), "standard workload")
+            return f"That is a reduced case; the leak first showed in {count}, at {size}."
         return f"That leak also shows in {count}, at {size}."
     if kind == FindingKind.MEMORY and others[0].side == Side.WORSE:
         return f"Its peak is also higher in {count}, at {numbers.span(sizes)} MB."
@@ -75,15 +78,13 @@ def with_companions(companions: list[Finding]) -> str:
     first, told = companions[0], ""
     worse = first.build if first.side == Side.WORSE else first.against
     if leaks := unique(_what_leaks(d) for d in companions if d.kind == FindingKind.LEAK):
-        told += f" In such workloads, {worse} also leaks {numbers.listed(leaks)}."
+        told += f" Along with that, {worse} leaks {numbers.listed(leaks)}."
     if logs := unique(f'"{d.message.example}"' for d in companions if d.message):
-        told += f" In such workloads, {worse} also logs {numbers.listed(logs)} more often."
+        told += f" Along with that, {worse} logs {numbers.listed(logs)} more often."
     if costs := unique(
         _cost(d) for d in companions if d.kind != FindingKind.LEAK and not d.message
     ):
-        told += (
-            f" In such workloads, {first.build} is also {first.side} in {numbers.listed(costs)}."
-        )
+        told += f" Along with that, {first.build} is {first.side} in {numbers.listed(costs)}."
     return told
 
 
@@ -178,9 +179,9 @@ def _dearer(d: Finding) -> str:
     each = [numbers.figure(cost / n) for cost, n in ((d.after, new_calls), (d.before, old_calls))]
     return (
         f"In {place(d)}, the function {d.name} takes {numbers.figure(d.after)} CPU instructions a "
-        f"transaction on {d.build}, and {numbers.figure(d.before)} on {d.against}. The difference "
-        f"is {d.share:.1%} of the {role}'s instructions. One call takes {each[0]} instructions on "
-        f"{d.build}, and {each[1]} on {d.against}"
+        f"transaction on {d.build}, and {numbers.figure(d.before)} on {d.against}. That changes "
+        f"the {role}'s total by {d.share:.1%}. One call takes {each[0]} instructions on {d.build}, "
+        f"and {each[1]} on {d.against}"
     )
 
 

@@ -20,7 +20,8 @@ def render(record: Record) -> str:
     glossary = Glossary(summary)
     sections = [*_prose(summary, glossary), *_tables(summary, glossary)]
     sections.append(_paragraphs(glossary.entries(), rest="  "))
-    sections.append(_paragraphs(conditions.in_brief(summary.figures, bool(summary.lines)), "  "))
+    has_rates = any(line.row.family in summary.figures.families for line in summary.lines)
+    sections.append(_paragraphs(conditions.in_brief(summary.figures, has_rates), "  "))
     sections.append(_how_to_repeat(summary, glossary))
     return "\n\n".join("\n".join(section) for section in sections if section) + "\n"
 
@@ -73,7 +74,9 @@ def _how_to_repeat(summary: Summary, glossary: Glossary) -> list[str]:
         lines += _paragraphs([text]) + _commands(found.commands)
         if others:
             names = numbers.listed([glossary.name_of(each.workload) for each in others], 9)
-            lines += _paragraphs([f"Also attached, each in a folder of its own: {names}."])
+            lines += _paragraphs(
+                [f"I have also attached a folder that reproduces each of these: {names}."]
+            )
     if record.commands:
         about = metadata(_TOOL)
         links = [each.rpartition(" ")[2] for each in about.get_all("Project-URL") or ()]

@@ -108,7 +108,7 @@ def _told(each: Reach, other: str | None, for_outsiders: bool) -> str:
             f"Coverage was recorded in {_traced(each)}."
         )
     if beyond := [name for name in change.beyond_functions if name != SETTINGS]:
-        told.append(f"{build} also changes {_besides(beyond)}, which coverage does not track.")
+        told.append(f"{build} also differs in {_besides(beyond)}, which coverage does not track.")
     apart = [place for place in each.places if place not in each.counted and not place.workloads]
     if apart:
         lines = numbers.counted(reach.size(apart), "line")
@@ -122,10 +122,11 @@ def _told(each: Reach, other: str | None, for_outsiders: bool) -> str:
 def _besides(beyond: list[str]) -> str:
     """What differs besides functions. Several variables are only counted."""
     variables = [each for each in beyond if each.startswith(VARIABLE)]
-    if len(variables) > 1:
-        others = [each for each in beyond if each not in variables]
-        beyond = [numbers.counted(len(variables), "global variable"), *others]
-    return numbers.listed(beyond, _MOST_NAMED)
+    if len(variables) <= 1:
+        return numbers.listed(beyond, _MOST_NAMED)
+    count = numbers.counted(len(variables), "global variable")
+    others = [each for each in beyond if each not in variables]
+    return f"{count}, and in {numbers.listed(others, _MOST_NAMED)}" if others else count
 
 
 def _named(places: list[Place]) -> list[str]:

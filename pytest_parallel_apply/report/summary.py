@@ -33,6 +33,10 @@ _IN_PLAIN_WORDS = {
     "apply instructions": "CPU instructions",
     "apply memory": "memory use",
     "system calls in apply": "system calls",
+    "leak in apply": "a leak in apply",
+    "leak in the walsender": "a leak in the walsender",
+    "leak in a sync worker": "a leak in a sync worker",
+    "leak in the launcher": "a leak in the launcher",
 }
 
 
@@ -175,11 +179,10 @@ def _of_the_rest(rest: list[Account]) -> str:
     serious = [each for each in rest if each.fails]
     if not serious:
         return f"{text}, about {_subjects(rest)}."
+    verb = "is" if len(serious) == 1 else "are"
     if len(serious) == len(rest):
-        verb = "is" if len(serious) == 1 else "are"
         return f"{text} that {verb} serious, about {_subjects(serious)}."
-    count = numbers.counted(len(serious), "serious one")
-    return f"{text}, including {count} about {_subjects(serious)}."
+    return f"{text}. Of those, {len(serious)} {verb} serious, about {_subjects(serious)}."
 
 
 def summarised(record: Record, for_outsiders: bool = False) -> Summary:

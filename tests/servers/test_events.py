@@ -21,7 +21,7 @@ def test_a_late_worker_is_found_and_its_script_runs_without_us(
     result = run(*BUILDS, event("enable_when_new"), *plant(bad_apply="late"), status=1)
     (found,) = result.record.findings
     assert (found.key, found.after > 0.9) == ("stall:event_time:enable", True)
-    assert "Meanwhile bad had the apply worker in no wait event" in " ".join(result.text.split())
+    assert "of bad showed the apply worker in no wait event" in " ".join(result.text.split())
     script = shutil.copy(pytester.path / "out/attachments/enable_when_new/repro.sh", open_folder)
     told = subprocess.check_output(["sh", script, pg18 / "bin"], text=True, cwd="/", **as_user)
     assert re.search(r"^event_time: \d+ ms$", told, re.MULTILINE)

@@ -156,7 +156,7 @@ def test_of_many_findings_ten_that_fail_are_told_and_none_is_lost_in_silence():
         assert len(told) == 10 < len(summary.worse)
         assert all(each.fails for each in told)
         assert re.search(
-            r"has \d+ more findings, including \d+ serious ones", " ".join(text.split())
+            r"has \d+ more findings. Of those, \d+ are serious", " ".join(text.split())
         )
         assert "Good news: b's serial apply is faster than a's in gains" in text
     assert all(finding.subject for finding in summary.findings)
