@@ -25,12 +25,13 @@ def run(*options, watch_memory=False, python=sys.executable, may_break=False):
     with tempfile.TemporaryDirectory() as folder:
         command = [python, "-m", "pytest", "-q", "--pa-out=out", *options]
         began = time.monotonic()
-        process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+        with (printed := Path(folder, "printed")).open("w") as output:
+            process = subprocess.Popen(command, cwd=folder, stdout=output)
         peaks = _watch(process) if watch_memory else {}
         status = process.wait()
         elapsed = time.monotonic() - began
         if status not in (0, 1, 5):
-            sys.exit(f"pytest exited with {status}")
+            sys.exit(f"{printed.read_text()}\npytest exited with {status}")
         record = json.loads(Path(folder, "out", "results.json").read_text())
         if kept := os.environ.get("KEEP_RESULTS"):
             shutil.copytree(Path(folder, "out"), Path(kept, Path(folder).name))
