@@ -55,7 +55,8 @@ class _Replay:
 
     def _let_pass(self, position: int) -> None:
         """Hold the walsender at the next marker. At its first one, it takes the lock repeatedly."""
-        sent = "SELECT sent_lsn - '0/0' FROM pg_stat_replication"
+        # A leader that has failed has no walsender, or a second one that has sent nothing yet.
+        sent = "SELECT coalesce(max(sent_lsn - '0/0'), 0) FROM pg_stat_replication"
         while self._pair.publisher.admin.value(sent) <= position:
             self.holds.next()
             self._wait(self._backlog.end, self.holds.is_reached)

@@ -15,6 +15,7 @@ from pytest_parallel_apply.judging.differences import of_record
 from pytest_parallel_apply.judging.grouping import by_cause
 from pytest_parallel_apply.reach import comparing
 from pytest_parallel_apply.record import Cause
+from pytest_parallel_apply.replication.link import Link
 from pytest_parallel_apply.settings.model import PROFILES
 
 BUILDS = ["--pa-bin=good=pg18", "--pa-bin=bad=pg18"]
@@ -45,6 +46,22 @@ def test_leaks_and_warnings_are_found_natively_and_a_cache_is_not(run, plant):
     assert summary.count('logs "WARNING: planted: ') == 1
     assert "Instructions were not counted, so speed was not compared" in summary
     assert main(["judge", "--bisect", "out"]) == 1
+
+
+@pytest.mark.usefixtures("no_valgrind")
+def test_a_second_walsender_that_has_sent_nothing_does_not_break_the_survey(run, monkeypatch):
+    """A leader that restarts after an error has one, while its first is still held."""
+    create, starting = Link.create, []
+
+    def beside_another_walsender(link, *args, **kwargs):
+        starting.append(link.sender.connect_for_replication("postgres"))
+        create(link, *args, **kwargs)
+
+    monkeypatch.setattr(Link, "create", beside_another_walsender)
+    result = run(*BUILDS, *ONLY, status=5)  # without Valgrind, speed is not compared
+    assert starting
+    assert {sample.build for sample in result.record.samples} == {"good", "bad"}
+    assert not result.record.failures
 
 
 def test_malloc_system_calls_and_work_are_found_by_counting(run, plant):
