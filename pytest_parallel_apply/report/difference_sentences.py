@@ -78,7 +78,10 @@ def with_companions(companions: list[Finding]) -> str:
     first, told = companions[0], ""
     worse = first.build if first.side == Side.WORSE else first.against
     if leaks := unique(_what_leaks(d) for d in companions if d.kind == FindingKind.LEAK):
-        told += f" Along with that, {worse} leaks {numbers.listed(leaks)}."
+        roles = (d.metric.partition("_")[0] for d in companions if d.kind == FindingKind.LEAK)
+        who = unique(_WHO.get(role, "process") for role in roles)
+        verb = "leaks" if len(who) == 1 else "leak"
+        told += f" {worse}'s {numbers.listed(who)} also {verb} {numbers.listed(leaks)}."
     if logs := unique(f'"{d.message.example}"' for d in companions if d.message):
         told += f" Along with that, {worse} logs {numbers.listed(logs)} more often."
     if costs := unique(

@@ -58,7 +58,9 @@ def _why(finding: Finding, worst: Sample) -> list[str]:
     if worst.remark:
         told.append(f'{worst.build} logs "{worst.remark}".')
     if waits := worst.waits.get(finding.metric):
-        told.append(f"Meanwhile, the wait events of {worst.build} showed {numbers.listed(waits)}.")
+        told.append(
+            f"During that delay, the wait events of {worst.build} showed {numbers.listed(waits)}."
+        )
     return told
 
 

@@ -83,9 +83,9 @@ def _surveyed_without_workers(record: Record) -> list[str]:
         idle = {s.workload for s in own} - {s.workload for s in own if engaged(s)}
         if idle and any(SUSPENDED in message.text for s in own for message in s.messages):
             told.append(
-                f"{numbers.counted(len(idle), 'workload')} could not be checked for leaks and "
-                f"errors in parallel workers, because {build} hardly used its workers there. One "
-                "reason is that it had suspended parallel apply."
+                f"In {len(idle):,} of the workloads, {build} hardly used its workers, so only "
+                "serial apply was checked for leaks and errors there. One reason is that it had "
+                "suspended parallel apply."
             )
     return told
 
@@ -138,8 +138,8 @@ def _untouched(label: str, workloads: int, record: Record) -> str:
     )
     where = f" in {numbers.counted(workloads, 'workload')}" if some_are_counted else ""
     return (
-        f"Apply's CPU instructions were not compared{where}. Only serial apply can be counted, "
-        f"and serial apply ran none of {label}'s changed code{' there' if where else ''}."
+        f"Apply's CPU instructions were not compared{where}. They can be counted only in serial "
+        f"apply, which ran none of {label}'s changed code{' there' if where else ''}."
     )
 
 

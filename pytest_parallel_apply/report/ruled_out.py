@@ -152,7 +152,7 @@ class _Survey:
         who = numbers.listed(unique(each.build for each in faults))
         if self._record.baseline:
             seen = f"new or larger {seen}"
-        return f"{where}, {who} had a {seen} ({self._where_it_is_told})."
+        return f"{where}, {who} had a {seen}, counting all that is {self._where_it_is_told}."
 
     def _lengths(self, workloads: set[str]) -> list[int]:
         """The transactions of each workload's longest serial run."""

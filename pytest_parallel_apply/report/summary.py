@@ -30,7 +30,7 @@ _FEW = 12  # comparisons between builds; of more, those with nothing to say get 
 _MOST_GOOD_NEWS = 3  # findings, in a form that is shortened
 _IN_PLAIN_WORDS = {
     "apply CPU": "CPU time",
-    "apply instructions": "CPU instructions",
+    "apply instructions": "the number of CPU instructions",
     "apply memory": "memory use",
     "system calls in apply": "system calls",
     "leak in apply": "a leak in apply",

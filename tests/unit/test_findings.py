@@ -362,7 +362,7 @@ def test_a_workload_counts_as_checked_with_workers_only_if_the_candidate_used_th
     line = Message(level="LOG", text="parallel apply suspended", example="", count=1, rare=True)
     text = said(run(surveyed("first", 0.5, line), surveyed("second", 0), surveyed("third", 0)))
     assert "Of those 3, 1 also ran with parallel workers" in text
-    assert "2 workloads could not be checked for leaks and errors in parallel workers" in text
+    assert "In 2 of the workloads, b hardly used its workers, so only serial apply was" in text
 
 
 def test_code_without_a_symbol_is_not_named_by_its_address():

@@ -109,7 +109,7 @@ def tables(design: Design, size: int) -> None:
 
 
 @Feature(
-    "Beforehand, {} other tables and partitions have been replicated.",
+    "{} other tables and partitions were replicated before the test began.",
     2000,
     10_000,
     Growth(2000, 4000),
