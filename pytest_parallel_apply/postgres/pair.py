@@ -88,9 +88,9 @@ class Pair:
     def start(self) -> None:
         """Start the servers at once, and catch up with what was left to do."""
         with self.doing("starting the servers"):
-            for node in self.servers:
+            for node in self.nodes:
                 node.launch()
-            for node in self.servers:
+            for node in self.servers:  # a standby that came too early would log a FATAL error
                 node.start()
             self.mark_logs()
             while self.chores:

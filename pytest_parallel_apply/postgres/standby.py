@@ -9,6 +9,8 @@ from .cluster import Cluster
 
 _SLOT = "pa_standby"
 _REPLAYED = "SELECT pg_last_wal_replay_lsn() - '0/0'"
+_PHYSICAL_WALSENDERS = """SELECT count(*) FROM pg_stat_activity
+                          WHERE backend_type = 'walsender' AND datid IS NULL"""
 _LIMITS = (
     "max_connections",
     "max_locks_per_transaction",
@@ -60,13 +62,16 @@ def _copy(standby: Cluster, primary: Cluster) -> None:
     standby.adopt_data()
 
 
-def forget(primary: Cluster) -> None:
-    """Its slot would keep the primary's WAL."""
-    drop = "SELECT pg_drop_replication_slot(%s)"
-    in_use = "SELECT active FROM pg_replication_slots WHERE slot_name = %s"
-    while primary.admin.value(in_use, [_SLOT]):
+def stop(standby: Cluster, primary: Cluster) -> None:
+    """Its walsender may log the end as FATAL, so wait for that before the logs are marked."""
+    standby.stop()
+    while primary.running and primary.admin.value(_PHYSICAL_WALSENDERS):
         time.sleep(0.002)
-    primary.admin.execute(drop, [_SLOT])
+
+
+def drop_slot(primary: Cluster) -> None:
+    """The slot of a standby that is gone would keep the primary's WAL."""
+    primary.admin.execute("SELECT pg_drop_replication_slot(%s)", [_SLOT])
 
 
 def wait_for_replay(standby: Cluster, primary: Cluster) -> None:

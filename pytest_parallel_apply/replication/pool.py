@@ -93,7 +93,11 @@ class Pool:
             raise ServerError(f"{dead[0]} is not running")
         with pair.doing("starting the servers"):
             if pair.standby and (restart or not self._is_equipped(pair, demands)):
-                pair.standby.stop()
+                standby.stop(pair.standby, pair.publisher)
+            if pair.standby and not demands.standby:
+                self._remove(pair.standby, pair.build.label)
+                pair.standby = None
+                pair.chores.append(partial(standby.drop_slot, pair.publisher))
             for node, settings, wrapper in reversed(self._wishes(pair, demands)):
                 if not node.data.exists():
                     node.set_up(self._fresh_data(node.install, settings[CHECKSUMS] == "on"))
@@ -107,10 +111,6 @@ class Pool:
             pair.standby = pair.publisher.new_standby()
             standby.configure(pair.standby, pair.publisher)
             pair.start()
-        elif pair.standby and not demands.standby:
-            self._remove(pair.standby, pair.build.label)
-            pair.standby = None
-            standby.forget(pair.publisher)
 
     def together(self, tasks: Mapping[Pair, Callable[[], T]]) -> list[T]:
         """The results, in order. If tasks fail, the first error is raised when all have ended."""

@@ -42,12 +42,16 @@ def test_it(_pa_context):
             (pair,) = pool.pairs(pool.builds, Demands(workers, standby=standby))
             pair.wait_for_the_standby()
             assert (bool(pair.standby), pair.trouble()) == (standby, "")
+        assert pair.publisher.admin.value("SELECT count(*) FROM pg_replication_slots") == 0
 """
 
 
 def test_a_standby_outlasts_a_restart_of_its_publisher_with_lower_limits(run, pytester):
     (test,) = run("--pa-bin=pg18", pytester.makepyfile(LOWER_LIMITS), status=5).record.tests
     assert "nothing was measured" in test.message  # so it ran to its end
+    # A standby that is started only to be removed can leave a FATAL error in its primary's log.
+    log = (pytester.path / "out/logs/pg18-standby.log").read_text()
+    assert log.count("starting PostgreSQL") == 2
 
 
 def test_two_links_are_told_apart_and_a_serial_one_makes_no_queues(run, pytester):
