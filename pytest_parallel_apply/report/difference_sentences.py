@@ -78,8 +78,7 @@ def with_companions(companions: list[Finding]) -> str:
     first, told = companions[0], ""
     worse = first.build if first.side == Side.WORSE else first.against
     if leaks := unique(_what_leaks(d) for d in companions if d.kind == FindingKind.LEAK):
-        roles = (d.metric.partition("_")[0] for d in companions if d.kind == FindingKind.LEAK)
-        who = unique(_WHO.get(role, "process") for role in roles)
+        who = unique(_process(d) for d in companions if d.kind == FindingKind.LEAK)
         verb = "leaks" if len(who) == 1 else "leak"
         told += f" {worse}'s {numbers.listed(who)} also {verb} {numbers.listed(leaks)}."
     if logs := unique(f'"{d.message.example}"' for d in companions if d.message):
@@ -176,8 +175,13 @@ def _slept(d: Finding) -> str:
     )
 
 
+def _process(d: Finding) -> str:
+    """The process that a finding is about. Its metric begins with that process's role."""
+    return _WHO.get(d.metric.partition("_")[0], "process")
+
+
 def _dearer(d: Finding) -> str:
-    role = _WHO.get(d.metric.partition("_")[0], "process")
+    role = _process(d)
     old_calls, new_calls = d.calls or (1, 1)
     each = [numbers.figure(cost / n) for cost, n in ((d.after, new_calls), (d.before, old_calls))]
     return (
