@@ -79,7 +79,8 @@ def _surveyed_without_workers(record: Record) -> list[str]:
     """A leader that has suspended parallel apply takes the later workloads of its stream alone."""
     told = []
     for build in record.labels[1:] or record.labels:
-        own = [s for s in record.samples if (s.build, s.instrument) == (build, "workers")]
+        surveyed = (s for s in record.samples if s.build == build and not s.derived)
+        own = [s for s in surveyed if s.instrument == "workers"]
         idle = {s.workload for s in own} - {s.workload for s in own if engaged(s)}
         if idle and any(SUSPENDED in message.text for s in own for message in s.messages):
             told.append(
@@ -87,6 +88,12 @@ def _surveyed_without_workers(record: Record) -> list[str]:
                 "serial apply was checked for leaks and errors there. One reason is that it had "
                 "suspended parallel apply."
             )
+    if told and (rest := ruled_out.checked_only_serially(record)):
+        failed = rest & {f.workload for f in record.failures if f.instrument == "workers"}
+        if failed:
+            told[-1] += f" In another {len(failed):,}, the run with workers failed."
+        if spared := rest - failed:
+            told[-1] += f" The remaining {len(spared):,} ran only with serial apply."
     return told
 
 

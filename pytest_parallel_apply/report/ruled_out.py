@@ -60,6 +60,12 @@ def sentences(figures: Figures) -> list[str]:
     return told + _oracle(record) + _crossovers(figures) + [*map(_calibration, record.calibrations)]
 
 
+def checked_only_serially(record: Record) -> set[str]:
+    """The surveyed workloads that some build has not been through with workers enabled."""
+    survey = _Survey(record)
+    return survey.measured("decode_leak") - survey.measured("decode_leak", "workers")
+
+
 def _where(changes: list[Ratio], figures: Figures) -> str:
     titles = (figures.facts[c.row.family].title for c in changes)
     places = unique(
@@ -112,7 +118,7 @@ class _Survey:
                 told += self._of_cpu_time("", differences.CPU_AT_FIRST)
         return told
 
-    def _measured(self, metric: str, part: str = "") -> set[str]:
+    def measured(self, metric: str, part: str = "") -> set[str]:
         builds: dict[str, set[str]] = defaultdict(set)
         for sample in self._samples:
             if metric in sample.values and part_of_the_survey(sample.instrument) == part:
@@ -123,7 +129,7 @@ class _Survey:
         return measured - {each.workload for each in self._worse if each.kind in kinds}
 
     def _of_leaks(self) -> list[str]:
-        every = self._measured("decode_leak")
+        every = self.measured("decode_leak")
         if not (clear := self._clear(every, FindingKind.LEAK, FindingKind.MESSAGE)):
             return []
         what = "new leak or warning" if self._record.baseline else "leak or warning"
@@ -136,7 +142,7 @@ class _Survey:
             text += f", with serial apply and {span} transactions each"
         judged = (s for s in self._samples if s.build != self._record.baseline)
         met_workers = {s.workload for s in judged if engaged(s)}
-        if parallel := clear & met_workers & self._measured("decode_leak", "workers"):
+        if parallel := clear & met_workers & self.measured("decode_leak", "workers"):
             text += (
                 f". Of those {len(clear):,}, {len(parallel):,} also ran with parallel workers, "
                 f"which left the right rows and no {what}"
@@ -167,7 +173,7 @@ class _Survey:
         return "reported above, or accepted" if self._record.known else "reported above"
 
     def _of_instructions(self) -> list[str]:
-        every = self._measured("apply_instructions")
+        every = self.measured("apply_instructions")
         clear = self._clear(every, FindingKind.INSTRUCTIONS)
         counts = (g for g in self._record.gates if g.metric.endswith("_instructions"))
         if not (ratios := [gate.ratio for gate in counts if gate.ratio and gate.workload in clear]):
@@ -190,7 +196,7 @@ class _Survey:
         ]
 
     def _of_cpu_time(self, part: str, limits: tuple[float, int]) -> list[str]:
-        every = self._measured("apply_cpu", part)
+        every = self.measured("apply_cpu", part)
         if not (clear := self._clear(every, FindingKind.CPU)):
             return []
         whole = numbers.counted(len(every), "workload")
