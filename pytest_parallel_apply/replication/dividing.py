@@ -11,7 +11,7 @@ from ..postgres.database import Database, compose
 from ..postgres.pair import Pair
 from . import markers, rows, warming
 from .committer import Committer
-from .link import Link
+from .link import Link, enable_together
 from .rows import Relation
 from .template import Template
 
@@ -114,10 +114,7 @@ class DividedLink(Link):
         super().create(source, self._parts[0], workers, force_streaming, later)
         for other, part in zip(self._others, self._parts[1:], strict=True):
             other.create(source, part, workers, force_streaming, later)
-        # One transaction enables them all. The launcher of older releases, such as 17.3, misses a
-        # wake-up that comes while it starts a worker, and then sleeps for three minutes.
-        enable = (compose("ALTER SUBSCRIPTION {name} ENABLE", name=name) for name in self.names)
-        self.target.execute(sql.SQL("; ").join(enable))
+        enable_together(self.target, self.names)
 
     def workers(self) -> dict[int, str]:
         found = super().workers()

@@ -242,6 +242,16 @@ class Link:
         self.receiver.drop_database(self.database)
 
 
+def enable_together(target: Database, subscriptions: Sequence[str]) -> None:
+    """Enable them in one transaction, which wakes the launcher only once.
+
+    The launcher of older releases, such as 17.3, misses a wake-up that comes while it starts a
+    worker, and then sleeps for three minutes.
+    """
+    enable = (compose("ALTER SUBSCRIPTION {name} ENABLE", name=name) for name in subscriptions)
+    target.execute(sql.SQL("; ").join(enable))
+
+
 def _value(text: str) -> sql.Literal:
     """An option that takes an integer refuses a quoted one."""
     return sql.Literal(int(text) if re.fullmatch(r"-?[0-9]{1,18}", text) else text)

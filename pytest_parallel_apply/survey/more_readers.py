@@ -11,7 +11,7 @@ from ..postgres.cluster import Cluster
 from ..postgres.pair import Pair
 from ..record import Sample
 from ..replication import messages, rows
-from ..replication.link import Link
+from ..replication.link import Link, enable_together
 from ..replication.steps import Node, Stage
 from ..settings.model import Profile
 from ..workloads.base import Needs, Portable, Workload
@@ -89,9 +89,11 @@ class _Readers:
         if self._workload.from_a_standby:
             s.add_standby()
         # Apply remembers each commit until it is flushed, which would look like a leak.
-        options = {"synchronous_commit": "local"}
-        for name in self._workload.tables:
-            Link(self._pair, "reader", into=_DATABASE).create(_DATABASE, [name], 0, options=options)
+        options = {"synchronous_commit": "local", "enabled": "false"}
+        links = {name: Link(self._pair, "reader", into=_DATABASE) for name in self._workload.tables}
+        for name, link in links.items():
+            link.create(_DATABASE, [name], 0, options=options)
+        enable_together(s.session("sub"), [link.name for link in links.values()])
         streaming = """SELECT count(*) FROM pg_stat_replication
                        WHERE state = 'streaming' AND application_name ^@ 'reader'"""
         count = self._workload.subscriptions
