@@ -15,6 +15,7 @@ def event(name):
     return f"pa/test_event.py::test_event[{name}]"
 
 
+@pytest.mark.alone  # the worker must have started by the time that its wait event is read
 def test_a_late_worker_is_found_and_its_script_runs_without_us(
     run, plant, pytester, pg18, open_folder, as_user
 ):
