@@ -197,8 +197,8 @@ def _derived(record: Record) -> str:
     if not any(sample.values for sample in record.samples):
         return ""
     return (
-        " In the table with a column of ratios, the right-hand rate is calculated: it is the "
-        "left-hand rate times the ratio."
+        " Where a table gives two rates and their ratio, the second rate is calculated as the "
+        "first times the ratio."
     )
 
 
@@ -213,7 +213,7 @@ def _method_in_brief(figures: Figures, with_ratios: bool) -> str:
     ]
     if rounds := _rounds(record):
         pairs = numbers.span(rounds, str)
-        told.append(f"A ratio is the median of {pairs} pairs of runs. {_interval(rounds)}")
+        told.append(f"A timed ratio is the median of {pairs} pairs of runs. {_interval(rounds)}")
         if with_ratios:
             told[-1] += _derived(record)
     kinds = {each.kind for each in differences.of_side(record, Side.WORSE)}

@@ -1,6 +1,6 @@
 """A sentence for each kind of difference that the survey and the logs can show."""
 
-from ..judging import growth
+from ..judging import growth, known
 from ..record import HANDLES, MALLOC, SHARED_MEMORY, Finding, FindingKind, Record, Side, unique
 from . import events, numbers, wording
 
@@ -45,11 +45,11 @@ def sentence(first: Finding, record: Record, allowed: str = "", by_the_clock: st
         shares = [f"{r - 1:+.1%} at {n:,}" for r, n in zip(each.ratios, each.sizes, strict=True)]
         told.append(f"The gap grows with the number in {each.parameter}: {', '.join(shares)}.")
     if others := [d for d in first.also if not d.derived and d.workload != first.workload]:
-        told.append(_elsewhere(first, others))
+        told.append(_elsewhere(first, others, record))
     return " ".join(told)
 
 
-def _elsewhere(first: Finding, others: list[Finding]) -> str:
+def _elsewhere(first: Finding, others: list[Finding], record: Record) -> str:
     """One cause can cost far less in the other workloads than in the one that is told."""
     names = {d.workload for d in others}
     count = numbers.counted(len(names), "more workload")
@@ -62,9 +62,10 @@ def _elsewhere(first: Finding, others: list[Finding]) -> str:
         size = f"{numbers.span(sizes)} bytes"
         if not any(map(_is_of_an_sql_session, others)):
             size += f" {_for_each(first)}"
-        if first.derived:  # so it is not among the workloads that the report counts
-            count = numbers.counted(len(names), "standard workload")
-            return f"That is a reduced case; the leak first showed in {count}, at {size}."
+        # A workload that could not be shrunk is measured again under its own name.
+        if first.is_shrunk and first.workload in known.tried_to_explain(record):
+            count = numbers.counted(len(names), "other workload")
+            return f"The leak first showed in {count}, at {size}; this workload is a reduced case."
         return f"That leak also shows in {count}, at {size}."
     if kind == FindingKind.MEMORY and others[0].side == Side.WORSE:
         return f"Its peak is also higher in {count}, at {numbers.span(sizes)} MB."
@@ -77,10 +78,10 @@ def with_companions(companions: list[Finding]) -> str:
         return ""
     first, told = companions[0], ""
     worse = first.build if first.side == Side.WORSE else first.against
-    if leaks := unique(_what_leaks(d) for d in companions if d.kind == FindingKind.LEAK):
-        who = unique(_process(d) for d in companions if d.kind == FindingKind.LEAK)
-        verb = "leaks" if len(who) == 1 else "leak"
-        told += f" {worse}'s {numbers.listed(who)} also {verb} {numbers.listed(leaks)}."
+    leaks = [d for d in companions if d.kind == FindingKind.LEAK]
+    for who in unique(map(_process, leaks)):
+        what = unique(_what_leaks(d) for d in leaks if _process(d) == who)
+        told += f" {worse}'s {who} also leaks {numbers.listed(what)}."
     if logs := unique(f'"{d.message.example}"' for d in companions if d.message):
         told += f" Along with that, {worse} logs {numbers.listed(logs)} more often."
     if costs := unique(
@@ -124,13 +125,11 @@ def _for_each(leak: Finding) -> str:
 
 def _finding(d: Finding, allowed: str) -> str:
     build, where, (role, _, what) = d.build, place(d), d.metric.partition("_")
-    who = f"{build}'s {_WHO.get(role, 'replication')}"
+    who = f"{build}'s {_process(d)}"
     if d.message:
         return _logged(d, f"{d.message.level}: {d.message.example}")
     if d.kind == FindingKind.LEAK:
-        if _is_of_an_sql_session(d):
-            return _leaked(d, "SQL session", "each time it decodes,")
-        return _leaked(d, "parallel apply worker" if d.in_workers else _WHO[role], _for_each(d))
+        return _leaked(d, "each time it decodes," if _is_of_an_sql_session(d) else _for_each(d))
     before, after = numbers.figure(d.before), numbers.figure(d.after)
     if d.kind == FindingKind.MEMORY:
         return f"{who} holds {after} MB at its peak in {where}, against {d.against}'s {before} MB"
@@ -177,18 +176,21 @@ def _slept(d: Finding) -> str:
 
 def _process(d: Finding) -> str:
     """The process that a finding is about. Its metric begins with that process's role."""
-    return _WHO.get(d.metric.partition("_")[0], "process")
+    if d.in_workers:
+        return "parallel apply worker"
+    if _is_of_an_sql_session(d):
+        return "SQL session"
+    return _WHO.get(d.metric.partition("_")[0], "replication")
 
 
 def _dearer(d: Finding) -> str:
-    role = _process(d)
     old_calls, new_calls = d.calls or (1, 1)
     each = [numbers.figure(cost / n) for cost, n in ((d.after, new_calls), (d.before, old_calls))]
     return (
         f"In {place(d)}, the function {d.name} takes {numbers.figure(d.after)} CPU instructions a "
-        f"transaction on {d.build}, and {numbers.figure(d.before)} on {d.against}. That changes "
-        f"the {role}'s total by {d.share:.1%}. One call takes {each[0]} instructions on {d.build}, "
-        f"and {each[1]} on {d.against}"
+        f"transaction on {d.build}, and {numbers.figure(d.before)} on {d.against}. The difference "
+        f"equals {d.share:.1%} of all that the {_process(d)} runs. One call takes {each[0]} "
+        f"instructions on {d.build}, and {each[1]} on {d.against}"
     )
 
 
@@ -210,9 +212,9 @@ def _logged(d: Finding, text: str) -> str:
     return f'{build} logs "{text}" in {where} ({times}){unlike}'
 
 
-def _leaked(d: Finding, role: str, each: str) -> str:
+def _leaked(d: Finding, each: str) -> str:
     """`each` says for what, such as "a transaction"."""
-    build, where = d.build, place(d)
+    build, role, where = d.build, _process(d), place(d)
     places = {
         MALLOC: "by malloc, outside any memory context",
         SHARED_MEMORY: "in dynamic shared memory",

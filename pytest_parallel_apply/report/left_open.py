@@ -77,23 +77,24 @@ def _without_workers(idle: list[Ratio], figures: Figures) -> list[str]:
 
 def _surveyed_without_workers(record: Record) -> list[str]:
     """A leader that has suspended parallel apply takes the later workloads of its stream alone."""
+    every = ruled_out.checked_for_leaks(record)
+    with_workers = every & ruled_out.checked_for_leaks(record, "workers")
     told = []
     for build in record.labels[1:] or record.labels:
-        surveyed = (s for s in record.samples if s.build == build and not s.derived)
-        own = [s for s in surveyed if s.instrument == "workers"]
-        idle = {s.workload for s in own} - {s.workload for s in own if engaged(s)}
+        own = [s for s in record.samples if (s.build, s.instrument) == (build, "workers")]
+        idle = with_workers - {s.workload for s in own if engaged(s) and not s.derived}
         if idle and any(SUSPENDED in message.text for s in own for message in s.messages):
             told.append(
-                f"In {len(idle):,} of the workloads, {build} hardly used its workers, so only "
-                "serial apply was checked for leaks and errors there. One reason is that it had "
-                "suspended parallel apply."
+                f"In {len(idle):,} of the {numbers.counted(len(every), 'workload')} checked for "
+                f"leaks, {build} hardly used its workers, so only serial apply was checked. One "
+                "reason is that it had suspended parallel apply."
             )
-    if told and (rest := ruled_out.checked_only_serially(record)):
-        failed = rest & {f.workload for f in record.failures if f.instrument == "workers"}
-        if failed:
+    if told:
+        rest = every - with_workers
+        if failed := rest & {f.workload for f in record.failures if f.instrument == "workers"}:
             told[-1] += f" In another {len(failed):,}, the run with workers failed."
-        if spared := rest - failed:
-            told[-1] += f" The remaining {len(spared):,} ran only with serial apply."
+        if serial := rest - failed:
+            told[-1] += f" Workers were not tried in {len(serial):,} more."
     return told
 
 

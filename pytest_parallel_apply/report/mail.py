@@ -75,7 +75,7 @@ def _how_to_repeat(summary: Summary, glossary: Glossary) -> list[str]:
         if others:
             names = numbers.listed([glossary.name_of(each.workload) for each in others], 9)
             lines += _paragraphs(
-                [f"I have also attached a folder that reproduces each of these: {names}."]
+                [f"I have also attached files that reproduce the results in {names}."]
             )
     if record.commands:
         about = metadata(_TOOL)

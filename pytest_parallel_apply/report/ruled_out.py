@@ -60,10 +60,9 @@ def sentences(figures: Figures) -> list[str]:
     return told + _oracle(record) + _crossovers(figures) + [*map(_calibration, record.calibrations)]
 
 
-def checked_only_serially(record: Record) -> set[str]:
-    """The surveyed workloads that some build has not been through with workers enabled."""
-    survey = _Survey(record)
-    return survey.measured("decode_leak") - survey.measured("decode_leak", "workers")
+def checked_for_leaks(record: Record, part: str = "") -> set[str]:
+    """The workloads that every build has been through in that part of the survey."""
+    return _Survey(record).measured("decode_leak", part)
 
 
 def _where(changes: list[Ratio], figures: Figures) -> str:
@@ -154,11 +153,12 @@ class _Survey:
         faults = [each for each in self._worse if each.workload in every and each.kind in nouns]
         kinds = {each.kind for each in faults}
         seen = " or ".join(noun for kind, noun in nouns.items() if kind in kinds)
-        where = f"In {len(every - clear):,} of {numbers.counted(len(every), 'workload')}"
+        where = f"in {len(every - clear):,} of {numbers.counted(len(every), 'workload')}"
         who = numbers.listed(unique(each.build for each in faults))
         if self._record.baseline:
             seen = f"new or larger {seen}"
-        return f"{where}, {who} had a {seen}, counting all that is {self._where_it_is_told}."
+        accepted = " That includes the accepted findings." if self._record.known else ""
+        return f"Altogether, {who} had a {seen} {where}.{accepted}"
 
     def _lengths(self, workloads: set[str]) -> list[int]:
         """The transactions of each workload's longest serial run."""
@@ -190,9 +190,10 @@ class _Survey:
         rises = (each for each in self._worse if each.kind == FindingKind.INSTRUCTIONS)
         most = max(each.size for each in rises if each.workload in every)
         return [
-            f"CPU instructions were counted in {whole}, with serial apply. They clearly rose in "
-            f"{len(every - clear):,} of them, to as much as {numbers.ratio(most)} (the HTML report "
-            f"has every count). In the other {len(clear):,}, no count was more than {rise}% higher."
+            f"CPU instructions were counted in {whole}, with serial apply. Altogether they "
+            f"clearly rose in {len(every - clear):,}, to as much as {numbers.ratio(most)} (the "
+            f"HTML report has every count). In the other {len(clear):,}, no count was more than "
+            f"{rise}% higher."
         ]
 
     def _of_cpu_time(self, part: str, limits: tuple[float, int]) -> list[str]:

@@ -179,10 +179,11 @@ def _of_the_rest(rest: list[Account]) -> str:
     serious = [each for each in rest if each.fails]
     if not serious:
         return f"{text}, about {_subjects(rest)}."
-    verb = "is" if len(serious) == 1 else "are"
+    verb, concerns = ("is", "It concerns") if len(serious) == 1 else ("are", "They concern")
+    about = f"{concerns} {_subjects(serious)}."
     if len(serious) == len(rest):
-        return f"{text} that {verb} serious, about {_subjects(serious)}."
-    return f"{text}. Of those, {len(serious)} {verb} serious, about {_subjects(serious)}."
+        return f"{text} that {verb} serious. {about}"
+    return f"{text}. Of those, {len(serious)} {verb} serious. {about}"
 
 
 def summarised(record: Record, for_outsiders: bool = False) -> Summary:

@@ -1,0 +1,36 @@
+"""Which process a report blames for a leak, and which workloads it counts."""
+
+from msgspec.structs import replace
+
+from pytest_parallel_apply.record import MALLOC, Finding, FindingKind, Record, Sample, Side
+from pytest_parallel_apply.report.difference_sentences import sentence, with_companions
+
+CELL = {"test": "t", "family": "survey", "build": "b", "workers": 0}
+
+
+def leak(workload="insert", metric="apply_leak", name="X", **more):
+    return Finding(
+        **CELL, workload=workload, kind=FindingKind.LEAK, side=Side.WORSE, against="a",
+        metric=metric, name=name, after=100, **more,
+    )  # fmt: skip
+
+
+def test_each_process_is_told_with_its_own_leaks():
+    leaks = [leak(), leak(metric="decode_leak", name=MALLOC), leak(name="Y", in_workers=True)]
+    assert with_companions(leaks) == (
+        """ b's apply worker also leaks memory in the context "X"."""
+        " b's walsender also leaks memory from malloc."
+        """ b's parallel apply worker also leaks memory in the context "Y"."""
+    )
+
+
+def test_a_leak_is_called_reduced_only_if_shrinking_found_a_smaller_workload():
+    shrunk = Sample(**CELL, workload="insert", round=0, seconds=1, transactions=1, derived="shrunk")
+    others = [leak("one"), leak("two")]
+
+    def said(samples, *also):
+        return sentence(leak(derived="shrunk", also=[*others, *also]), Record(samples=samples))
+
+    assert "first showed in 2 other workloads, at 100 bytes a transaction;" in said([shrunk])
+    unreduced = said([replace(shrunk, derived=""), shrunk], leak("insert"))
+    assert unreduced.endswith("also shows in 2 more workloads, at 100 bytes a transaction.")
