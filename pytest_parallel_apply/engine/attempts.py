@@ -9,6 +9,7 @@ from ..judging.failures import NOT_OF_A_BUILD, recurs
 from ..postgres.log import normalised
 from ..record import Cause, Cell, Failure, Finding, Gate, Side
 from ..record.findings import Derived
+from ..replication.pool import Pool
 from ..settings.parsing import printable
 
 MOST_TRIES = 4  # after one failure; a race that strikes every second time then rarely hides
@@ -16,9 +17,15 @@ MOST_TRIES = 4  # after one failure; a race that strikes every second time then 
 # strikes every second time, then blames one of them once in 250 runs. Each try needs new servers:
 # a bug that reads stray memory strikes always or never under one postmaster.
 FEWEST_SOUND_TRIES = 7
-# The others may have failed in the same way in another workload. Then it is likely to be one race
-# that all have, and such a race may strike far less often.
-_FEWEST_SOUND_TRIES_OF_A_COMMON_BUG = 20
+# A race that strikes less often blames one of them up to once in 25 runs. So they get more tries
+# where a race that all have is likely, which brings that down to once in 150.
+_TRIES_AGAINST_A_COMMON_RACE = 20
+
+
+def sound_tries(pool: Pool) -> int:
+    """Two builds that apply every transaction in parallel are likely to share races."""
+    parallel = [build for build in pool.builds if pool.abilities.get(build.label) == "all"]
+    return _TRIES_AGAINST_A_COMMON_RACE if len(parallel) > 1 else FEWEST_SOUND_TRIES
 
 
 class Unsupported(Exception):
@@ -72,11 +79,12 @@ class Attempts:
         return {each.build for each in own if recurs([each])}
 
     def needs_another_try(
-        self, labels: Sequence[str], tries: int, elsewhere: Iterable[Failure] = ()
+        self, labels: Sequence[str], tries: int, enough: int, elsewhere: Iterable[Failure] = ()
     ) -> bool:
         """After `tries` runs of each of `labels` that is not broken.
 
-        `elsewhere` are the failures in other workloads.
+        A build is blamed once the others have got through `enough` times. They need more if they
+        have failed alike `elsewhere`, in other workloads.
         """
         broken = self.broken
         if broken.issuperset(labels) or not any(map(self.of, labels)):
@@ -85,7 +93,7 @@ class Attempts:
             return tries < MOST_TRIES
         signatures = {each.signature for each in self.failures}
         is_common = any(f.signature in signatures and f.build not in broken for f in elsewhere)
-        return tries < (_FEWEST_SOUND_TRIES_OF_A_COMMON_BUG if is_common else FEWEST_SOUND_TRIES)
+        return tries < (_TRIES_AGAINST_A_COMMON_RACE if is_common else enough)
 
     @property
     def files(self) -> Mapping[str, str]:

@@ -195,9 +195,11 @@ def _after_a_break(each: _Open) -> Gate:
     # If those break too, the arm is not to blame.
     for label in dict.fromkeys([gate.against_build, rounds.baseline]):
         arm = gate.reference._replace(build=label)
-        tries = rounds.trial.settings.rounds or attempts.FEWEST_SOUND_TRIES
+        is_own = label == gate.build
+        enough = attempts.FEWEST_SOUND_TRIES if is_own else attempts.sound_tries(rounds.trial.pool)
+        tries = rounds.trial.settings.rounds or enough
         for count in range(len(rounds.of(arm)), tries - len(rounds.of(arm, "sliced"))):
-            if label != gate.build and label not in rounds.broken:
+            if not is_own and label not in rounds.broken:
                 rounds.trial.pool.discard()
             rounds.draw_until([arm], count + 1)
     return attempts.blocked(gate, each.broken[0], rounds.failure_findings())

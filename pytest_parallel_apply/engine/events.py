@@ -17,7 +17,7 @@ from ..judging import differences, failures, findings, grouping
 from ..judging.events import CONFIRMING_ROUNDS, FIRST_ROUNDS, needs_a_reference
 from ..record import Cell, Record, Sample, Side
 from ..replication.pool import Pool
-from .attempts import FEWEST_SOUND_TRIES, Attempts, Unsupported, first_failing
+from .attempts import Attempts, Unsupported, first_failing, sound_tries
 from .context import Context
 
 SECONDS_EACH = 0.18  # of a script for each build, roughly, on 2 CPUs
@@ -155,11 +155,10 @@ class Events:
         return {script: max(1, rounds) for script, rounds in wanted.items()}
 
     def _to_try_again(self) -> dict[Script, int]:
-        wanted = {}
+        wanted, enough = {}, sound_tries(self._pool)
         for script, attempts in self._attempts.items():
-            if attempts.needs_another_try(self._labels, self._rounds[script]):
-                enough = FEWEST_SOUND_TRIES - self._rounds[script] if attempts.broken else 1
-                wanted[script] = max(1, enough)
+            if attempts.needs_another_try(self._labels, self._rounds[script], enough):
+                wanted[script] = max(1, enough - self._rounds[script]) if attempts.broken else 1
             elif self._was_killed_once(script):
                 wanted[script] = 1
         return wanted

@@ -18,7 +18,7 @@ from ..workloads.composed.scenario import ComposedScenario
 from ..workloads.composed.workload import Composed
 from ..workloads.recipe import Recipe
 from ..workloads.scenarios import SCENARIOS, Scenario
-from .attempts import Attempts, Unsupported, first_failing
+from .attempts import Attempts, Unsupported, first_failing, sound_tries
 from .context import Context
 
 
@@ -113,6 +113,6 @@ def _examined(
                         )
                         pool.discard([pair])
         tries += 1
-        if not (signalled or attempts.needs_another_try(list(amended), tries)):
+        if not (signalled or attempts.needs_another_try(list(amended), tries, sound_tries(pool))):
             return runs
         pool.discard()

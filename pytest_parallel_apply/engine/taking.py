@@ -10,7 +10,7 @@ from ..survey.bench import Bench
 from ..survey.facts import NATIVELY, Instrument, part_of
 from ..survey.runs import Broken, Reading, Run, Taken
 from ..survey.stream import Stream
-from .attempts import diagnosed
+from .attempts import Attempts, diagnosed, sound_tries
 from .observations import Observations, Pass, Subject
 
 _TRIES_ON_WARM_SERVERS = 2  # new ones must make every stream's tables again
@@ -119,14 +119,16 @@ class Taker:
         causes = {(each.build, each.signature) for each in attempts.failures}
         if attempts.broken and causes <= self._settled:
             return []  # another workload has shown that only this build fails so
-        if attempts.needs_another_try(
-            order.stream.labels, order.tries + 1, self._observations.failures
-        ):
+        if self._needs_another_try(attempts, order.stream, order.tries + 1):
             return [Order(order.stream, order.how, tries=order.tries + 1)]
         failed, baseline = {each.build for each in attempts.failures}, order.stream.labels[0]
         if attempts.broken and (baseline not in failed or failed == {baseline}):
             self._settled |= causes
         return []
+
+    def _needs_another_try(self, attempts: Attempts, stream: Stream, tries: int) -> bool:
+        enough, elsewhere = sound_tries(self._bench.pool), self._observations.failures
+        return attempts.needs_another_try(stream.labels, tries, enough, elsewhere)
 
     def _after_trouble(self, order: Order, broken: Mapping[str, Broken]) -> list[Order]:
         """A signal from outside, a failure of Valgrind, or servers that did not start."""
@@ -178,7 +180,7 @@ class Taker:
             self._add_in_company(order, case.broken, name)
         attempts = self._observations.of(self._members(order)[stream.names.index(name)]).attempts
         tries = 1
-        while attempts.needs_another_try(stream.labels, tries, self._observations.failures):
+        while self._needs_another_try(attempts, stream, tries):
             again = Order(stream, order.how, tries=tries)
             if not (taken := self._run([again]).get(again)):
                 return  # there is no time

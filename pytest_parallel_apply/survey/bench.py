@@ -30,7 +30,7 @@ _NUMBERS = itertools.count(1)  # of lanes, so that two benches on one pool never
 
 class Bench:
     def __init__(self, pool: Pool, builds: Sequence[Build], changes: Mapping[str, Changes]) -> None:
-        self._pool, self._changes = pool, changes
+        self.pool, self._changes = pool, changes
         self._builds = {build.label: build for build in builds}
         # A replay often waits, and one build alone must be able to use every CPU.
         wanted = min(_MOST_LANES, 2 * pool.cpus // len(builds), pool.cpus)
@@ -56,17 +56,17 @@ class Bench:
         taken: dict[Run, Taken] = {}
         done = taken.__setitem__
         while (left := [run for run in runs if run not in taken]) and has_time():
-            with self._pool.guard():
+            with self.pool.guard():
                 shares = self._divided(left)
                 tasks = {own.pair: partial(own.work, some, done, has_time) for own, some in shares}
-                results = self._pool.attempt(tasks)
+                results = self.pool.attempt(tasks)
                 for (own, some), error in zip(shares, results, strict=True):
                     if isinstance(error, Error):
-                        self._pool.raise_unless_of_a_build(error)
+                        self.pool.raise_unless_of_a_build(error)
                         struck = [run for run in own.at_work if run not in taken] or some[:1]
                         taken |= dict.fromkeys(struck, Broken(error, not own.has_started))
                     if error or lane.needs_fresh_servers(some[0]):
-                        self._pool.discard([own.pair])
+                        self.pool.discard([own.pair])
         return taken
 
     def _divided(self, runs: Sequence[Run]) -> list[tuple[Lane, list[Run]]]:
@@ -76,10 +76,10 @@ class Bench:
             number = next(_NUMBERS) if lane.needs_fresh_servers(run) else self._lane_of[run.stream]
             shares.setdefault((run.build, number), []).append(run)
         builds = [replace(self._builds[label], lane=number) for label, number in shares]
-        for key, pair in zip(shares, self._pool.claim(builds), strict=True):
+        for key, pair in zip(shares, self.pool.claim(builds), strict=True):
             if key not in self._lanes or self._lanes[key].pair is not pair:
                 changes = self._changes.get(key[0])
-                self._lanes[key] = Lane(self._pool, pair, self._pace, self._program, changes)
+                self._lanes[key] = Lane(self.pool, pair, self._pace, self._program, changes)
         return [(self._lanes[key], some) for key, some in shares.items()]
 
     def _place(self, streams: Iterable[Stream]) -> None:
@@ -109,7 +109,7 @@ class Bench:
 
     def release(self) -> None:
         """Stop all its servers, which would disturb a timed run. It may be used again."""
-        self._pool.discard(own.pair for own in self._lanes.values())
+        self.pool.discard(own.pair for own in self._lanes.values())
         self._lanes.clear()
 
     def recall(self, run: Run) -> dict[str, Reading] | None:
@@ -126,10 +126,10 @@ class Bench:
         tour = run.is_a_tour
         counts = run.instrument in COUNTING
         repeats = run.stream.is_fixed and (counts or (tour and run.instrument == Instrument.TRACE))
-        if not (repeats and self._program and self._pool.settings.cache == "on"):
+        if not (repeats and self._program and self.pool.settings.cache == "on"):
             return None
         build = self._builds[run.build]
-        settings = self._pool.configuration(build, lane.demands_of(run.stream))
+        settings = self.pool.configuration(build, lane.demands_of(run.stream))
         return count_cache.key_of(count_cache.parts_of_the_key(run, build, settings, self._program))
 
 

@@ -6,6 +6,7 @@ from pytest_parallel_apply.cli import main
 from pytest_parallel_apply.engine.engine import Engine
 
 MIX = "update+toast+row_filter"
+EVENT = "enable_when_new"
 
 
 def where(effect, builds=(1,), workload=MIX, when=lambda step: True):
@@ -221,3 +222,12 @@ def test_a_rare_race_that_the_baseline_has_elsewhere_gets_more_tries(compare, la
     always = where("hang on a worker", (0, 1), "delete+indexes")
     racing = in_turn(MIX, "native", old=[""] * 12 + [later], new=["hang on a worker"])
     compare(lambda step: always(step) + racing(step), status=status)
+
+
+@pytest.mark.parametrize(("later", "status"), [("hang on a worker", 0), ("", 1)])
+@pytest.mark.parametrize(
+    ("workload", "how"), [(MIX, "workers"), ("indep", "timed"), ("fk", "oracle"), (EVENT, "event")]
+)
+def test_two_builds_with_parallel_apply_get_more_tries(compare, workload, how, later, status):
+    racing = in_turn(workload, how, old=[""] * 14 + [later], new=["hang on a worker"])
+    compare(racing, status=status, parallel=True)
