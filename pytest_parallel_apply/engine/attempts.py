@@ -89,9 +89,12 @@ class Attempts:
         broken = self.broken
         if broken.issuperset(labels) or not any(map(self.of, labels)):
             return False
-        if any(self.of(label) for label in labels if label not in broken):
+        signatures = {each.signature for label in broken for each in self.of(label)}
+        once = {
+            each.signature for label in labels if label not in broken for each in self.of(label)
+        }
+        if not broken or once & signatures:  # an accident of another kind says nothing of theirs
             return tries < MOST_TRIES
-        signatures = {each.signature for each in self.failures}
         is_common = any(f.signature in signatures and f.build not in broken for f in elsewhere)
         return tries < (_TRIES_AGAINST_A_COMMON_RACE if is_common else enough)
 

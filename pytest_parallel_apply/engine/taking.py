@@ -75,11 +75,23 @@ class Taker:
         wanted = order.stream.labels if order.builds is None else order.builds
         return [label for label in wanted if label not in broken]
 
+    def _runs(self, order: Order, orders: int) -> list[Run]:
+        """One for each build, or several if they must show that they lack another's failure.
+
+        That failure was met on a full bench, and a race among workers may need a busy machine.
+        """
+        builds, at_once = self._builds(order), 1
+        is_retried_alone = order.tries >= _TRIES_ON_WARM_SERVERS and len(order.stream.recipes) == 1
+        some_broke = 0 < len(builds) < len(order.stream.labels)
+        if order.how == Instrument.WORKERS and is_retried_alone and some_broke:
+            at_once = max(1, self._bench.pairs // (orders * len(builds)))
+        return [Run(order.stream, b, order.how, repeat=n) for b in builds for n in range(at_once)]
+
     def _run(self, orders: Sequence[Order]) -> dict[Order, dict[Run, Taken]]:
         """Of the orders that were taken on all their builds."""
         if any(order.tries >= _TRIES_ON_WARM_SERVERS for order in orders):
             self._bench.release()
-        runs = {o: [Run(o.stream, label, o.how) for label in self._builds(o)] for o in orders}
+        runs = {order: self._runs(order, len(orders)) for order in orders}
         taken = self._bench.take([run for each in runs.values() for run in each], self._has_time)
         return {
             order: {run: taken[run] for run in own}
@@ -105,7 +117,7 @@ class Taker:
         if broken and len(members) > 1:
             return self._after_a_shared_break(order, broken, unexplained)
         for run, each in taken.items():
-            if not isinstance(each, Broken):
+            if not isinstance(each, Broken) and not run.repeat:
                 self.observe(order, run, each)
         for subject in members if taken else ():
             self._observations.of(subject).tried.add((self._stage, order.how))

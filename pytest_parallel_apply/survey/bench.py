@@ -35,6 +35,7 @@ class Bench:
         # A replay often waits, and one build alone must be able to use every CPU.
         wanted = min(_MOST_LANES, 2 * pool.cpus // len(builds), pool.cpus)
         self.lanes = max(1, min(wanted, pool.pairs_that_fit(_LANE_BYTES) // len(builds)))
+        self.pairs = self.lanes * len(builds)  # that are at work when it is full
         self._numbers = [next(_NUMBERS) for _ in range(self.lanes)]
         # On some builds a slow warm-up takes a minute under Callgrind, and must hold up no other.
         has_room = pool.pairs_that_fit(_LANE_BYTES) > (self.lanes + 1) * len(builds)

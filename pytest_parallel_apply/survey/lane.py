@@ -63,7 +63,7 @@ def needs_fresh_servers(run: Run) -> bool:
     """
     stream = run.stream
     by_oids = run.instrument in COUNTING or stream.recipes[0].needs.slow_to_warm
-    return _makes_its_own_tables(run) or (stream.confirming and by_oids)
+    return _makes_its_own_tables(run) or (stream.confirming and by_oids) or bool(run.repeat)
 
 
 def _makes_its_own_tables(run: Run) -> bool:

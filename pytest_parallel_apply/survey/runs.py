@@ -21,6 +21,7 @@ class Run:
     instrument: Instrument
     workers: int = 0
     copied: str | None = None  # to trace an initial copy instead: the SQL that makes its rows
+    repeat: int = 0  # above 0, it goes on beside the same run, on servers of its own
 
     @property
     def is_a_tour(self) -> bool:

@@ -80,6 +80,7 @@ class Step:
     how: str  # an instrument, "timed" or "oracle"
     alone: bool = True
     servers: int = 0  # equal for steps that had the same ones
+    at_once: int = 1  # how many runs the bench had
 
 
 @dataclass
@@ -92,9 +93,11 @@ class World:
     parallel: bool = False  # whether the builds hand every transaction to workers
     steps: list = field(default_factory=list)
     restarts: int = 0  # how often all servers were discarded
+    at_once: int = 1
 
     def shows(self, label, workload, how, alone=True):
         step = Step(len(self.steps), self.labels.index(label), workload, how, alone, self.restarts)
+        step.at_once = self.at_once
         self.steps.append(step)
         shown = set(self.effects(step) or ())
         for name in sorted(shown & ERRORS.keys()):
@@ -104,7 +107,7 @@ class World:
         return shown
 
     def take(self, runs, has_time):
-        taken = {}
+        taken, self.at_once = {}, len(runs)
         for run in runs if has_time() else ():
             try:
                 taken[run] = {name: self.reading(run, name) for name in run.stream.names}

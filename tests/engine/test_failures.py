@@ -231,3 +231,23 @@ def test_a_rare_race_that_the_baseline_has_elsewhere_gets_more_tries(compare, la
 def test_two_builds_with_parallel_apply_get_more_tries(compare, workload, how, later, status):
     racing = in_turn(workload, how, old=[""] * 14 + [later], new=["hang on a worker"])
     compare(racing, status=status, parallel=True)
+
+
+@pytest.mark.parametrize(("builds", "status"), [((0, 1), 0), ((1,), 1)])
+def test_a_baseline_is_tried_on_a_busy_machine_before_a_race_is_blamed(compare, builds, status):
+    """The baseline has luck at first, and its race strikes only while another run goes on."""
+    tries = []
+
+    def effects(step):
+        if (step.workload, step.how) != (MIX, "workers") or step.build not in builds:
+            return []
+        tries.append(step.build)
+        strikes = step.build or (tries.count(0) > 4 and step.at_once > 1)
+        return ["hang on a worker"] if strikes else []
+
+    compare(effects, status=status, parallel=True)
+
+
+def test_another_accident_of_the_baseline_does_not_end_its_tries(compare):
+    old = ["", "", "", "", "race", "", "hang on a worker"]
+    compare(in_turn(MIX, "native", old=old, new=["hang on a worker"]), status=0)
