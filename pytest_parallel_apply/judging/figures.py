@@ -124,9 +124,19 @@ class Figures:
             (s.backlog or s.transactions for a in arms for s in self.samples(row, a)), default=0
         )
 
+    def comparable(self, row: Row, arm: Arm) -> list[Sample]:
+        """Its samples from the rounds that count for a ratio between builds, or else all of them.
+
+        One build's figure is the other's times that ratio, so both must be from such rounds.
+        """
+        own, reference = self.samples(row, arm), self.record.reference
+        builds = (b for b in self.labels if arm.build == reference(b) or b == reference(arm.build))
+        others = [s for build in builds for s in self.samples(row, Arm(build, arm.workers))]
+        return pairing.in_like_rounds(own, others) or own
+
     def _counting(self, row: Row, arm: Arm, metric: Metric) -> list[Sample]:
         """Of the first test that ran the arm, so that no later test changes a message's figure."""
-        samples = [s for s in self.samples(row, arm) if s.value(metric.name) is not None]
+        samples = [s for s in self.comparable(row, arm) if s.value(metric.name) is not None]
         samples = [s for s in samples if not s.discounted]
         if arm.workers and self.is_derived(row, arm):
             samples = pairing.of_the_usual_kind(samples)

@@ -59,6 +59,19 @@ def alike(rounds: Iterable[tuple[Sample, ...]]) -> Iterator[tuple[Sample, ...]]:
     return (both for both in rounds if not gave_up_alone(*both))
 
 
+def in_like_rounds(samples: Sequence[Sample], others: Sequence[Sample]) -> list[Sample]:
+    """Those of `samples` that are alike, in the same sense, to the `others` of their round."""
+    return [
+        sample
+        for sample in samples
+        if not any(
+            (sample.test, sample.round) == (other.test, other.round)
+            and gave_up_alone(sample, other)
+            for other in others
+        )
+    ]
+
+
 def gave_up_alone(sample: Sample, reference: Sample) -> Arm | None:
     """The arm that gave up on parallel apply, in a round in which the other did not.
 

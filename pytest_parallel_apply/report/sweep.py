@@ -58,7 +58,7 @@ def _table(figures: Figures, rows: list[Row], builds: list[str]) -> Table:
 
 
 def _speedup(figures: Figures, row: Row, arm: Arm) -> str:
-    samples, found = figures.samples(row, arm), figures.speedup(row, arm)
+    samples, found = figures.comparable(row, arm), figures.speedup(row, arm)
     if not (samples and found):
         return ""
     text = numbers.ratio(found.ratio)

@@ -410,3 +410,13 @@ def test_a_rate_with_workers_leaves_out_the_odd_run_in_which_they_were_suspended
     suspended = replace(first, values={"rate": 45_000}, remark="suspended")
     record.samples = [suspended, *(replace(each, method="sliced") for each in others)]
     assert Figures(record).value(Row.of(first), first.arm) == pytest.approx(1500)
+
+
+def test_rates_are_from_the_rounds_of_their_ratio_though_one_build_mostly_gave_up():
+    record = run(timed("hot", [2.0] * 5, 4, rate=1500))
+    for each in record.samples:
+        each.workers_started = 4
+        if each.build == "a" and each.round >= 2:
+            each.values, each.remark = {"rate": 28_000}, "suspended"
+    figures, row = Figures(record), Row.of(record.samples[0])
+    assert [figures.value(row, Arm(build, 4)) for build in "ab"] == pytest.approx([1500, 3000])
