@@ -17,6 +17,7 @@ from ..judging import differences, failures, findings, grouping
 from ..judging.events import CONFIRMING_ROUNDS, FIRST_ROUNDS, needs_a_reference
 from ..record import Cell, Record, Sample, Side
 from ..replication.pool import Pool
+from . import abilities
 from .attempts import Attempts, Unsupported, first_failing, sound_tries
 from .context import Context
 
@@ -155,6 +156,8 @@ class Events:
         return {script: max(1, rounds) for script, rounds in wanted.items()}
 
     def _to_try_again(self) -> dict[Script, int]:
+        if any(each.broken for each in self._attempts.values()):
+            abilities.probe_all(self._pool)  # events may be the first to run
         wanted, enough = {}, sound_tries(self._pool)
         for script, attempts in self._attempts.items():
             if attempts.needs_another_try(self._labels, self._rounds[script], enough):

@@ -157,7 +157,7 @@ class Survey:
         streamed: set[str] | None = {s.workload for s in samples if s.values.get("stream_bytes")}
         if not self._has_time():
             return
-        if forced or abilities.applies_all_in_parallel(self._pool):
+        if abilities.applies_all_in_parallel(self._pool) or forced:
             streamed = None
         sound = [each for each in self._streams if self._is_sound(each)]
         if self._profile.name == "quick":

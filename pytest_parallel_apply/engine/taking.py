@@ -14,6 +14,8 @@ from .attempts import Attempts, diagnosed, sound_tries
 from .observations import Observations, Pass, Subject
 
 _TRIES_ON_WARM_SERVERS = 2  # new ones must make every stream's tables again
+# If two builds fail equally often, one fails all of these and the other none at most once in 256.
+_TRIES_SIDE_BY_SIDE = 4
 Listener = Callable[[Run, Mapping[str, Reading]], None]
 
 
@@ -110,12 +112,12 @@ class Taker:
         self, order: Order, taken: Mapping[Run, Taken], unexplained: list[_Unexplained]
     ) -> list[Order]:
         """Note what an order gave. Returns those that take its place."""
-        broken = {run.build: each for run, each in taken.items() if isinstance(each, Broken)}
+        broken = [each for each in taken.values() if isinstance(each, Broken)]
         members = self._members(order)
-        if any(map(_is_of_no_workload, broken.values())):
+        if any(map(_is_of_no_workload, broken)):
             return self._after_trouble(order, broken)
         if broken and len(members) > 1:
-            return self._after_a_shared_break(order, broken, unexplained)
+            return self._after_a_shared_break(order, _broken_builds(taken), unexplained)
         for run, each in taken.items():
             if not isinstance(each, Broken) and not run.repeat:
                 self.observe(order, run, each)
@@ -126,28 +128,50 @@ class Taker:
         if len(members) > 1 or not taken or not (broken or order.tries):
             return []
         attempts = self._observations.of(members[0]).attempts
-        for each in broken.values():
+        broke_first = attempts.broken
+        for each in broken:
             attempts.add(each.error, order.how)
         causes = {(each.build, each.signature) for each in attempts.failures}
         if attempts.broken and causes <= self._settled:
             return []  # another workload has shown that only this build fails so
         if self._needs_another_try(attempts, order.stream, order.tries + 1):
             return [Order(order.stream, order.how, tries=order.tries + 1)]
+        if broken and order.tries >= _TRIES_ON_WARM_SERVERS:
+            self._compare_how_often(order, attempts, broke_first)
         failed, baseline = {each.build for each in attempts.failures}, order.stream.labels[0]
         if attempts.broken and (baseline not in failed or failed == {baseline}):
             self._settled |= causes
         return []
 
+    def _compare_how_often(self, order: Order, attempts: Attempts, broke_first: set[str]) -> None:
+        """Among many tries, a rare failure of one build must not excuse a steady one of another."""
+        steady = broke_first - {order.stream.labels[0]}
+        for _ in range(_TRIES_SIDE_BY_SIDE):
+            if not steady:
+                return
+            self._bench.release()
+            runs = [Run(order.stream, label, order.how) for label in order.stream.labels]
+            taken = self._bench.take(runs, self._has_time)
+            if len(taken) < len(runs):
+                break  # there is no time to clear it
+            broken = _broken_builds(taken)
+            for each in broken.values():
+                attempts.add(each.error, order.how)
+            steady = steady & broken.keys() if broke_first.issuperset(broken) else set()
+        for label in steady:
+            for failure in attempts.of(label):
+                failure.steady = True
+
     def _needs_another_try(self, attempts: Attempts, stream: Stream, tries: int) -> bool:
         enough, elsewhere = sound_tries(self._bench.pool), self._observations.failures
         return attempts.needs_another_try(stream.labels, tries, enough, elsewhere)
 
-    def _after_trouble(self, order: Order, broken: Mapping[str, Broken]) -> list[Order]:
+    def _after_trouble(self, order: Order, broken: Sequence[Broken]) -> list[Order]:
         """A signal from outside, a failure of Valgrind, or servers that did not start."""
         members = self._members(order)
         attempts = self._observations.of(members[0]).attempts
-        failures = [attempts.add(each.error, order.how) for each in broken.values()]
-        if not order.troubles and not attempts.broken:
+        failures = [attempts.add(each.error, order.how) for each in broken]
+        if not order.troubles and attempts.broken.isdisjoint(each.build for each in failures):
             return [Order(order.stream, order.how, tries=order.tries, troubles=1)]
         first = failures[0]
         why = first.summary
@@ -196,9 +220,12 @@ class Taker:
             again = Order(stream, order.how, tries=tries)
             if not (taken := self._run([again]).get(again)):
                 return  # there is no time
-            broken = {run.build: each for run, each in taken.items() if isinstance(each, Broken)}
-            self._add_in_company(order, broken, name)
+            self._add_in_company(order, _broken_builds(taken), name)
             tries += 1
+
+
+def _broken_builds(taken: Mapping[Run, Taken]) -> dict[str, Broken]:
+    return {run.build: each for run, each in taken.items() if isinstance(each, Broken)}
 
 
 def _is_of_no_workload(broken: Broken) -> bool:

@@ -90,6 +90,8 @@ def _of_a_candidate(
     new = [each for each in own if each.signature not in signatures]
     if shared and shared[0].own_sql and shared[0].kind != FailureKind.CRASH:
         yield _finding(shared, Side.SHARED, Effect.FAILS, "workload", against)
+    elif steady := _beyond_the_accepted([each for each in shared if each.steady], record):
+        yield _finding(steady, Side.WORSE, Effect.UNDECIDED, None, against)
     elif shared:
         effect = Effect.UNDECIDED if shared[0].named and recurs(own + theirs) else Effect.NONE
         yield _finding(shared, Side.SHARED, effect, None, against)

@@ -152,6 +152,9 @@ class Figures:
         own, change = median(values) if values else None, self.change(row, arm, metric)
         if not change or own == 0 or not self.is_derived(row, arm):
             return own
+        ours, theirs = (self._counting(row, each, metric) for each in (arm, change.against))
+        if ours and theirs and pairing.gave_up_alone(ours[0], theirs[0]):
+            return own  # the ratio is of rounds that are not the usual ones of both
         other = self.value(row, change.against, metric)
         return other * change.factor if other else own
 

@@ -60,16 +60,12 @@ def alike(rounds: Iterable[tuple[Sample, ...]]) -> Iterator[tuple[Sample, ...]]:
 
 
 def in_like_rounds(samples: Sequence[Sample], others: Sequence[Sample]) -> list[Sample]:
-    """Those of `samples` that are alike, in the same sense, to the `others` of their round."""
-    return [
-        sample
-        for sample in samples
-        if not any(
-            (sample.test, sample.round) == (other.test, other.round)
-            and gave_up_alone(sample, other)
-            for other in others
-        )
-    ]
+    """Those of `samples` that are alike to one of `others` in their round. All, if none differs."""
+    rounds = [(a, b) for a in samples for b in others if (a.test, a.round) == (b.test, b.round)]
+    like = list(alike(rounds))
+    if len(like) == len(rounds):
+        return list(samples)
+    return [sample for sample in samples if any(sample is own for own, _ in like)]
 
 
 def gave_up_alone(sample: Sample, reference: Sample) -> Arm | None:

@@ -49,6 +49,7 @@ class Failure(Cell, kw_only=True):
     own_sql: bool = False  # whether the user wrote it
     suspicion: str = ""  # what in the workload could have caused it
     expected: bool = False  # whether its test caught the error
+    steady: bool = False  # whether it came in every try, beside a build that has it only seldom
     derived: Derived = ""
 
 

@@ -112,6 +112,8 @@ def _who_failed(finding: Finding, where: str, record: Record) -> str:
         return f"{build} failed once in {where}, but passed a second try."
     if finding.side == Side.BETTER:
         return _mended(finding, where, record)
+    if failure.steady and not finding.fails:
+        return f"{build} {does} every time in {where}, and {other} only now and then."
     if not finding.fails:
         return f"{build} and {other} both fail in {where}, but not alike."
     return f"{build} {does} in {where}{f', and {other} does not' if other else ''}."

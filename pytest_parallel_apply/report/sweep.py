@@ -58,7 +58,8 @@ def _table(figures: Figures, rows: list[Row], builds: list[str]) -> Table:
 
 
 def _speedup(figures: Figures, row: Row, arm: Arm) -> str:
-    samples, found = figures.comparable(row, arm), figures.speedup(row, arm)
+    found = figures.speedup(row, arm)
+    samples = figures.samples(row, arm) if found and found.gate else figures.comparable(row, arm)
     if not (samples and found):
         return ""
     text = numbers.ratio(found.ratio)

@@ -7,6 +7,7 @@ from pytest_parallel_apply.engine.engine import Engine
 
 MIX = "update+toast+row_filter"
 EVENT = "enable_when_new"
+HANG = "hang on a worker"
 
 
 def where(effect, builds=(1,), workload=MIX, when=lambda step: True):
@@ -193,7 +194,7 @@ def test_a_baseline_that_was_lucky_with_its_servers_gets_new_ones(compare, workl
     assert "so they could not be compared there." in mail
 
 
-@pytest.mark.parametrize(("other", "status"), [("hang on a table", 0), ("hang on a worker", 5)])
+@pytest.mark.parametrize(("other", "status"), [("hang on a table", 0), (HANG, 5)])
 def test_a_hang_of_the_baseline_excuses_only_one_on_the_same_kind_of_lock(compare, other, status):
     of_the_baseline, of_the_candidate = where("hang on a table", (0,)), where(other)
     compare(lambda step: of_the_baseline(step) + of_the_candidate(step), status=status)
@@ -202,8 +203,8 @@ def test_a_hang_of_the_baseline_excuses_only_one_on_the_same_kind_of_lock(compar
 @pytest.mark.parametrize("unlucky", [0, 1])
 def test_a_hang_that_both_have_in_one_workload_saves_no_tries_in_the_next(compare, unlucky):
     """In the second workload, the hang strikes one build at once and the other at its fifth try."""
-    always = where("hang on a worker", (0, 1), "delete+indexes")
-    turns = [["hang on a worker"], ["", "", "", "", "hang on a worker"]]
+    always = where(HANG, (0, 1), "delete+indexes")
+    turns = [[HANG], ["", "", "", "", HANG]]
     old, new = turns[::-1] if unlucky else turns
     racing = in_turn(MIX, "native", old=old, new=new)
     result = compare(lambda step: always(step) + racing(step), status=0)
@@ -217,19 +218,19 @@ def test_the_failure_that_leaves_a_run_undecided_is_told_before_others_of_no_bui
     assert f"new failed once in {MIX}" in result.mail
 
 
-@pytest.mark.parametrize(("later", "status"), [("hang on a worker", 0), ("", 1)])
+@pytest.mark.parametrize(("later", "status"), [(HANG, 0), ("", 1)])
 def test_a_rare_race_that_the_baseline_has_elsewhere_gets_more_tries(compare, later, status):
-    always = where("hang on a worker", (0, 1), "delete+indexes")
-    racing = in_turn(MIX, "native", old=[""] * 12 + [later], new=["hang on a worker"])
+    always = where(HANG, (0, 1), "delete+indexes")
+    racing = in_turn(MIX, "native", old=[""] * 12 + [later], new=[HANG])
     compare(lambda step: always(step) + racing(step), status=status)
 
 
-@pytest.mark.parametrize(("later", "status"), [("hang on a worker", 0), ("", 1)])
+@pytest.mark.parametrize(("later", "status"), [(HANG, 0), ("", 1)])
 @pytest.mark.parametrize(
     ("workload", "how"), [(MIX, "workers"), ("indep", "timed"), ("fk", "oracle"), (EVENT, "event")]
 )
 def test_two_builds_with_parallel_apply_get_more_tries(compare, workload, how, later, status):
-    racing = in_turn(workload, how, old=[""] * 14 + [later], new=["hang on a worker"])
+    racing = in_turn(workload, how, old=[""] * 14 + [later], new=[HANG])
     compare(racing, status=status, parallel=True)
 
 
@@ -243,11 +244,35 @@ def test_a_baseline_is_tried_on_a_busy_machine_before_a_race_is_blamed(compare, 
             return []
         tries.append(step.build)
         strikes = step.build or (tries.count(0) > 4 and step.at_once > 1)
-        return ["hang on a worker"] if strikes else []
+        return [HANG] if strikes else []
 
     compare(effects, status=status, parallel=True)
 
 
 def test_another_accident_of_the_baseline_does_not_end_its_tries(compare):
-    old = ["", "", "", "", "race", "", "hang on a worker"]
-    compare(in_turn(MIX, "native", old=old, new=["hang on a worker"]), status=0)
+    old = ["", "", "", "", "race", "", HANG]
+    compare(in_turn(MIX, "native", old=old, new=[HANG]), status=0)
+
+
+@pytest.mark.parametrize(("later", "status"), [("", 0), (HANG, 5)])
+def test_a_rare_hang_of_the_baseline_does_not_excuse_a_steady_one(compare, later, status):
+    racing = in_turn(MIX, "workers", old=[""] * 20 + [HANG, ""], new=[HANG] * 4 + [later])
+    mail = compare(racing, status=status, parallel=True).mail
+    told = f"new fails every time in {MIX} with 4 workers, and old only now and then"
+    assert (told in mail) == bool(later)
+
+
+def test_no_failure_is_lost_among_the_runs_of_one_try(compare):
+    racing = in_turn(MIX, "workers", old=[HANG], new=["", "", "crash", HANG, ""])
+    assert "signal 11" in compare(racing, status=5, parallel=True).mail
+
+
+def test_a_killed_process_does_not_end_the_tries_of_the_baseline(compare):
+    old = ["", "", "", "killed", "", HANG]
+    compare(in_turn(MIX, "native", old=old, new=[HANG]), status=0)
+
+
+def test_events_alone_give_two_builds_with_parallel_apply_more_tries(compare):
+    racing = in_turn(EVENT, "event", old=[""] * 14 + [HANG], new=[HANG])
+    result = compare(racing, "-k", EVENT, parallel=True)
+    assert set(found(result)) == {("failure", "shared", "none")}

@@ -420,3 +420,15 @@ def test_rates_are_from_the_rounds_of_their_ratio_though_one_build_mostly_gave_u
             each.values, each.remark = {"rate": 28_000}, "suspended"
     figures, row = Figures(record), Row.of(record.samples[0])
     assert [figures.value(row, Arm(build, 4)) for build in "ab"] == pytest.approx([1500, 3000])
+
+
+def test_a_third_build_that_always_gave_up_changes_no_rate_of_the_others():
+    record = run(timed("hot", [2.0] * 5, 4, rate=1500), builds="abc")
+    record.samples += [replace(each, build="c") for each in record.samples if each.build == "b"]
+    for each in record.samples:
+        each.workers_started = 4
+        if each.build == "c" or each.round == 4:
+            each.values, each.remark = {"rate": 28_000}, "suspended"
+    figures, row = Figures(record), Row.of(record.samples[0])
+    rates = [figures.value(row, Arm(build, 4)) for build in "abc"]
+    assert rates == pytest.approx([1500, 3000, 28_000])
