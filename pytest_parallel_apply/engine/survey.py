@@ -286,9 +286,10 @@ class Survey:
 
     def _choose_what_to_time(self) -> None:
         self._bench.release()
-        tour = self.planned.get(LifeCycle.name)
-        if tour and not self._bench.cannot_count and not self.observations.of(tour).attempts.broken:
-            self._follower.add(Trace(tour.recipe, self._builds, always=False))
+        tours = (s for s in self.planned.values() if isinstance(s.recipe.workload, LifeCycle))
+        for tour in tours:
+            if not self._bench.cannot_count and not self.observations.of(tour).attempts.broken:
+                self._follower.add(Trace(tour.recipe, self._builds, always=False))
         if not self._timer:
             return
         result, follower = self.result(), self._follower

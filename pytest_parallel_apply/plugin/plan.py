@@ -19,7 +19,7 @@ from ..settings.model import MAX_CELLS, Settings
 from ..settings.parsing import THRESHOLDS, Threshold, nearest, thresholds
 from ..survey.facts import FACTS as SURVEY
 from ..survey.facts import ONLY_POINT
-from ..survey.life_cycle import LifeCycle
+from ..survey.life_cycle import LifeCycle, PartialSerialize
 from ..survey.more_readers import FromAStandby, SeveralSubscriptions
 from ..survey.table_sync import TableSync
 from ..survey.writers import Writers
@@ -146,11 +146,13 @@ def _surveyed(
     if "survey" in selection.modules and not settings.workloads:
         every = catalog.select("all", settings.profile)
         counted = [TableSync(), Writers()] if settings.comparing else []
+        can_serialize = all(build.major >= PartialSerialize.since for build in builds)
         workloads = unique(
             [
                 *map(catalog.for_the_survey, every),
                 *covering.default_set(lambda *needs: all(build.has(*needs) for build in builds)),
                 LifeCycle(),
+                *([PartialSerialize()] if can_serialize else []),
                 SeveralSubscriptions(),
                 FromAStandby(),
                 *counted,

@@ -15,7 +15,7 @@ _BUILT_IN = re.compile(r"pa/test_(\w+)\.py::\w+\[(.*)]")
 _SECONDS = {"survey": 1.5, "event": 0.25, "oracle": 4, "tablesync": 40}
 _OF_A_TIMED_CELL, _OF_A_SPARED_CELL = 6, 0.3
 # The crowded workloads share their 2,000 tables, which are slow to make and to warm.
-_EXTRA_SECONDS = {"crowded": 110, "life_cycle": 20}
+_EXTRA_SECONDS = {"crowded": 110, "life_cycle": 20, "partial_serialize": 10}
 
 
 def division(

@@ -175,14 +175,15 @@ class Lane:
 
     def _toured(self, run: Run) -> dict[str, Reading]:
         self._equip([run], Demands(settings=life_cycle.SETTINGS))
-        began, tour = time.monotonic(), life_cycle.Tour(self.pair, self.pool.settings.hang_time)
+        began, (recipe,) = time.monotonic(), run.stream.recipes
+        tour = life_cycle.Tour(self.pair, self.pool.settings.hang_time, recipe.workload)
         with self.pair.doing("taking a subscription through its life"):
             tour.prepare()
             tour.take()
         logged = messages.read(self.pair, 1, tour.offsets, clients=True)
         sample = Sample(
             build=run.build,
-            workload=LifeCycle.name,
+            workload=recipe.name,
             workers=0,
             family=FACTS.family,
             round=0,
@@ -192,7 +193,7 @@ class Lane:
         )
         for metric, leaks in tour.leaks.items():
             holdings.note_leaks(sample, metric, leaks)
-        return {LifeCycle.name: Reading([sample])}
+        return {recipe.name: Reading([sample])}
 
     def _with_more_readers(self, run: Run, workload: MoreReaders) -> dict[str, Reading]:
         self._equip([run], Demands(workload.subscriptions, _UNTIMED))
@@ -278,7 +279,7 @@ class Lane:
         demands = Demands(run.workers, chosen, on_subscriber=recipe.subscriber_settings)
         self._equip([run], demands)
         if tour:
-            drive = tracing.the_life_cycle(pair, settings)
+            drive = tracing.the_life_cycle(pair, settings, recipe)
         elif syncing or run.copied is not None:
             drive = tracing.a_copy(pair, settings, recipe, run.copied or recipe.workload.load(0))
         else:

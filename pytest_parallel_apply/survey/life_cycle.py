@@ -83,11 +83,22 @@ class LifeCycle(Workload):
         return Needs(listed=True, countable=False, exact_rows=True)
 
 
+class PartialSerialize(LifeCycle):
+    """Streamed transactions, with small ones between their parts. The subscriber has
+    debug_logical_replication_streaming=immediate, so the leader writes its workers' changes to
+    files."""
+
+    # It stands apart, so that a build which fails under this developer option still has its whole
+    # life cycle checked.
+    name = "partial_serialize"
+    since = 16  # the major version that has the option
+
+
 class Tour:
     """`prepare` does nothing that is worth seeing, so the servers may be restarted after it."""
 
-    def __init__(self, pair: Pair, patience: float) -> None:
-        self._pair, self._patience = pair, patience
+    def __init__(self, pair: Pair, patience: float, workload: Workload) -> None:
+        self._pair, self._patience, self._workload = pair, patience, workload
         self._name = pair.new_name("tour")
         self._s = Stage(pair, self._name, patience, strict=True)
         self._publications = "chosen"
@@ -113,7 +124,7 @@ class Tour:
         try:
             self._take()
         except Error as error:
-            description = f"{LifeCycle.name}: a subscription's life, up to the step that failed."
+            description = f"{self._workload.name}: its steps, up to the one that failed."
             error.files = transcripts.files(description, _TABLES, self._s.transcript, SETTINGS)
             raise
 
@@ -121,23 +132,42 @@ class Tour:
         self._pair.mark_logs()
         self.offsets = [node.log.size() for node in self._pair.nodes]
         self._rounds = 0 if self._pair.publisher.is_wrapped else _STEPS
+        if isinstance(self._workload, PartialSerialize):
+            self._through_files()
+        else:
+            self._whole_life()
+        self._s.close()
+
+    def _through_files(self) -> None:
+        self._publications = "one_table"
+        self._s.sql("pub", "CREATE PUBLICATION one_table FOR TABLE plain")
+        self._s.sql("sub", self._create("two_phase, copy_data = off"))
+        self._catch_up()
+        self._s.reload("sub", "debug_logical_replication_streaming", "immediate")
+        self._streamed()
+        self._check_rows_and_drop("one_table")
+
+    def _whole_life(self) -> None:
         self._copy()
         for stage in (
             self._two_phase,
             self._refresh,
-            self._parallel,
+            self._dependent,
+            self._streamed,
             self._conflicts,
             self._restarts,
         ):
             stage()
             self._catch_up()
-        source, target = self._s.session("pub"), self._s.session("sub")
-        if table := rows.first_that_differs(source, target, ["chosen"]):
-            raise WrongRows(f"wrong rows on {self._pair.subscriber.name}, in {table}")
-        self._s.sql("sub", "DROP SUBSCRIPTION tour")
+        self._check_rows_and_drop("chosen")
         self._by_sql()
         self._as_other_programs_do()
-        self._s.close()
+
+    def _check_rows_and_drop(self, publication: str) -> None:
+        source, target = self._s.session("pub"), self._s.session("sub")
+        if table := rows.first_that_differs(source, target, [publication]):
+            raise WrongRows(f"wrong rows on {self._pair.subscriber.name}, in {table}")
+        self._s.sql("sub", "DROP SUBSCRIPTION tour")
 
     def _alter(self, how: str) -> None:
         self._s.sql("sub", f"ALTER SUBSCRIPTION tour {how}")
@@ -203,21 +233,20 @@ class Tour:
             self._alter("REFRESH SEQUENCES")
             self._until_ready()
 
-    def _parallel(self) -> None:
-        """Small transactions that depend on each other, and large ones that end in every way."""
-        s = self._s
+    def _dependent(self) -> None:
+        """Small transactions that depend on each other."""
         for number in range(1, 21):
-            s.sql("pub", f"UPDATE parted SET n = n + 1 WHERE id IN (1, {number}); {_ROW}")
-        modes = ["buffered", "immediate"] if self._pair.build.major >= 16 else [""]
-        for mode in modes:  # with the second, the leader writes its workers' changes to files
-            if mode:
-                s.reload("sub", "debug_logical_replication_streaming", mode)
-            for end in ("COMMIT", "ROLLBACK", "PREPARE TRANSACTION 'large'"):
-                s.sql("pub", f"BEGIN; {_LARGE}; SAVEPOINT s; {_LARGE}", session="large")
-                self._catch_up()  # so that it is streamed before its end is known
-                s.sql("pub", f"ROLLBACK TO s; {_ROW}; {end}", session="large")
-            s.sql("pub", "COMMIT PREPARED 'large'")
-            self._catch_up()
+            self._s.sql("pub", f"UPDATE parted SET n = n + 1 WHERE id IN (1, {number}); {_ROW}")
+
+    def _streamed(self) -> None:
+        """Large transactions that end in every way."""
+        s = self._s
+        for end in ("COMMIT", "ROLLBACK", "PREPARE TRANSACTION 'large'"):
+            s.sql("pub", f"BEGIN; {_LARGE}; SAVEPOINT s; {_LARGE}", session="large")
+            self._catch_up()  # so that it is streamed before its end is known
+            s.sql("pub", f"ROLLBACK TO s; {_ROW}; {end}", session="large")
+        s.sql("pub", "COMMIT PREPARED 'large'")
+        self._catch_up()
 
     def _conflicts(self) -> None:
         """Those that are only logged, and those that stop apply until they are skipped."""

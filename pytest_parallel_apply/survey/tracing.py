@@ -33,8 +33,8 @@ _OF_A_SYNC = ("LogicalRepSyncTableStart", "DoCopyTo")  # its worker, and its wal
 Drive = Callable[[], None]
 
 
-def the_life_cycle(pair: Pair, settings: Settings) -> Drive:
-    tour = life_cycle.Tour(pair, SLOWER * settings.hang_time)
+def the_life_cycle(pair: Pair, settings: Settings, recipe: Recipe) -> Drive:
+    tour = life_cycle.Tour(pair, SLOWER * settings.hang_time, recipe.workload)
     tour.prepare()
     return tour.take
 

@@ -262,6 +262,13 @@ def test_a_rare_hang_of_the_baseline_does_not_excuse_a_steady_one(compare, later
     assert (told in mail) == bool(later)
 
 
+def test_a_failure_under_a_developer_option_leaves_the_life_cycle_checked(compare):
+    shared = where("error", (0, 1), "partial_serialize")
+    own = where("error", workload="life_cycle")
+    compare(shared, status=0)
+    assert "new fails in life_cycle" in compare(lambda s: shared(s) + own(s), status=1).mail
+
+
 def test_no_failure_is_lost_among_the_runs_of_one_try(compare):
     racing = in_turn(MIX, "workers", old=[HANG], new=["", "", "crash", HANG, ""])
     assert "signal 11" in compare(racing, status=5, parallel=True).mail

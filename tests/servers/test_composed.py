@@ -112,9 +112,11 @@ def test_the_oracle_live_load_and_the_life_cycle(run, pytester):
         def test_live(pa_live):
             assert pa_live.lag("delete+two_phase+origin", workers=0).measure(1)[0].transactions > 8
     """)
-    ids = [".", "pa/test_survey.py::test_survey[life_cycle]"]
-    tests = run("--pa-bin=pg18", "--pa-live-rate=100", *ids, status=0).record.tests
-    assert [test.outcome for test in tests] == ["passed"] * 3
+    ids = [f"pa/test_survey.py::test_survey[{n}]" for n in ("life_cycle", "partial_serialize")]
+    tests = run("--pa-bin=pg18", "--pa-live-rate=100", ".", *ids, status=0).record.tests
+    assert [test.outcome for test in tests] == ["passed"] * 4
+    log = (pytester.path / "out/logs/pg18-subscriber.log").read_text()
+    assert "will serialize the remaining changes" in log
 
 
 @pytest.mark.soak
