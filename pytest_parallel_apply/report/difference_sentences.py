@@ -59,17 +59,25 @@ def _elsewhere(first: Finding, others: list[Finding], record: Record) -> str:
         alike = ", with the difference in much the same functions" if first.causes else ""
         return f"In {count} it runs {span} as many{alike}."
     if kind == FindingKind.LEAK and others[0].name not in HANDLES:
-        size = f"{numbers.span(sizes)} bytes"
-        if not any(map(_is_of_an_sql_session, others)):
-            size += f" {_for_each(first)}"
-        # A workload that could not be shrunk is measured again under its own name.
-        if first.is_shrunk and first.workload in known.tried_to_explain(record):
-            count = numbers.counted(len(names), "other workload")
-            return f"The leak first showed in {count}, at {size}; this workload is a reduced case."
-        return f"That leak also shows in {count}, at {size}."
+        return _leaks_elsewhere(first, others, record)
     if kind == FindingKind.MEMORY and others[0].side == Side.WORSE:
         return f"Its peak is also higher in {count}, at {numbers.span(sizes)} MB."
     return f"The same shows in {count}."
+
+
+def _leaks_elsewhere(first: Finding, others: list[Finding], record: Record) -> str:
+    """A session that decodes by SQL leaks by the call, so its size is not among the others."""
+    if not (sized := [d for d in others if not _is_of_an_sql_session(d)]):
+        return "That leak also shows in decoding by SQL."
+    count = len({d.workload for d in sized})
+    size = f"at {numbers.span([max(d.before, d.after) for d in sized])} bytes {_for_each(first)}"
+    if len(sized) < len(others):
+        size += ", and in decoding by SQL"
+    # A workload that could not be shrunk is measured again under its own name.
+    if first.is_shrunk and first.workload in known.tried_to_explain(record):
+        where = numbers.counted(count, "workload")
+        return f"That is a reduced case: the leak was found in {where}, {size}."
+    return f"That leak also shows in {numbers.counted(count, 'more workload')}, {size}."
 
 
 def with_companions(companions: list[Finding]) -> str:
@@ -111,8 +119,7 @@ def is_smaller(difference: Finding) -> bool:
 
 def place(difference: Finding) -> str:
     workers = 0 if difference.family == "oracle" else difference.workers
-    name = "plain inserts" if difference.workload == "insert" else difference.workload
-    return wording.place(name, workers)
+    return wording.place(wording.plain_name(difference.workload), workers)
 
 
 def _is_of_an_sql_session(leak: Finding) -> bool:

@@ -79,22 +79,23 @@ def _surveyed_without_workers(record: Record) -> list[str]:
     """A leader that has suspended parallel apply takes the later workloads of its stream alone."""
     every = ruled_out.checked_for_leaks(record)
     with_workers = every & ruled_out.checked_for_leaks(record, "workers")
+    rest = every - with_workers
+    failed = rest & {f.workload for f in record.failures if f.instrument == "workers"}
     told = []
     for build in record.labels[1:] or record.labels:
         own = [s for s in record.samples if (s.build, s.instrument) == (build, "workers")]
         idle = with_workers - {s.workload for s in own if engaged(s) and not s.derived}
         if idle and any(SUSPENDED in message.text for s in own for message in s.messages):
+            reasons = [
+                (idle, f"{build} hardly used its workers, partly because it had suspended them"),
+                (failed, "the run with workers failed"),
+                (rest - failed, "workers were not tried"),
+            ]
             told.append(
-                f"In {len(idle):,} of the {numbers.counted(len(every), 'workload')} checked for "
-                f"leaks, {build} hardly used its workers, so only serial apply was checked. One "
-                "reason is that it had suspended parallel apply."
+                f"Of the {numbers.counted(len(every), 'workload')} checked for leaks, "
+                f"{len(idle | rest):,} had only serial apply checked."
+                + "".join(f" In {len(some):,} of those, {why}." for some, why in reasons if some)
             )
-    if told:
-        rest = every - with_workers
-        if failed := rest & {f.workload for f in record.failures if f.instrument == "workers"}:
-            told[-1] += f" In another {len(failed):,}, the run with workers failed."
-        if serial := rest - failed:
-            told[-1] += f" Workers were not tried in {len(serial):,} more."
     return told
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from importlib.metadata import metadata
 
 from ..record import Record
-from . import caveats, conditions, numbers, plain, repeating, shell, tables
+from . import caveats, conditions, numbers, plain, repeating, shell, tables, wording
 from .glossary import Glossary
 from .summary import Summary, summarised
 
@@ -67,13 +67,15 @@ def _how_to_repeat(summary: Summary, glossary: Glossary) -> list[str]:
     if attached := repeating.attachments(summary):
         found, *others = attached
         files = numbers.listed([*found.files], 9)
-        name = glossary.name_of(found.workload)
+        name = wording.plain_name(glossary.name_of(found.workload))
         text = f"To reproduce the result in {name}, I have attached {files}."
         if found.commands:
             text += " The script needs only PostgreSQL's own programs (use your own paths):"
         lines += _paragraphs([text]) + _commands(found.commands)
         if others:
-            names = numbers.listed([glossary.name_of(each.workload) for each in others], 9)
+            names = numbers.listed(
+                [wording.plain_name(glossary.name_of(each.workload)) for each in others], 9
+            )
             lines += _paragraphs(
                 [f"I have also attached files that reproduce the results in {names}."]
             )

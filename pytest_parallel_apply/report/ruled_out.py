@@ -156,6 +156,7 @@ class _Survey:
         where = f"in {len(every - clear):,} of {numbers.counted(len(every), 'workload')}"
         who = numbers.listed(unique(each.build for each in faults))
         if self._record.baseline:
+            who = f"compared with {wording.before(self._record)}, {who}"
             seen = f"new or larger {seen}"
         accepted = " That includes the accepted findings." if self._record.known else ""
         return f"Altogether, {who} had a {seen} {where}.{accepted}"
@@ -167,10 +168,6 @@ class _Survey:
             if s.workload in workloads and "apply_leak" in s.values and not s.workers:
                 lengths[s.workload] = max(lengths[s.workload], s.transactions)
         return list(lengths.values())
-
-    @property
-    def _where_it_is_told(self) -> str:
-        return "reported above, or accepted" if self._record.known else "reported above"
 
     def _of_instructions(self) -> list[str]:
         every = self.measured("apply_instructions")
@@ -205,9 +202,11 @@ class _Survey:
         limit = f"below {limits[0]:g}x of {wording.before(self._record)}'s"
         if clear == every:
             return [f"CPU time stayed {limit} in {whole}."]
+        rises = (each for each in self._worse if each.kind == FindingKind.CPU)
+        most = max(each.size for each in rises if each.workload in every)
         return [
-            f"CPU time rose in {len(every - clear):,} of {whole} ({self._where_it_is_told}). In "
-            f"the other {len(clear):,}, it stayed {limit}."
+            f"CPU time rose in {len(every - clear):,} of {whole}, to as much as "
+            f"{numbers.ratio(most)}. In the other {len(clear):,}, it stayed {limit}."
         ]
 
 

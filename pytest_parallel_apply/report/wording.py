@@ -90,6 +90,11 @@ def functions(names: Iterable[str]) -> str:
     return numbers.listed(unique(named))
 
 
+def plain_name(workload: str) -> str:
+    """In a sentence, "insert" alone would not be read as a name."""
+    return "plain inserts" if workload == "insert" else workload
+
+
 def place(workload: str, workers: int) -> str:
     return short(workload) + (f" with {numbers.arm(workers)}" if workers else "")
 

@@ -363,8 +363,9 @@ def test_a_workload_counts_as_checked_with_workers_only_if_the_candidate_used_th
     parts = [surveyed("first", 0.5, line), surveyed("second", 0), surveyed("third", 0)]
     text = said(run(*parts, counted("fourth"), counted("fifth")))
     assert "Of those 5, 1 also ran with parallel workers" in text
-    assert "In 2 of the 5 workloads checked for leaks, b hardly used its workers, so only" in text
-    assert "Workers were not tried in 2 more." in text
+    assert "Of the 5 workloads checked for leaks, 4 had only serial apply checked." in text
+    assert "In 2 of those, b hardly used its workers" in text
+    assert "In 2 of those, workers were not tried." in text
 
 
 def test_code_without_a_symbol_is_not_named_by_its_address():
