@@ -122,7 +122,7 @@ class Follower:
         wanted = [t for t in self._waiting if any(self._is_wanted(t, b.label) for b in t.builds)]
         if any(trace.workers for trace in wanted):  # those often make the life cycle needless
             return _SECONDS * min(len(wanted), _USUALLY_ENOUGH)
-        return sum(_TOUR_SECONDS if _is_the_tour(trace) else _SECONDS for trace in wanted)
+        return sum(_TOUR_SECONDS if t.recipe.name == LifeCycle.name else _SECONDS for t in wanted)
 
     def follow(self, has_time: Callable[[], bool]) -> None:
         """One at a time, since each may make the rest needless. The dearest comes last."""

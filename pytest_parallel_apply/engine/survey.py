@@ -288,7 +288,8 @@ class Survey:
         self._bench.release()
         tours = (s for s in self.planned.values() if isinstance(s.recipe.workload, LifeCycle))
         for tour in tours:
-            if not self._bench.cannot_count and not self.observations.of(tour).attempts.broken:
+            can_run = all(map(tour.recipe.runs_on, self._builds)) and not self._bench.cannot_count
+            if can_run and not self.observations.of(tour).attempts.broken:
                 self._follower.add(Trace(tour.recipe, self._builds, always=False))
         if not self._timer:
             return

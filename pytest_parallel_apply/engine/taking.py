@@ -1,7 +1,8 @@
 """Having the bench take streams, and trying again until it is clear what broke, and on whom."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from ..errors import FailureKind
 from ..judging.failures import NOT_OF_A_BUILD
@@ -29,6 +30,7 @@ class Order:
     number: int = 0  # of its run; the samples of the builds compare within one
     tries: int = 0
     troubles: int = 0  # that were not of any workload
+    passed: frozenset[str] = frozenset()  # the builds that got through one of its tries
 
 
 @dataclass
@@ -128,39 +130,48 @@ class Taker:
         if len(members) > 1 or not taken or not (broken or order.tries):
             return []
         attempts = self._observations.of(members[0]).attempts
-        broke_first = attempts.broken
         for each in broken:
             attempts.add(each.error, order.how)
         causes = {(each.build, each.signature) for each in attempts.failures}
         if attempts.broken and causes <= self._settled:
             return []  # another workload has shown that only this build fails so
+        passed = order.passed | ({run.build for run in taken} - _broken_builds(taken).keys())
         if self._needs_another_try(attempts, order.stream, order.tries + 1):
-            return [Order(order.stream, order.how, tries=order.tries + 1)]
-        if broken and order.tries >= _TRIES_ON_WARM_SERVERS:
-            self._compare_how_often(order, attempts, broke_first)
-        failed, baseline = {each.build for each in attempts.failures}, order.stream.labels[0]
-        if attempts.broken and (baseline not in failed or failed == {baseline}):
+            return [Order(order.stream, order.how, tries=order.tries + 1, passed=passed)]
+        labels = order.stream.labels
+        for previous, label in pairwise(labels):
+            against = previous if self._bench.pool.settings.against == "previous" else labels[0]
+            if label in attempts.broken - passed and against in passed:
+                self._compare_how_often(order, attempts, label, against)
+        failed = {each.build for each in attempts.failures}
+        if attempts.broken and (labels[0] not in failed or failed == {labels[0]}):
             self._settled |= causes
         return []
 
-    def _compare_how_often(self, order: Order, attempts: Attempts, broke_first: set[str]) -> None:
-        """Among many tries, a rare failure of one build must not excuse a steady one of another."""
-        steady = broke_first - {order.stream.labels[0]}
+    def _compare_how_often(
+        self, order: Order, attempts: Attempts, label: str, against: str
+    ) -> None:
+        """A rare failure of `against` must not excuse `label`, which has failed in every try."""
+        signatures = {each.signature for each in attempts.of(label)}
+
+        def failures_alike() -> int:
+            return sum(each.signature in signatures for each in attempts.of(against))
+
+        if not (so_far := failures_alike()):
+            return
         for _ in range(_TRIES_SIDE_BY_SIDE):
-            if not steady:
-                return
             self._bench.release()
-            runs = [Run(order.stream, label, order.how) for label in order.stream.labels]
+            runs = [Run(order.stream, each, order.how) for each in (against, label)]
             taken = self._bench.take(runs, self._has_time)
             if len(taken) < len(runs):
                 break  # there is no time to clear it
             broken = _broken_builds(taken)
             for each in broken.values():
                 attempts.add(each.error, order.how)
-            steady = steady & broken.keys() if broke_first.issuperset(broken) else set()
-        for label in steady:
-            for failure in attempts.of(label):
-                failure.steady = True
+            if label not in broken or failures_alike() > so_far:
+                return
+        for failure in attempts.of(label):
+            failure.steady = True
 
     def _needs_another_try(self, attempts: Attempts, stream: Stream, tries: int) -> bool:
         enough, elsewhere = sound_tries(self._bench.pool), self._observations.failures
@@ -172,7 +183,7 @@ class Taker:
         attempts = self._observations.of(members[0]).attempts
         failures = [attempts.add(each.error, order.how) for each in broken]
         if not order.troubles and attempts.broken.isdisjoint(each.build for each in failures):
-            return [Order(order.stream, order.how, tries=order.tries, troubles=1)]
+            return [replace(order, builds=None, number=0, troubles=1)]
         first = failures[0]
         why = first.summary
         if first.kind == FailureKind.INSTRUMENT and order.how not in NATIVELY:

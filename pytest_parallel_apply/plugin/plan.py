@@ -146,13 +146,12 @@ def _surveyed(
     if "survey" in selection.modules and not settings.workloads:
         every = catalog.select("all", settings.profile)
         counted = [TableSync(), Writers()] if settings.comparing else []
-        can_serialize = all(build.major >= PartialSerialize.since for build in builds)
         workloads = unique(
             [
                 *map(catalog.for_the_survey, every),
                 *covering.default_set(lambda *needs: all(build.has(*needs) for build in builds)),
                 LifeCycle(),
-                *([PartialSerialize()] if can_serialize else []),
+                PartialSerialize(),
                 SeveralSubscriptions(),
                 FromAStandby(),
                 *counted,

@@ -113,7 +113,7 @@ def _who_failed(finding: Finding, where: str, record: Record) -> str:
     if finding.side == Side.BETTER:
         return _mended(finding, where, record)
     if failure.steady and not finding.fails:
-        return f"{build} {does} every time in {where}, and {other} only now and then."
+        return f"{build} {does} in every try of {where}, and {other} only in some."
     if not finding.fails:
         return f"{build} and {other} both fail in {where}, but not alike."
     return f"{build} {does} in {where}{f', and {other} does not' if other else ''}."

@@ -4,6 +4,7 @@ It runs the code that no backlog does: sync workers, parallel workers, the launc
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ..errors import Error, WrongRows
 from ..postgres.pair import Pair
@@ -91,7 +92,9 @@ class PartialSerialize(LifeCycle):
     # It stands apart, so that a build which fails under this developer option still has its whole
     # life cycle checked.
     name = "partial_serialize"
-    since = 16  # the major version that has the option
+
+    def _pa_needs(self, profile: Profile) -> Needs:
+        return replace(super()._pa_needs(profile), oldest_version=16)
 
 
 class Tour:

@@ -258,8 +258,19 @@ def test_another_accident_of_the_baseline_does_not_end_its_tries(compare):
 def test_a_rare_hang_of_the_baseline_does_not_excuse_a_steady_one(compare, later, status):
     racing = in_turn(MIX, "workers", old=[""] * 20 + [HANG, ""], new=[HANG] * 4 + [later])
     mail = compare(racing, status=status, parallel=True).mail
-    told = f"new fails every time in {MIX} with 4 workers, and old only now and then"
+    told = f"new fails in every try of {MIX} with 4 workers, and old only in some"
     assert (told in mail) == bool(later)
+
+
+@pytest.mark.parametrize(
+    "old", [[HANG, ""], ["", "", HANG, ""], ["", "", "", HANG, "killed", "race", ""]]
+)
+def test_a_steady_hang_is_not_excused_whenever_the_rare_one_comes(compare, old):
+    compare(in_turn(MIX, "native", old=old, new=[HANG]), status=5)
+
+
+def test_a_candidate_that_once_got_through_is_not_said_to_fail_in_every_try(compare):
+    compare(in_turn(MIX, "native", old=["", "", "", HANG, ""], new=[HANG, "", HANG]), status=0)
 
 
 def test_a_failure_under_a_developer_option_leaves_the_life_cycle_checked(compare):
