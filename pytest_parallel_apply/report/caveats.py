@@ -168,8 +168,8 @@ def for_outsiders(record: Record) -> list[str]:
         if run.verdict == "skipped" and run.worker_share is not None and run.test not in broken:
             idle[run.scenario].append(run.build)
     notes += [
-        f'the correctness check "{scenario}" says nothing about parallel apply on '
-        f"{numbers.listed(unique(builds))}, because the workers did next to none of the work"
+        f'the correctness check "{scenario}" does not count as passed, because the workers of '
+        f"{numbers.listed(unique(builds))} did next to none of its work"
         for scenario, builds in idle.items()
     ]
     if record.samples and status.exit_status(record) == status.UNDECIDED:

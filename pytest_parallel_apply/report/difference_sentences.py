@@ -67,17 +67,17 @@ def _elsewhere(first: Finding, others: list[Finding], record: Record) -> str:
 
 def _leaks_elsewhere(first: Finding, others: list[Finding], record: Record) -> str:
     """A session that decodes by SQL leaks by the call, so its size is not among the others."""
+    by_sql = "A session that decodes through the SQL functions leaks in the same place."
     if not (sized := [d for d in others if not _is_of_an_sql_session(d)]):
-        return "That leak also shows in decoding by SQL."
+        return by_sql
     count = len({d.workload for d in sized})
     size = f"at {numbers.span([max(d.before, d.after) for d in sized])} bytes {_for_each(first)}"
-    if len(sized) < len(others):
-        size += ", and in decoding by SQL"
+    told = f"That leak also shows in {numbers.counted(count, 'more workload')}, {size}."
     # A workload that could not be shrunk is measured again under its own name.
     if first.is_shrunk and first.workload in known.tried_to_explain(record):
-        where = numbers.counted(count, "workload")
-        return f"That is a reduced case: the leak was found in {where}, {size}."
-    return f"That leak also shows in {numbers.counted(count, 'more workload')}, {size}."
+        where, origin = numbers.counted(count, "workload"), "it" if count == 1 else "one of them"
+        told = f"The leak was first seen in {where}, {size}. This case is simplified from {origin}."
+    return f"{told} {by_sql}" if len(sized) < len(others) else told
 
 
 def with_companions(companions: list[Finding]) -> str:

@@ -85,8 +85,10 @@ def ruled_out(record: Record) -> list[str]:
     if not clear:
         return []
     count = numbers.counted(len(clear), "operation" if clear == every else "other operation")
-    how = f"about as soon as on {wording.before(record)}" if record.baseline else "without a hang"
-    return [f"{count}, such as a restart or an ALTER SUBSCRIPTION, took effect {how}."]
+    how = "took effect without a hang"
+    if record.baseline:
+        how = f"took about as long to take effect as on {wording.before(record)}"
+    return [f"{count}, such as a restart or an ALTER SUBSCRIPTION, {how}."]
 
 
 def _is_whole(samples: list[Sample], record: Record) -> bool:

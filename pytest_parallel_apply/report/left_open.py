@@ -87,14 +87,14 @@ def _surveyed_without_workers(record: Record) -> list[str]:
         idle = with_workers - {s.workload for s in own if engaged(s) and not s.derived}
         if idle and any(SUSPENDED in message.text for s in own for message in s.messages):
             reasons = [
-                (idle, f"{build} hardly used its workers, partly because it had suspended them"),
+                (idle, f"the workers did almost nothing (partly because {build} suspended them)"),
                 (failed, "the run with workers failed"),
                 (rest - failed, "workers were not tried"),
             ]
+            why = "; ".join(f"in {len(some):,} {text}" for some, text in reasons if some)
             told.append(
-                f"Of the {numbers.counted(len(every), 'workload')} checked for leaks, "
-                f"{len(idle | rest):,} had only serial apply checked."
-                + "".join(f" In {len(some):,} of those, {why}." for some, why in reasons if some)
+                f"For {len(idle | rest):,} of the {numbers.counted(len(every), 'workload')}, the "
+                f"leak check covers only serial apply: {why}."
             )
     return told
 

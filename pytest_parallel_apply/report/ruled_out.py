@@ -143,8 +143,8 @@ class _Survey:
         met_workers = {s.workload for s in judged if engaged(s)}
         if parallel := clear & met_workers & self.measured("decode_leak", "workers"):
             text += (
-                f". Of those {len(clear):,}, {len(parallel):,} also ran with parallel workers, "
-                f"which left the right rows and no {what}"
+                f". In {len(parallel):,} of those, the parallel workers were checked too, and "
+                f"left the right rows and no {what}"
             )
         return [f"{text}."]
 
@@ -204,9 +204,10 @@ class _Survey:
             return [f"CPU time stayed {limit} in {whole}."]
         rises = (each for each in self._worse if each.kind == FindingKind.CPU)
         most = max(each.size for each in rises if each.workload in every)
+        rest = "the other one" if len(every - clear) == 1 else "the worst of the others"
         return [
-            f"CPU time rose in {len(every - clear):,} of {whole}, to as much as "
-            f"{numbers.ratio(most)}. In the other {len(clear):,}, it stayed {limit}."
+            f"CPU time stayed {limit} in {len(clear):,} of {whole}. In {rest}, it reached "
+            f"{numbers.ratio(most)}."
         ]
 
 

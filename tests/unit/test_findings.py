@@ -362,10 +362,9 @@ def test_a_workload_counts_as_checked_with_workers_only_if_the_candidate_used_th
     line = Message(level="LOG", text="parallel apply suspended", example="", count=1, rare=True)
     parts = [surveyed("first", 0.5, line), surveyed("second", 0), surveyed("third", 0)]
     text = said(run(*parts, counted("fourth"), counted("fifth")))
-    assert "Of those 5, 1 also ran with parallel workers" in text
-    assert "Of the 5 workloads checked for leaks, 4 had only serial apply checked." in text
-    assert "In 2 of those, b hardly used its workers" in text
-    assert "In 2 of those, workers were not tried." in text
+    assert "In 1 of those, the parallel workers were checked too" in text
+    assert "For 4 of the 5 workloads, the leak check covers only serial apply: in 2 the" in text
+    assert "b suspended them); in 2 workers were not tried." in text
 
 
 def test_code_without_a_symbol_is_not_named_by_its_address():

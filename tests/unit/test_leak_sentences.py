@@ -31,7 +31,7 @@ def test_a_leak_is_called_reduced_only_if_shrinking_found_a_smaller_workload():
     def said(samples, *also):
         return sentence(leak(derived="shrunk", also=[*others, *also]), Record(samples=samples))
 
-    assert "a reduced case: the leak was found in 2 workloads, at 100 bytes a" in said([shrunk])
+    assert "first seen in 2 workloads, at 100 bytes a transaction. This case" in said([shrunk])
     unreduced = said([replace(shrunk, derived=""), shrunk], leak("insert"))
     assert unreduced.endswith("also shows in 2 more workloads, at 100 bytes a transaction.")
 
@@ -39,4 +39,4 @@ def test_a_leak_is_called_reduced_only_if_shrinking_found_a_smaller_workload():
 def test_a_leak_by_the_call_is_not_given_as_one_by_the_transaction():
     by_sql = leak("life_cycle", metric="decode_leak")
     told = sentence(leak(also=[leak("one"), by_sql]), Record())
-    assert told.endswith("1 more workload, at 100 bytes a transaction, and in decoding by SQL.")
+    assert "1 more workload, at 100 bytes a transaction. A session that decodes" in told
