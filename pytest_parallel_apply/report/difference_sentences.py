@@ -75,8 +75,8 @@ def _leaks_elsewhere(first: Finding, others: list[Finding], record: Record) -> s
     told = f"That leak also shows in {numbers.counted(count, 'more workload')}, {size}."
     # A workload that could not be shrunk is measured again under its own name.
     if first.is_shrunk and first.workload in known.tried_to_explain(record):
-        where, origin = numbers.counted(count, "workload"), "it" if count == 1 else "one of them"
-        told = f"The leak was first seen in {where}, {size}. This case is simplified from {origin}."
+        where = numbers.counted(count, "unreduced workload")
+        told = f"That workload is a reduced case. The leak also shows in {where}, {size}."
     return f"{told} {by_sql}" if len(sized) < len(others) else told
 
 
@@ -222,6 +222,11 @@ def _logged(d: Finding, text: str) -> str:
 def _leaked(d: Finding, each: str) -> str:
     """`each` says for what, such as "a transaction"."""
     build, role, where = d.build, _process(d), place(d)
+    if (d.family, d.metric) == ("survey", "apply_leak") and not d.in_workers:
+        if d.workers:
+            role = f"leader {role}"
+        else:
+            where += " with serial apply"
     places = {
         MALLOC: "by malloc, outside any memory context",
         SHARED_MEMORY: "in dynamic shared memory",

@@ -86,8 +86,9 @@ def _surveyed_without_workers(record: Record) -> list[str]:
         own = [s for s in record.samples if (s.build, s.instrument) == (build, "workers")]
         idle = with_workers - {s.workload for s in own if engaged(s) and not s.derived}
         if idle and any(SUSPENDED in message.text for s in own for message in s.messages):
+            alone = f"{build}'s leader applied almost everything itself"
             reasons = [
-                (idle, f"the workers did almost nothing (partly because {build} suspended them)"),
+                (idle, f"{alone}, at times after suspending parallel apply"),
                 (failed, "the run with workers failed"),
                 (rest - failed, "workers were not tried"),
             ]
@@ -148,7 +149,8 @@ def _untouched(label: str, workloads: int, record: Record) -> str:
     where = f" in {numbers.counted(workloads, 'workload')}" if some_are_counted else ""
     return (
         f"Apply's CPU instructions were not compared{where}. They can be counted only in serial "
-        f"apply, which ran none of {label}'s changed code{' there' if where else ''}."
+        f"apply, which{' there' if where else ''} ran none of the code that differs between "
+        f"{record.reference(label)} and {label}."
     )
 
 

@@ -137,8 +137,12 @@ class _Survey:
         else:
             text = f"{self._not_clear(every, clear)} No {what} showed in the other {len(clear):,}"
         if lengths := self._lengths(clear):
-            span = numbers.span(lengths, "{:,}".format)
-            text += f", with serial apply and {span} transactions each"
+            least, most = min(lengths), max(lengths)
+            if least == most:
+                text += f", with serial apply and {most:,} transactions each"
+            else:
+                text += f", with serial apply and up to {most:,} transactions each"
+                text += f" ({least:,} in the shortest)"
         judged = (s for s in self._samples if s.build != self._record.baseline)
         met_workers = {s.workload for s in judged if engaged(s)}
         if parallel := clear & met_workers & self.measured("decode_leak", "workers"):
@@ -155,11 +159,13 @@ class _Survey:
         seen = " or ".join(noun for kind, noun in nouns.items() if kind in kinds)
         where = f"in {len(every - clear):,} of {numbers.counted(len(every), 'workload')}"
         who = numbers.listed(unique(each.build for each in faults))
+        did = f"had a {seen}"
         if self._record.baseline:
-            who = f"compared with {wording.before(self._record)}, {who}"
-            seen = f"new or larger {seen}"
+            verbs = {FindingKind.LEAK: "leaked more", FindingKind.MESSAGE: "logged more warnings"}
+            more = " or ".join(verb for kind, verb in verbs.items() if kind in kinds)
+            did = f"{more} than {wording.before(self._record)}"
         accepted = " That includes the accepted findings." if self._record.known else ""
-        return f"Altogether, {who} had a {seen} {where}.{accepted}"
+        return f"Altogether, {who} {did} {where}.{accepted}"
 
     def _lengths(self, workloads: set[str]) -> list[int]:
         """The transactions of each workload's longest serial run."""

@@ -31,7 +31,7 @@ def test_a_leak_is_called_reduced_only_if_shrinking_found_a_smaller_workload():
     def said(samples, *also):
         return sentence(leak(derived="shrunk", also=[*others, *also]), Record(samples=samples))
 
-    assert "first seen in 2 workloads, at 100 bytes a transaction. This case" in said([shrunk])
+    assert "a reduced case. The leak also shows in 2 unreduced workloads, at 100" in said([shrunk])
     unreduced = said([replace(shrunk, derived=""), shrunk], leak("insert"))
     assert unreduced.endswith("also shows in 2 more workloads, at 100 bytes a transaction.")
 
@@ -40,3 +40,11 @@ def test_a_leak_by_the_call_is_not_given_as_one_by_the_transaction():
     by_sql = leak("life_cycle", metric="decode_leak")
     told = sentence(leak(also=[leak("one"), by_sql]), Record())
     assert "1 more workload, at 100 bytes a transaction. A session that decodes" in told
+
+
+def test_a_leak_of_apply_says_whether_there_were_workers_and_who_leaked():
+    serial = leak()
+    leader, workers = replace(serial, workers=4), replace(serial, workers=4, in_workers=True)
+    assert "in plain inserts with serial apply;" in sentence(serial, Record())
+    assert sentence(leader, Record()).startswith("b's leader apply worker leaks")
+    assert sentence(workers, Record()).startswith("b's parallel apply worker leaks")
