@@ -75,8 +75,9 @@ def _leaks_elsewhere(first: Finding, others: list[Finding], record: Record) -> s
     told = f"That leak also shows in {numbers.counted(count, 'more workload')}, {size}."
     # A workload that could not be shrunk is measured again under its own name.
     if first.is_shrunk and first.workload in known.tried_to_explain(record):
-        where = numbers.counted(count, "unreduced workload")
-        told = f"That workload is a reduced case. The leak also shows in {where}, {size}."
+        where = numbers.counted(count, "original workload")
+        told = f"This case was simplified from a workload that leaks. The leak shows in {where}"
+        told += f", {size}."
     return f"{told} {by_sql}" if len(sized) < len(others) else told
 
 

@@ -92,7 +92,7 @@ def _surveyed_without_workers(record: Record) -> list[str]:
                 (failed, "the run with workers failed"),
                 (rest - failed, "workers were not tried"),
             ]
-            why = "; ".join(f"in {len(some):,} {text}" for some, text in reasons if some)
+            why = "; ".join(f"in {len(some):,} of them, {text}" for some, text in reasons if some)
             told.append(
                 f"For {len(idle | rest):,} of the {numbers.counted(len(every), 'workload')}, the "
                 f"leak check covers only serial apply: {why}."

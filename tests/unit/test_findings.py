@@ -363,8 +363,8 @@ def test_a_workload_counts_as_checked_with_workers_only_if_the_candidate_used_th
     parts = [surveyed("first", 0.5, line), surveyed("second", 0), surveyed("third", 0)]
     text = said(run(*parts, counted("fourth"), counted("fifth")))
     assert "In 1 of those, the parallel workers were checked too" in text
-    assert "For 4 of the 5 workloads, the leak check covers only serial apply: in 2 b's" in text
-    assert "parallel apply; in 2 workers were not tried." in text
+    assert "For 4 of the 5 workloads, the leak check covers only serial apply: in 2 of" in text
+    assert "parallel apply; in 2 of them, workers were not tried." in text
 
 
 def test_code_without_a_symbol_is_not_named_by_its_address():
