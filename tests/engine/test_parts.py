@@ -113,7 +113,10 @@ def on_the_baseline(result):
 def test_the_baseline_runs_a_further_state_only_where_the_candidate_is_not_prompt(compare):
     result = compare(lambda step: (), "-k", "test_event", status=0)
     assert on_the_baseline(result) == {"enable_when_new", "drop_when_idle"}
-    assert "3 operations, such as a restart or an ALTER SUBSCRIPTION, took about" in result.mail
+    assert (
+        "3 operations, such as a restart or an ALTER SUBSCRIPTION, took about as long to take "
+        "effect as on old."
+    ) in " ".join(result.mail.split())
     result = compare(on(["event"], "enable_when_idle", "stall"), "-k", "test_event", status=1)
     assert [each.workload for each in failing(result)] == ["enable_when_idle"]
     both = on(["event"], "enable_when_idle", "stall", builds=[0, 1])

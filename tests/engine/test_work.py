@@ -57,7 +57,7 @@ def test_what_runs_no_changed_code_is_not_counted_and_that_is_said(compare):
     assert done(result, "native") == done(result, "native", build=0)
     assert done(result, "timed") == {"hot10", "update+tables2", "update+tables4"}
     assert sum(test.cause == Cause.UNTOUCHED for test in result.record.tests) == 3
-    assert "ran none of the code that differs" in " ".join(result.mail.split())
+    assert "ran none of the code that differs between old and new" in " ".join(result.mail.split())
 
 
 def test_a_patch_to_apply_spares_the_walsender_but_not_the_other_way_round(compare):

@@ -362,8 +362,10 @@ def test_a_workload_counts_as_checked_with_workers_only_if_the_candidate_used_th
     line = Message(level="LOG", text="parallel apply suspended", example="", count=1, rare=True)
     parts = [surveyed("first", 0.5, line), surveyed("second", 0), surveyed("third", 0)]
     text = said(run(*parts, counted("fourth"), counted("fifth")))
+    assert "No new leak or warning showed in 5 workloads" in text
     assert "In 1 of those, the parallel workers were checked too" in text
     assert "For 4 of the 5 workloads, the leak check covers only serial apply: in 2 of" in text
+    assert "in 2 of them, b's leader applied almost everything itself" in text
     assert "parallel apply; in 2 of them, workers were not tried." in text
 
 

@@ -31,7 +31,10 @@ def test_a_leak_is_called_reduced_only_if_shrinking_found_a_smaller_workload():
     def said(samples, *also):
         return sentence(leak(derived="shrunk", also=[*others, *also]), Record(samples=samples))
 
-    assert "that leaks. The leak shows in 2 original workloads, at 100" in said([shrunk])
+    assert said([shrunk]).endswith(
+        "This case was simplified from a workload that leaks. The leak shows in 2 original "
+        "workloads, at 100 bytes a transaction."
+    )
     unreduced = said([replace(shrunk, derived=""), shrunk], leak("insert"))
     assert unreduced.endswith("also shows in 2 more workloads, at 100 bytes a transaction.")
 
